@@ -1,0 +1,13 @@
+"""Failures that are shown to the user as one message."""
+
+
+class InputError(Exception):
+    """The data or the options cannot be used."""
+
+
+class UnreadableImageError(InputError):
+    """One image cannot be decoded."""
+
+
+class SubmissionError(Exception):
+    """The submission failed, overran or returned unusable predictions."""

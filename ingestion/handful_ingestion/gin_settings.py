@@ -1,0 +1,62 @@
+"""A submission's `model.gin` and `config.gin`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gin
+
+from .errors import SubmissionError
+from .sampling import TaskShape
+from .text import decode_text
+
+_DEFAULT_EPISODE = (28, 5, 1, 19)
+
+
+@dataclass(frozen=True)
+class StreamSettings:
+    """What `config.gin` binds as `DataGenerator.<key>`. Episodes are [side, N, K, Q]."""
+
+    mode: str = "episode"
+    episode_config: Any = _DEFAULT_EPISODE
+    valid_episode_config: Any = _DEFAULT_EPISODE
+    batch_config: Any = None
+    pool: str = "train"
+
+    def __post_init__(self) -> None:
+        if self.mode not in ("episode", "batch"):
+            raise ValueError("DataGenerator.mode must be 'episode' or 'batch'")
+        if self.pool != "train":
+            raise ValueError("DataGenerator.pool must be 'train'")
+        lengths = {"episode_config": 4, "valid_episode_config": 4}
+        if self.mode == "batch":
+            lengths["batch_config"] = 2
+        for key, length in lengths.items():
+            value = getattr(self, key)
+            whole = isinstance(value, list | tuple) and all(type(n) is int and n > 0 for n in value)
+            if not whole or len(value) != length:
+                raise ValueError(f"DataGenerator.{key} must be {length} positive whole numbers")
+
+
+def side_and_shape(episode_config: Any) -> tuple[int, TaskShape]:
+    return episode_config[0], TaskShape.fixed(*episode_config[1:])
+
+
+def parse_gin(path: Path) -> None:
+    """Bind what the file says, if it exists."""
+    if path.is_file():
+        try:
+            gin.parse_config(decode_text(path.read_bytes()).splitlines())
+        except Exception as error:  # Gin raises whatever its tokenizer does.
+            raise SubmissionError(f"{path}: {error}") from error
+
+
+def read_stream_settings(submission: Path) -> StreamSettings:
+    configured = gin.external_configurable(StreamSettings, "DataGenerator", module="metadl")
+    parse_gin(submission / "model.gin")
+    parse_gin(submission / "config.gin")
+    try:
+        settings: StreamSettings = configured()
+    except ValueError as error:
+        raise SubmissionError(f"{submission / 'config.gin'}: {error}") from error
+    return settings

@@ -1,0 +1,44 @@
+"""Divides a dataset's classes into train, valid and test."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .datasets import Dataset
+from .errors import InputError
+
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class ClassSet:
+    """Some of one dataset's classes."""
+
+    dataset: Dataset
+    names: Sequence[str]
+
+
+def split_classes(
+    dataset: Dataset, seed: int, ways: int, images_a_class: int
+) -> Mapping[str, Sequence[str]]:
+    """The dataset's own splits, or else 60/20/20 by the seed with at least `ways` in each.
+
+    Classes too small for a task go to train, so that valid and test can always be sampled.
+    """
+    if dataset.declared_splits is not None:
+        return dataset.declared_splits
+    # Sorted, so that the order of a table's rows does not change the split.
+    names = sorted(dataset.classes)
+    usable = [name for name in names if len(dataset.classes[name]) >= images_a_class]
+    if len(usable) < 3 * ways:
+        raise InputError(
+            f"{dataset.files.path} has {len(names)} classes, {len(usable)} of them with at least "
+            f"{images_a_class} images. {ways}-way tasks need {3 * ways} such classes: "
+            f"{ways} each for train, valid and test."
+        )
+    held_out = max(ways, round(len(usable) * _HELD_OUT_SHARE))
+    order = [usable[place] for place in np.random.default_rng(seed).permutation(len(usable))]
+    test, valid = order[:held_out], order[held_out : 2 * held_out]
+    train = set(names).difference(test, valid)
+    return {"train": sorted(train), "valid": sorted(valid), "test": sorted(test)}

@@ -1,0 +1,142 @@
+"""Serves seeded tasks with their pixels."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError, UnreadableImageError
+from .images import Resize
+from .sampling import Indices, TaskShape, draw_task
+from .splits import ClassSet
+
+_CACHE_BYTES = 1 << 30
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Task:
+    """Images are [n, side, side, 3] in 0..255. Both sets are shuffled."""
+
+    dataset: str
+    class_ids: Indices
+    """For each label, the class's number among all that the sampler serves."""
+    support_images: NDArray[Any]
+    support_labels: Indices
+    query_images: NDArray[Any]
+    query_labels: Indices
+
+    @property
+    def ways(self) -> int:
+        return len(self.class_ids)
+
+    @property
+    def shots(self) -> int:
+        return len(self.support_labels) // self.ways
+
+
+class TaskSampler:
+    """Tasks from one split of one or more datasets. A task never mixes datasets."""
+
+    def __init__(
+        self, split: str, sets: Sequence[ClassSet], shape: TaskShape, side: int, resize: Resize
+    ) -> None:
+        self._split, self._shape, self._side, self._resize = split, shape, side, resize
+        self._sets = [classes for classes in sets if classes.names]
+        if not self._sets:
+            paths = ", ".join(str(classes.dataset.files.path) for classes in sets)
+            raise InputError(f"There are no {split} classes in {paths}.")
+        self._files = [
+            [list(classes.dataset.classes[name]) for name in classes.names]
+            for classes in self._sets
+        ]
+        self._pixels = lru_cache(_CACHE_BYTES // (side * side * 3 * 4))(self._read)
+        for source in range(len(self._sets)):
+            self._usable(source)
+
+    def warn_of_small_classes(self) -> None:
+        needed = self._shape.images_a_class
+        small = [
+            name
+            for classes, files in zip(self._sets, self._files, strict=True)
+            for name, images in zip(classes.names, files, strict=True)
+            if len(images) < needed
+        ]
+        if small:
+            log.warning("Classes with under %d images are left out: %s", needed, ", ".join(small))
+
+    def stream(self, seed: int | Sequence[int]) -> Iterator[Task]:
+        """Endless tasks, each from a dataset chosen at random."""
+        random = np.random.RandomState(seed)
+        while True:
+            yield self._task(random, random.randint(len(self._sets)))
+
+    def take(self, count: int, seed: int) -> Iterator[Task]:
+        """`count` tasks, shared evenly, one dataset after another."""
+        random = np.random.RandomState(seed)
+        for place in range(count):
+            yield self._task(random, place * len(self._sets) // count)
+
+    def epoch(self, seed: Sequence[int]) -> Iterator[tuple[NDArray[Any], int]]:
+        """Every readable image once, shuffled, with its class's number."""
+        classes = [(source, files) for source, held in enumerate(self._files) for files in held]
+        examples = [(c, name) for c, (_, files) in enumerate(classes) for name in files]
+        for place in np.random.RandomState(seed).permutation(len(examples)):
+            class_id, name = examples[place]
+            image = self._image(*classes[class_id], name)
+            if image is not None:
+                yield image, class_id
+
+    def _usable(self, source: int) -> list[int]:
+        needed, ways = self._shape.images_a_class, self._shape.ways[0]
+        sizes = [len(files) for files in self._files[source]]
+        usable = [place for place, size in enumerate(sizes) if size >= needed]
+        if len(usable) < ways:
+            raise InputError(
+                f"{self._sets[source].dataset.files.path} has {len(sizes)} {self._split} classes, "
+                f"{len(usable)} of them with at least {needed} readable images. "
+                f"{ways}-way tasks need {ways} such classes."
+            )
+        return usable
+
+    def _task(self, random: np.random.RandomState, source: int) -> Task:
+        files = self._files[source]
+        while True:
+            usable = self._usable(source)
+            draw = draw_task(random, [len(files[place]) for place in usable], self._shape)
+            classes = np.array(usable)[draw.classes]
+            support = self._images(source, classes[draw.support_labels], draw.support_rows)
+            if support is None:
+                continue
+            queries = self._images(source, classes[draw.query_labels], draw.query_rows)
+            if queries is not None:
+                ids = classes + sum(map(len, self._files[:source]))
+                name = self._sets[source].dataset.name
+                return Task(name, ids, support, draw.support_labels, queries, draw.query_labels)
+
+    def _images(self, source: int, classes: Indices, rows: Indices) -> NDArray[Any] | None:
+        images = []
+        for place, row in zip(classes, rows, strict=True):
+            files = self._files[source][place]
+            image = self._image(source, files, files[row])
+            if image is None:
+                return None
+            images.append(image)
+        return np.stack(images)
+
+    def _image(self, source: int, class_files: list[str], name: str) -> NDArray[Any] | None:
+        """None if the image turns out to be unreadable; it is then dropped for good."""
+        try:
+            return self._pixels(source, name)
+        except UnreadableImageError as error:
+            log.warning("%s. It is left out.", error)
+            class_files.remove(name)
+            return None
+
+    def _read(self, source: int, file_name: str) -> NDArray[Any]:
+        return self._resize(self._sets[source].dataset.image(file_name), self._side)

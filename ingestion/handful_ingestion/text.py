@@ -1,0 +1,76 @@
+"""Readers for the text files of a dataset, as editors and spreadsheets save them."""
+
+import codecs
+import csv
+import io
+import json
+import re
+import unicodedata
+from typing import Any
+
+from .errors import InputError
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+
+
+def decode_text(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def tidy(name: str) -> str:
+    """The form in which names are compared: macOS stores accents decomposed."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
+    try:
+        value = json.loads(decode_text(raw))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{where}, line {error.lineno}: not valid JSON ({error.msg}).") from error
+    if not isinstance(value, dict):
+        raise InputError(f"{where} must hold a JSON object.")
+    return value
+
+
+def read_label_table(
+    raw: bytes, where: str, image_column: str, class_column: str
+) -> list[tuple[int, str, str]]:
+    """Return (line, file name, class name) for each row. Every cell stays text."""
+    text = decode_text(raw)
+    wanted = [_heading(image_column), _heading(class_column)]
+    for delimiter in _DELIMITERS:
+        rows = _rows(text, delimiter, where)
+        for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
+            headings = [_heading(cell) for cell in cells]
+            if all(heading in headings for heading in wanted):
+                columns = [headings.index(heading) for heading in wanted]
+                body = [row for row in rows[place + 1 :] if row[1] != cells]
+                return [_labelled(line, row, columns, where) for line, row in body]
+    raise InputError(f"{where} has no header with the columns {image_column} and {class_column}.")
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "", cell).casefold()
+
+
+def _rows(text: str, delimiter: str, where: str) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [tidy(cell) for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{where}, line {reader.line_num}: {error}.") from error
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _labelled(line: int, cells: list[str], columns: list[int], where: str) -> tuple[int, str, str]:
+    file_name, class_name = (cells[column] if column < len(cells) else "" for column in columns)
+    if not file_name or not class_name:
+        missing = "class" if file_name else "file name"
+        raise InputError(f"{where}, line {line}: the row has no {missing}.")
+    return line, file_name.replace("\\", "/").removeprefix("./"), class_name

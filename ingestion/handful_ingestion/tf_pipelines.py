@@ -1,0 +1,99 @@
+"""The `tf.data` objects that the 2020 protocol hands to a submission."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from .gin_settings import StreamSettings, side_and_shape
+from .images import resize_aligned
+from .sampling import TaskShape
+from .splits import ClassSet
+from .tasks import Task, TaskSampler
+
+# TensorFlow only carries pixels here, and would otherwise reserve nearly all GPU memory.
+for _gpu in tf.config.list_physical_devices("GPU"):
+    tf.config.experimental.set_memory_growth(_gpu, True)
+
+
+class DataGenerator:
+    """The argument of `meta_fit`. Each pipeline is endless and yields (payload, source id)."""
+
+    def __init__(
+        self,
+        train: Sequence[ClassSet],
+        valid: Sequence[ClassSet],
+        settings: StreamSettings,
+        seed: int,
+    ) -> None:
+        self.mode, self.pool = settings.mode, settings.pool
+        self.episode_config = list(settings.episode_config)
+        self.valid_episode_config = list(settings.valid_episode_config)
+        train_classes = sum(len(classes.names) for classes in train)
+        if settings.mode == "batch":
+            self.image_size_batch, self.batch_size = settings.batch_config
+            self.meta_train_pipeline = _batches(train, *settings.batch_config, seed=seed)
+        else:
+            side, shape = side_and_shape(settings.episode_config)
+            self.meta_train_pipeline = _episodes("train", train, side, shape, 0, (seed, 0))
+        side, shape = side_and_shape(settings.valid_episode_config)
+        self.meta_valid_pipeline = _episodes("valid", valid, side, shape, train_classes, (seed, 1))
+        self.meta_test_pipeline = None
+
+
+def support_dataset(images: NDArray[Any], labels: NDArray[Any]) -> tf.data.Dataset:
+    order = np.argsort(labels, kind="stable")
+    return tf.data.Dataset.from_tensors((_scale(images[order]), labels[order].astype(np.int32)))
+
+
+def query_dataset(images: NDArray[Any]) -> tf.data.Dataset:
+    return tf.data.Dataset.from_tensors((_scale(images),))
+
+
+def _scale(images: Any) -> tf.Tensor:
+    return tf.cast(images, tf.float32) / 127.5 - 1.0
+
+
+def _episodes(
+    split: str,
+    sets: Sequence[ClassSet],
+    side: int,
+    shape: TaskShape,
+    first_class_id: int,
+    seed: tuple[int, ...],
+) -> tf.data.Dataset:
+    sampler = TaskSampler(split, sets, shape, side, resize_aligned)
+    iterators = itertools.count()
+
+    def by_class(task: Task, images: NDArray[Any], labels: NDArray[Any]) -> tuple[Any, ...]:
+        order = np.argsort(labels, kind="stable")
+        return images[order], labels[order], task.class_ids[labels[order]] + first_class_id
+
+    def generate() -> Iterator[tuple[Any, ...]]:
+        for task in sampler.stream((*seed, next(iterators))):
+            support = by_class(task, task.support_images, task.support_labels)
+            yield support, by_class(task, task.query_images, task.query_labels)
+
+    def signature(rows: int) -> tuple[tf.TensorSpec, ...]:
+        ids = tf.TensorSpec([rows], tf.int32)
+        return tf.TensorSpec([rows, side, side, 3], tf.float32), ids, ids
+
+    def element(support: Any, query: Any) -> tuple[Any, ...]:
+        return (_scale(support[0]), *support[1:], _scale(query[0]), *query[1:]), tf.constant(0)
+
+    ways = shape.ways[0]
+    signatures = signature(ways * shape.shots[0]), signature(ways * shape.queries)
+    return tf.data.Dataset.from_generator(generate, output_signature=signatures).map(element)
+
+
+def _batches(sets: Sequence[ClassSet], side: int, size: int, seed: int) -> tf.data.Dataset:
+    sampler = TaskSampler("train", sets, TaskShape.fixed(1, 1, 0), side, resize_aligned)
+    epochs = itertools.count()
+    signature = tf.TensorSpec([side, side, 3], tf.float32), tf.TensorSpec([], tf.int32)
+    examples = tf.data.Dataset.from_generator(
+        lambda: sampler.epoch((seed, 0, next(epochs))), output_signature=signature
+    )
+    return examples.batch(size).repeat().map(lambda x, y: ((_scale(x), y), tf.constant(0)))

@@ -1,0 +1,37 @@
+"""Array types, and the little mathematics that every layer shares."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+"""RGB images, [n, height, width, 3]."""
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Tensors = dict[str, NDArray[Any]]
+
+Mode = Literal["independent", "joint", "balanced"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+# Keeps a confident mistake from outvoting everyone, and logarithms finite.
+LOG_FLOOR = -30.0
+
+
+def softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return np.maximum(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)), LOG_FLOOR)
+
+
+def unit_rows(features: Floats) -> Floats:
+    lengths = np.linalg.norm(features, axis=-1, keepdims=True)
+    return np.asarray(features / np.maximum(lengths, 1e-12))
+
+
+def one_hot(labels: Integers, ways: int) -> Floats:
+    return np.eye(ways)[labels]

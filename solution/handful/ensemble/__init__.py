@@ -1,0 +1,1 @@
+"""Validation: fixed episodes, score tables, combiners and the choice among them."""

@@ -1,0 +1,52 @@
+"""What the learners' best checkpoints made of the panel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, Mode
+from ..heads.base import Tasks
+from .combiner import Combiner
+from .examiner import gram_of
+from .panel import EpisodeBatch, Panel, Role
+from .scores import ScoreTable, look_up
+
+
+@dataclass(frozen=True)
+class Evidence:
+    panel: Panel
+    tables: Mapping[str, Mapping[Mode, ScoreTable]]
+    features: Mapping[str, Floats]
+
+    @cached_property
+    def grams(self) -> dict[str, Floats]:
+        return {name: gram_of(features) for name, features in self.features.items()}
+
+    def opinions(self, role: Role, mode: Mode) -> list["PanelOpinions"]:
+        return [PanelOpinions(self, batch, mode) for batch in self.panel.batches[role, mode]]
+
+    def logits(self, combiner: Combiner, role: Role, mode: Mode) -> list[Floats]:
+        return [combiner.logits(opinions, mode) for opinions in self.opinions(role, mode)]
+
+    def distinct_members(self) -> tuple[str, ...]:
+        """The learners, less any that only repeats an earlier one."""
+        kept: list[str] = []
+        for name, gram in self.grams.items():
+            if not any(np.allclose(gram, self.grams[other], atol=1e-5) for other in kept):
+                kept.append(name)
+        return tuple(kept)
+
+
+@dataclass(frozen=True)
+class PanelOpinions:
+    evidence: Evidence
+    batch: EpisodeBatch
+    mode: Mode
+
+    def scores(self, member: str) -> Floats:
+        return look_up(self.evidence.tables[member][self.mode], self.batch)
+
+    def tasks(self, member: str) -> Tasks:
+        return self.batch.tasks(self.evidence.grams[member])

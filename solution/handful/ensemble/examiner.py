@@ -1,0 +1,114 @@
+"""Judges one learner's features on the panel, with the readout that would be deployed."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Integers, Mode, unit_rows
+from ..heads.base import Head
+from ..heads.metric import Metric, MetricSettings, within_class_scatter
+from ..heads.readout import Readout, project
+from ..settings import Space
+from .panel import Panel
+from .scores import Grade, ScoreTable, grade, to_table
+from .search import search
+
+_REMEMBERED_FEATURES = 2000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: Grade
+    """On the early-stopping episodes, in the main mode."""
+    readout: Readout
+    features: Floats
+    """The pool's, projected."""
+
+
+class Examiner:
+    """`heads` has the main mode first."""
+
+    def __init__(
+        self,
+        panel: Panel,
+        heads: Mapping[Mode, Space[Head]],
+        metric: Space[MetricSettings] | None,
+        seed: int,
+    ) -> None:
+        self._panel, self._heads, self._metric, self._seed = panel, heads, metric, seed
+        self._base: deque[tuple[Floats, int]] = deque(maxlen=_REMEMBERED_FEATURES)
+        self._best_points: dict[str, list[Floats]] = {}
+
+    def remember(self, features: Floats, class_ids: Integers) -> None:
+        """Features of base images, from which the metric is learnt."""
+        self._base.extend(zip(unit_rows(features), class_ids.tolist(), strict=True))
+
+    def forget(self) -> None:
+        self._base.clear()
+
+    def examine(self, features: Floats) -> Verdict:
+        metric = self._choose_metric(features)
+        projected = project(features, metric)
+        gram = gram_of(projected)
+        heads = {mode: self._choose_head(gram, mode) for mode in self._heads}
+        grades = {mode: self._grade(gram, head, mode) for mode, head in heads.items()}
+        readout = Readout(metric, heads, {mode: found.scale for mode, found in grades.items()})
+        return Verdict(next(iter(grades.values())), readout, projected)
+
+    def score_tables(self, verdict: Verdict) -> dict[Mode, ScoreTable]:
+        """Log-probabilities on the stacking and selection episodes."""
+        gram = gram_of(verdict.features)
+        tables: dict[Mode, ScoreTable] = {}
+        for mode in self._heads:
+            batches = [*self._panel.batches["stack", mode], *self._panel.batches["select", mode]]
+            scores = [verdict.readout.log_probabilities(b.tasks(gram), mode) for b in batches]
+            tables[mode] = to_table(batches, scores)
+        return tables
+
+    def _grade(self, gram: Floats, head: Head, mode: Mode) -> Grade:
+        batches = self._panel.batches["stop", mode]
+        return grade(batches, [head.logits(batch.tasks(gram), mode) for batch in batches])
+
+    def _choose_metric(self, features: Floats) -> Metric | None:
+        """The best metric, or None where the features do better as they are."""
+        space = self._metric
+        if space is None or not self._base:
+            return None
+        rows, class_ids = zip(*self._base, strict=True)
+        scatter = within_class_scatter(np.stack(rows), np.array(class_ids))
+        if scatter is None:
+            return None
+        mode, heads = next(iter(self._heads.items()))
+        head = heads.at(np.full(len(heads.ranges), 0.5))
+
+        def loss(metric: Metric | None) -> float:
+            return self._grade(gram_of(project(features, metric)), head, mode).loss
+
+        point = search(
+            lambda point: loss(scatter.metric(space.at(point))),
+            len(space.ranges),
+            self._seed,
+            self._best_points.get("metric", ()),
+        )
+        self._best_points["metric"] = [point]
+        return min((None, scatter.metric(space.at(point))), key=loss)
+
+    def _choose_head(self, gram: Floats, mode: Mode) -> Head:
+        space = self._heads[mode]
+        starts: Sequence[Floats] = self._best_points.get(mode, ())
+        point = search(
+            lambda point: self._grade(gram, space.at(point), mode).loss,
+            len(space.ranges),
+            self._seed,
+            starts,
+        )
+        self._best_points[mode] = [point]
+        return space.at(point)
+
+
+def gram_of(features: Floats) -> Floats:
+    """In double precision, because centring subtracts nearly equal numbers."""
+    wide = features.astype(np.float64)
+    return wide @ wide.T

@@ -1,0 +1,103 @@
+"""Fits each kind of ensemble on the stacking episodes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Floats, Mode, one_hot
+from ..heads.base import Head
+from ..settings import Space
+from .combiner import Combiner
+from .evidence import Evidence
+from .joining import join, task_factors
+from .scores import grade
+from .search import search
+from .stackers import STACKERS, pair_rows
+
+_GREEDY_ROUNDS = 10
+_MOST_ROWS = 20_000
+_LEAST_WEIGHT = 0.05  # Below it a member does not repay its embedding time.
+
+
+@dataclass(frozen=True)
+class Fit:
+    kind: str
+    members: tuple[str, ...]
+    mode: Mode
+    head: Space[Head]
+    seed: int
+
+
+def fit_combiner(job: Fit, evidence: Evidence) -> Combiner:
+    if job.kind == "mean":
+        combiner = Combiner(job.kind, job.members)
+    elif job.kind == "greedy":
+        combiner = _greedy(job, evidence)
+    elif job.kind == "joined":
+        combiner = _joined(job, evidence)
+    else:
+        combiner = _stacked(job, evidence)
+    batches = evidence.panel.batches["stack", job.mode]
+    return replace(
+        combiner, scale=grade(batches, evidence.logits(combiner, "stack", job.mode)).scale
+    )
+
+
+def _stack_scores(job: Fit, evidence: Evidence) -> list[Floats]:
+    return [
+        np.stack([opinions.scores(member) for member in job.members])
+        for opinions in evidence.opinions("stack", job.mode)
+    ]
+
+
+def _weighted(job: Fit, weights: Floats, head: Head | None = None) -> Combiner:
+    members = tuple(name for name, weight in zip(job.members, weights, strict=True) if weight > 0)
+    return Combiner(job.kind, members, {"weights": weights[weights > 0] / weights.sum()}, head)
+
+
+def _greedy(job: Fit, evidence: Evidence) -> Combiner:
+    """Forward selection with replacement (Caruana et al. 2004)."""
+    batches, scores = evidence.panel.batches["stack", job.mode], _stack_scores(job, evidence)
+
+    def loss(counts: Floats) -> float:
+        return grade(batches, [np.tensordot(counts / counts.sum(), s, 1) for s in scores]).loss
+
+    counts = np.zeros(len(job.members))
+    path = []
+    for _ in range(_GREEDY_ROUNDS):
+        options = [(loss(counts + pick), counts + pick) for pick in np.eye(len(counts))]
+        path.append(min(options, key=lambda option: option[0]))
+        counts = path[-1][1]
+    return _weighted(job, min(path, key=lambda option: option[0])[1])
+
+
+def _joined(job: Fit, evidence: Evidence) -> Combiner:
+    """Searches the members' weights together with the head's ranges."""
+    batches, count = evidence.panel.batches["stack", job.mode], len(job.members)
+    tasks = [
+        [opinions.tasks(member) for member in job.members]
+        for opinions in evidence.opinions("stack", job.mode)
+    ]
+    factors = [task_factors(members) for members in tasks]
+
+    def weights_at(point: Floats) -> Floats:
+        weights = point[:count] ** 2 + 1e-6
+        return np.where(weights >= min(_LEAST_WEIGHT * weights.sum(), weights.max()), weights, 0)
+
+    def loss(point: Floats) -> float:
+        head, weights = job.head.at(point[count:]), weights_at(point)[:, None]
+        joined = (join(t, weights * f) for t, f in zip(tasks, factors, strict=True))
+        return grade(batches, [head.logits(batch, job.mode) for batch in joined]).loss
+
+    point = search(loss, count + len(job.head.ranges), job.seed)
+    return _weighted(job, weights_at(point), job.head.at(point[count:]))
+
+
+def _stacked(job: Fit, evidence: Evidence) -> Combiner:
+    batches = evidence.panel.batches["stack", job.mode]
+    rows = np.concatenate([pair_rows(scores) for scores in _stack_scores(job, evidence)])
+    targets = np.concatenate([one_hot(b.query_labels, b.ways).ravel() for b in batches])
+    kept = np.random.default_rng(job.seed).permutation(len(rows))[:_MOST_ROWS]
+    return Combiner(
+        job.kind, job.members, STACKERS[job.kind].fit(rows[kept], targets[kept], job.seed)
+    )

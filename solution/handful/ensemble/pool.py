@@ -1,0 +1,72 @@
+"""Collects distinct validation images from a stream, and fixes the panel on them."""
+
+import numpy as np
+
+from ..arrays import Pixels
+from ..episodes import Episode, image_key
+from ..errors import HandfulError
+from .panel import Panel, Shape, draw_panel
+
+_FEWEST_A_CLASS = 10
+_MOST_BYTES = 256 << 20
+_IDLE_EPISODES = 15
+_MOST_EPISODES = 200
+
+
+class Pool:
+    """Keeps about `size` images, shared evenly among as many classes as that can serve."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._images: dict[tuple[str, int], dict[bytes, Pixels]] = {}
+        self._shapes: list[Shape] = []
+        self._idle = 0
+
+    @property
+    def started(self) -> bool:
+        return bool(self._shapes)
+
+    @property
+    def complete(self) -> bool:
+        return self._idle >= _IDLE_EPISODES or len(self._shapes) >= _MOST_EPISODES
+
+    def add(self, episode: Episode) -> None:
+        ways = len(episode.class_ids)
+        self._shapes.append(
+            Shape(episode.dataset, ways, max(1, len(episode.support_labels) // ways))
+        )
+        self._size = min(self._size, _MOST_BYTES // episode.support_images[0].nbytes)
+        most_classes = max(ways, self._size // _FEWEST_A_CLASS)
+        self._idle += 1
+        for image, class_id in zip(episode.images, episode.image_classes.tolist(), strict=True):
+            owner = episode.dataset, class_id
+            if owner in self._images or len(self._images) < most_classes:
+                held = self._images.setdefault(owner, {})
+                if len(held) < self._images_a_class and (key := image_key(image)) not in held:
+                    held[key] = image.copy()
+                    self._idle = 0
+        for held in self._images.values():  # New classes leave less room for the earlier ones.
+            while len(held) > self._images_a_class:
+                held.popitem()
+
+    @property
+    def _images_a_class(self) -> int:
+        return max(2, self._size // len(self._images))
+
+    def fix(self, episodes: int, seed: int) -> tuple[Panel, Pixels]:
+        """The panel, and the images that it indexes."""
+        # Episodes are as small as their smallest class, so one with few images is left out.
+        fewest = max(2, np.median([len(held) for held in self._images.values()]) / 2)
+        usable = [(owner, held) for owner, held in self._images.items() if len(held) >= fewest]
+        datasets: dict[str, list[int]] = {}
+        for number, ((dataset, _), _) in enumerate(usable):
+            datasets.setdefault(dataset, []).append(number)
+        datasets = {name: ids for name, ids in datasets.items() if len(ids) >= 2}
+        shapes = [shape for shape in self._shapes if shape.dataset in datasets and shape.ways >= 2]
+        if not shapes:
+            raise HandfulError("Validation needs two classes with two different images each.")
+        images = np.stack([image for _, held in usable for image in held.values()])
+        classes = np.repeat(np.arange(len(usable)), [len(held) for _, held in usable])
+        # Shuffled, so that a learner cannot tell an image's class from its place.
+        order = np.random.default_rng(seed).permutation(len(images))
+        return draw_panel(classes[order], datasets, shapes, episodes, seed), images[order]

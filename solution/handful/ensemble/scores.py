@@ -1,0 +1,81 @@
+"""Score tables, and how logits are graded against the panel's labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, log_softmax, one_hot, softmax
+from .panel import EpisodeBatch
+
+ScoreTable = Mapping[int, Floats]
+"""Episode id to log-probabilities [Q, N]. Tables are always joined on the id."""
+
+_SMOOTHING = 0.005  # Keeps the scale finite when every query is right.
+_NEWTON_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Grade:
+    accuracy: float
+    loss: float
+    """Cross-entropy after calibration: a finer measure than accuracy on a small panel."""
+    scale: float
+
+    def beats(self, other: "Grade") -> bool:
+        return (self.accuracy, -self.loss) > (other.accuracy, -other.loss)
+
+
+def to_table(batches: Sequence[EpisodeBatch], scores: Sequence[Floats]) -> dict[int, Floats]:
+    return {
+        episode: rows.astype(np.float32)
+        for batch, stacked in zip(batches, scores, strict=True)
+        for episode, rows in zip(batch.ids, stacked, strict=True)
+    }
+
+
+def look_up(table: ScoreTable, batch: EpisodeBatch) -> Floats:
+    return np.stack([table[episode] for episode in batch.ids])
+
+
+def hits(logits: Floats, batch: EpisodeBatch) -> Floats:
+    """[E, Q]: 1 where right. A tie shares its credit, so that class position cannot matter."""
+    top = logits == logits.max(axis=-1, keepdims=True)
+    return np.asarray((top * one_hot(batch.query_labels, batch.ways)).sum(-1) / top.sum(-1))
+
+
+def grade(batches: Sequence[EpisodeBatch], logits: Sequence[Floats]) -> Grade:
+    pairs = list(zip(logits, batches, strict=True))
+    targets = [
+        (1 - _SMOOTHING) * one_hot(batch.query_labels, batch.ways) + _SMOOTHING / batch.ways
+        for batch in batches
+    ]
+    scale = _calibrate(logits, targets)
+    losses = [
+        -(target * log_softmax(scale * scores)).sum(axis=2).mean(axis=1)
+        for scores, target in zip(logits, targets, strict=True)
+    ]
+    accuracies = [hits(scores, batch).mean(axis=1) for scores, batch in pairs]
+    return Grade(
+        float(np.concatenate(accuracies).mean()), float(np.concatenate(losses).mean()), scale
+    )
+
+
+def _calibrate(logits: Sequence[Floats], targets: Sequence[Floats]) -> float:
+    """The scale with the least cross-entropy, which is convex in it."""
+    # Classes first: NumPy is slow to reduce a short last axis.
+    columns = [np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T, dtype=float) for x in logits]
+    wanted = sum(float((x * target).sum()) for x, target in zip(logits, targets, strict=True))
+    scale = 0.0
+    for _ in range(_NEWTON_STEPS):
+        slope, curvature = -wanted, 1e-12
+        for scores in columns:
+            probabilities = softmax(scale * scores.T).T
+            expected = (probabilities * scores).sum(axis=0)
+            slope += expected.sum()
+            curvature += (probabilities * (scores - expected) ** 2).sum()
+        step = slope / curvature
+        scale = max(scale - step, scale / 2, 1e-3)
+        if abs(step) < 0.01 * scale:
+            break
+    return float(scale)

@@ -1,0 +1,127 @@
+"""Chooses between the best single learner and the ensembles, and says why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Mode
+from .combiner import ENSEMBLES, Combiner
+from .evidence import Evidence
+from .scores import hits
+
+TIE = 0.001
+"""Accuracies closer than this are equal."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    combiner: Combiner
+    accuracy: float
+    """On the selection episodes."""
+    class_accuracies: Floats
+
+
+@dataclass(frozen=True)
+class Decision:
+    winner: Combiner
+    reason: str
+    leaderboard: list[dict[str, Any]]
+
+
+def assess(combiner: Combiner, evidence: Evidence, mode: Mode) -> Candidate:
+    batches = evidence.panel.batches["select", mode]
+    logits = evidence.logits(combiner, "select", mode)
+    if not all(np.isfinite(scores).all() for scores in logits):
+        raise ValueError("its scores are not finite")
+    right = [hits(scores, batch) for scores, batch in zip(logits, batches, strict=True)]
+    classes = np.concatenate([evidence.panel.classes[b.query_rows].ravel() for b in batches])
+    counts = np.bincount(classes)
+    totals = np.bincount(classes, np.concatenate([r.ravel() for r in right]))
+    accuracy = float(np.concatenate([r.mean(axis=1) for r in right]).mean())
+    return Candidate(combiner, accuracy, totals[counts > 0] / counts[counts > 0])
+
+
+def decide(
+    candidates: Sequence[Candidate],
+    left_out: Mapping[str, str],
+    seconds_an_image: Mapping[str, float],
+    least_margin: float,
+    timed: bool = True,
+) -> Decision:
+    """`left_out` gives the reason for each candidate with no score.
+
+    Unless `timed`, cost is the number of members, so that the result repeats exactly.
+    """
+
+    def seconds(candidate: Candidate) -> float:
+        return sum(seconds_an_image[member] for member in candidate.combiner.members)
+
+    def cheapest_of_best(options: Sequence[Candidate]) -> Candidate:
+        top = max(option.accuracy for option in options)
+        return min(
+            (option for option in options if option.accuracy > top - TIE),
+            key=lambda option: (
+                seconds(option) if timed else len(option.combiner.members),
+                ("single", *ENSEMBLES).index(option.combiner.kind),
+            ),
+        )
+
+    single = cheapest_of_best([c for c in candidates if c.combiner.kind == "single"])
+    ensembles = [c for c in candidates if len(c.combiner.members) > 1]
+    needs = {c.combiner.name: _margin(c, single, least_margin) for c in ensembles}
+    passing = [c for c in ensembles if c.accuracy - single.accuracy > needs[c.combiner.name]]
+    winner = cheapest_of_best(passing) if passing else single
+
+    def lead(ensemble: Candidate) -> str:
+        gain, needed = ensemble.accuracy - single.accuracy, needs[ensemble.combiner.name]
+        return f"{100 * gain:+.2f} points on {single.combiner.name}, margin {100 * needed:.2f}"
+
+    def verdict(candidate: Candidate) -> str:
+        if candidate is winner:
+            return "winner"
+        if candidate is single:
+            return "best single learner"
+        if candidate.combiner.kind == "single":
+            return (
+                "tied, and no cheaper" if candidate.accuracy > single.accuracy - TIE else "behind"
+            )
+        if candidate.combiner.name not in needs:
+            return "kept only one member"
+        if not any(candidate is other for other in passing):
+            return f"short: {lead(candidate)}"
+        return "tied, and no cheaper" if candidate.accuracy > winner.accuracy - TIE else "behind"
+
+    if passing:
+        reason = f"it is the best ensemble to beat every single learner ({lead(winner)})"
+    elif ensembles:
+        closest = max(ensembles, key=lambda c: c.accuracy)
+        reason = f"no ensemble beat it by the margin ({closest.combiner.name}: {lead(closest)})"
+    else:
+        reason = "it is the best single learner, and there is no ensemble"
+    rows = [
+        _row(c.combiner.name, c.accuracy, seconds(c), c.combiner.members, verdict(c))
+        for c in sorted(candidates, key=lambda c: (-c.accuracy, c is not winner))
+    ]
+    rows += [_row(name, None, None, (), why) for name, why in left_out.items()]
+    return Decision(winner.combiner, f"{winner.combiner.name} wins: {reason}.", rows)
+
+
+def _margin(ensemble: Candidate, single: Candidate, least: float) -> float:
+    """One standard error of the gain over classes. Episodes share classes, so are not counted."""
+    gains = ensemble.class_accuracies - single.class_accuracies
+    error = gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 1.0
+    return max(least, float(error))
+
+
+def _row(
+    name: str, accuracy: float | None, seconds: float | None, members: Sequence[str], verdict: str
+) -> dict[str, Any]:
+    return {
+        "name": name,
+        "accuracy": accuracy,
+        "seconds_an_image": seconds,
+        "members": list(members),
+        "verdict": verdict,
+    }

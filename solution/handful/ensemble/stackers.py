@@ -1,0 +1,98 @@
+"""The four stackers. Each asks of a (query, class) pair whether it is the true one.
+
+A row holds what every learner thinks of that one pair, so no stacker knows a class's position
+or the number of ways. Libraries fit them; the results are plain arrays, evaluated here.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Tensors
+from . import trees
+
+_LEAST = -12.0
+
+
+@dataclass(frozen=True)
+class Stacker:
+    fit: Callable[[Floats, Floats, int], Tensors]
+    """From rows, 0 or 1 targets and a seed."""
+    log_odds: Callable[[Tensors, Floats], Floats]
+
+
+def pair_rows(scores: Floats) -> Floats:
+    """Log-probabilities [learners, ..., N] to [pairs, 3 * learners], in single precision."""
+    clipped = np.maximum(scores, _LEAST)
+    ranked = np.sort(clipped, axis=-1)
+    best, second = ranked[..., -1:], ranked[..., -2:-1]
+    lead = clipped - np.where(clipped == best, second, best)
+    columns = np.concatenate([clipped, np.exp(clipped), lead])
+    return np.ascontiguousarray(columns.reshape(len(columns), -1).T, dtype=np.float32)
+
+
+def _fit_glm(rows: Floats, targets: Floats, seed: int) -> Tensors:
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=0.1, solver="newton-cholesky").fit(rows.astype(float), targets)
+    return {"weights": model.coef_[0], "bias": model.intercept_}
+
+
+def _glm(state: Tensors, rows: Floats) -> Floats:
+    return np.asarray(rows @ state["weights"] + state["bias"])
+
+
+def _fit_naive_bayes(rows: Floats, targets: Floats, seed: int) -> Tensors:
+    from sklearn.naive_bayes import GaussianNB
+
+    model = GaussianNB(var_smoothing=1e-3).fit(rows.astype(float), targets)
+    variances = np.maximum(model.var_, 1e-9)
+    return {"means": model.theta_, "variances": variances, "priors": model.class_prior_}
+
+
+def _naive_bayes(state: Tensors, rows: Floats) -> Floats:
+    squares = (rows[:, None, :] - state["means"]) ** 2 / state["variances"]
+    joint = np.log(state["priors"]) - (squares + np.log(state["variances"])).sum(axis=2) / 2
+    return np.asarray(joint[:, 1] - joint[:, 0])
+
+
+def _fit_random_forest(rows: Floats, targets: Floats, seed: int) -> Tensors:
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(
+        40, max_depth=trees.MAX_DEPTH, min_samples_leaf=20, max_samples=0.4, random_state=seed
+    )
+    return trees.from_forest(forest.fit(rows, targets))
+
+
+def _random_forest(state: Tensors, rows: Floats) -> Floats:
+    probability = np.clip(trees.sum_of_trees(state, rows), 1e-4, 1 - 1e-4)
+    return np.log(probability / (1 - probability))
+
+
+def _fit_gbm(rows: Floats, targets: Floats, seed: int) -> Tensors:
+    import lightgbm
+
+    settings = {
+        "objective": "binary",
+        "learning_rate": 0.15,
+        "num_leaves": 8,
+        "max_depth": trees.MAX_DEPTH,
+        "min_data_in_leaf": 40,
+        "lambda_l2": 5.0,
+        # More belief from a learner never counts against a class.
+        "monotone_constraints": [1] * rows.shape[1],
+        "seed": seed % 2**31,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
+    return trees.from_booster(lightgbm.train(settings, lightgbm.Dataset(rows, targets), 50))
+
+
+STACKERS = {
+    "glm": Stacker(_fit_glm, _glm),
+    "naive_bayes": Stacker(_fit_naive_bayes, _naive_bayes),
+    "random_forest": Stacker(_fit_random_forest, _random_forest),
+    "gbm": Stacker(_fit_gbm, trees.sum_of_trees),
+}

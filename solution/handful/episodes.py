@@ -1,0 +1,57 @@
+"""What learners train on, and where it comes from."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Integers, Pixels
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One few-shot task. A host's plain batch arrives as an episode with no queries."""
+
+    support_images: Pixels
+    support_labels: Integers
+    query_images: Pixels
+    query_labels: Integers
+    class_ids: Integers
+    """For each label, a number that stands for the same class in every episode."""
+    dataset: str = ""
+    id: int = 0
+    """The episode's place in its stream, set by the feed."""
+
+    @property
+    def images(self) -> Pixels:
+        """Support and query images together."""
+        return np.concatenate([self.support_images, self.query_images])
+
+    @property
+    def image_classes(self) -> Integers:
+        """The class id of each of `images`."""
+        return self.class_ids[np.concatenate([self.support_labels, self.query_labels])]
+
+    @property
+    def nbytes(self) -> int:
+        return self.support_images.nbytes + self.query_images.nbytes
+
+
+Stream = Callable[[], Iterable[Episode]]
+"""Opens a stream of episodes. One that ends is opened again."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Training and validation episodes, which must not share classes."""
+
+    train: Stream
+    valid: Stream
+
+
+def image_key(image: Pixels) -> bytes:
+    """Identifies an image by its content, since streams show the same images again and again."""
+    digest = hashlib.sha256(np.ascontiguousarray(image).data)
+    digest.update(repr(image.shape).encode())
+    return digest.digest()[:16]

@@ -1,0 +1,11 @@
+"""The exceptions that Handful raises on purpose. Each message names its cause."""
+
+
+class HandfulError(Exception):
+    """Something that the user can put right: a setting, a file, the data or the budget."""
+
+    explains_itself = True  # Tells our ingestion program to show no traceback.
+
+
+class TrainingError(HandfulError):
+    """No learner produced a model."""

@@ -1,0 +1,1 @@
+"""The command line. Only this package imports the ingestion and scoring programs."""

@@ -1,0 +1,62 @@
+"""`handful evaluate`."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from handful_ingestion.datasets import Dataset, read_dataset
+from handful_ingestion.images import resize_smooth
+from handful_ingestion.sampling import TaskShape
+from handful_ingestion.splits import ClassSet
+from handful_ingestion.tasks import Task, TaskSampler
+from handful_scoring.metrics import TaskResult, estimate
+
+from ..arrays import Mode
+from ..model import Model
+from ..storage import load_model
+from .sources import image_side
+
+
+def main(arguments: Namespace) -> None:
+    if arguments.allow:
+        sys.path.append(os.getcwd())
+    datasets = [read_dataset(path) for path in arguments.data]
+    model = load_model(arguments.model, arguments.allow)
+    sets = [unseen_classes(dataset, model.history.get("datasets", [])) for dataset in datasets]
+    shape = TaskShape(arguments.ways, arguments.shots, arguments.queries)
+    sampler = TaskSampler("test", sets, shape, image_side(sets), resize_smooth)
+    sampler.warn_of_small_classes()
+    tasks = sampler.take(arguments.episodes, arguments.seed)
+    results = [solve(model, task, arguments.mode) for task in tasks]
+    accuracy = estimate([result.accuracy for result in results])
+    normalized = estimate([result.normalized_accuracy for result in results])
+    if arguments.json:
+        scores = {"accuracy": accuracy.mean, "normalized_accuracy": normalized.mean}
+        print(json.dumps(scores | {"ci95": accuracy.ci95, "episodes": accuracy.count}))
+    else:
+        print(
+            f"Accuracy {accuracy.mean:.2%} ± {accuracy.ci95:.2%} (normalized {normalized.mean:.2%}) "
+            f"over {accuracy.count} episodes, {arguments.mode} mode"
+        )
+
+
+def unseen_classes(dataset: Dataset, fitted_on: Sequence[dict[str, Any]]) -> ClassSet:
+    """Its own test classes; else the test classes that `fit` set aside; else all of them."""
+    if dataset.declared_splits is not None:
+        return ClassSet(dataset, dataset.declared_splits["test"])
+    for splits in (record["splits"] for record in fitted_on):
+        # Known by its classes, since a dataset may have been renamed, zipped or added to.
+        if {name for names in splits.values() for name in names} <= dataset.classes.keys():
+            seen = {*splits["train"], *splits["valid"]}
+            print(f"Leaving out {len(seen)} classes that the model was fitted on.", file=sys.stderr)
+            return ClassSet(dataset, [name for name in sorted(dataset.classes) if name not in seen])
+    return ClassSet(dataset, sorted(dataset.classes))
+
+
+def solve(model: Model, task: Task, mode: Mode) -> TaskResult:
+    predictor = model.fit(task.support_images, task.support_labels, mode)
+    predicted = predictor.predict_proba(task.query_images).argmax(axis=1)
+    return TaskResult(task.dataset, task.ways, task.shots, task.query_labels, predicted)

@@ -1,0 +1,29 @@
+"""`handful leaderboard`, and the table that other commands print."""
+
+from argparse import Namespace
+from typing import Any
+
+from ..errors import HandfulError
+from ..storage import read_history
+
+
+def main(arguments: Namespace) -> None:
+    print(format_leaderboard(read_history(arguments.model), arguments.mode))
+
+
+def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:
+    mode = mode or history["mode"]
+    if mode not in history["decisions"]:
+        raise HandfulError(f"This model serves {' and '.join(history['decisions'])}, not {mode}.")
+    decision = history["decisions"][mode]
+    rows = [("Candidate", "Selection score", "ms an image", "Verdict")]
+    for row in decision["leaderboard"]:
+        figures = "-", "-"
+        if row["accuracy"] is not None:
+            figures = f"{row['accuracy']:.2%}", f"{1000 * row['seconds_an_image']:.1f}"
+        rows.append((row["name"], *figures, row["verdict"]))
+    width = max(len(row[0]) for row in rows)
+    table = [f"{name:{width}}  {score:>15}  {cost:>11}  {why}" for name, score, cost, why in rows]
+    return "\n".join(
+        [f"Leaderboard, {mode} mode", *table, "", decision["reason"], history["validation"]]
+    )

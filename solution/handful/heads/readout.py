@@ -1,0 +1,25 @@
+"""Everything between one learner's features and its log-probabilities."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..arrays import Floats, Mode, log_softmax, unit_rows
+from .base import Head, Tasks
+from .metric import Metric
+
+
+@dataclass(frozen=True)
+class Readout:
+    metric: Metric | None
+    heads: Mapping[Mode, Head]
+    scales: Mapping[Mode, float]
+    """Multiplies a head's logits, so that its probabilities are calibrated."""
+
+    def log_probabilities(self, tasks: Tasks, mode: Mode) -> Floats:
+        return log_softmax(self.scales[mode] * self.heads[mode].logits(tasks, mode))
+
+
+def project(features: Floats, metric: Metric | None) -> Floats:
+    """Unit vectors in the space where heads compare images."""
+    units = unit_rows(features)
+    return units if metric is None else metric.apply(units)

@@ -1,0 +1,47 @@
+"""Prototypes refined with softly assigned queries (Ren et al. 2018).
+
+In `joint` mode the class proportions are estimated along the way. In `balanced` mode the
+assignment is by optimal transport, as in PT-MAP (Hu et al. 2021).
+"""
+
+import numpy as np
+from pydantic import Field
+
+from ..arrays import Floats, Mode, softmax
+from .base import TINY, Head, Tasks
+from .ridge import Ridge
+from .transport import balance
+
+_FIRST_SHARPNESS = 10.0
+
+
+class SoftKMeans(Head):
+    kind = "soft_kmeans"
+    modes = ("joint", "balanced")
+    rounds: int = Field(10, ge=1)
+    sharpness: float = Field(20.0, gt=0)
+    support_weight: float = Field(3.0, gt=0)
+    prior_count: float = Field(5.0, gt=0)
+    centre: bool = False
+    transport: bool = True
+
+    def logits(self, tasks: Tasks, mode: Mode) -> Floats:
+        size = tasks.support_size
+        balanced = mode == "balanced" and self.transport
+        assign = balance if balanced else softmax
+        assigned = assign(_FIRST_SHARPNESS * Ridge().logits(tasks, mode))
+        gram = (tasks.centred_on_all() if self.centre else tasks).unit_length().gram
+        # Features that all point one way differ by little, so cosines are judged by their spread.
+        spread = np.maximum(1 - gram[:, :size, :size].mean(axis=(1, 2), keepdims=True), TINY)
+        for _ in range(self.rounds):
+            members = np.concatenate([self.support_weight * tasks.labels, assigned], axis=1)
+            to_sums = gram @ members
+            sum_squares = (members * to_sums).sum(axis=1, keepdims=True)
+            # Each query meets prototypes made without it, or it would only confirm itself.
+            squares = sum_squares - 2 * assigned * to_sums[:, size:] + assigned**2
+            cosines = (to_sums[:, size:] - assigned) / np.sqrt(np.maximum(squares, TINY))
+            logits = self.sharpness * cosines / spread
+            if not balanced:
+                logits += np.log(assigned.sum(axis=1, keepdims=True) + self.prior_count)
+            assigned = assign(logits)
+        return np.log(assigned + TINY)

@@ -1,0 +1,1 @@
+"""The competitions' calling conventions, and nothing else."""

@@ -1,0 +1,31 @@
+"""A host passes no options, so they come from the environment."""
+
+import math
+import os
+
+from ..errors import HandfulError
+from ..plan import Plan, preset_path, read_plan
+
+
+def host_plan() -> Plan:
+    return read_plan(os.environ.get("HANDFUL_CONFIG") or preset_path("default"))
+
+
+def host_time_limit(plan: Plan) -> float:
+    text = os.environ.get("HANDFUL_TIME_LIMIT")
+    try:
+        seconds = float(text) if text else plan.time_limit
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise HandfulError(
+            f"HANDFUL_TIME_LIMIT must be a positive number of seconds, not {text!r}."
+        )
+    return seconds
+
+
+def host_seed() -> int:
+    text = os.environ.get("HANDFUL_SEED") or "0"
+    if not (text.isdecimal() and int(text) < 2**32):
+        raise HandfulError(f"HANDFUL_SEED must be a whole number below 2^32, not {text!r}.")
+    return int(text)

@@ -1,0 +1,71 @@
+"""The classes that the 2020 MetaDL host calls."""
+
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from ..arrays import Floats
+from ..episodes import Source
+from ..errors import HandfulError
+from ..meta_learner import MetaLearner
+from ..model import Model, Predictor
+from ..runtime.budget import Budget
+from ..runtime.deadline import Deadline
+from ..storage import MANIFEST, load_model, save_model
+from . import tf_streams
+from .environment import host_plan, host_seed, host_time_limit
+
+
+class MyMetaLearner:
+    """The budget counts from construction."""
+
+    def __init__(self) -> None:
+        now = Deadline.after(0)
+        plan = host_plan()
+        seconds = host_time_limit(plan)
+        self._budget = Budget(seconds, Deadline(now.at + seconds))
+        # `joint` answers any task whose queries turn out not to be balanced.
+        self._meta_learner = MetaLearner(plan, ("balanced", "joint"), host_seed())
+
+    def meta_fit(self, generator: Any) -> "MyLearner":
+        source = Source(
+            partial(tf_streams.episodes, generator.meta_train_pipeline),
+            partial(tf_streams.episodes, generator.meta_valid_pipeline),
+        )
+        return MyLearner(self._meta_learner.meta_fit(source, self._budget))
+
+
+class MyLearner:
+    def __init__(self, model: Model | None = None) -> None:
+        self._model = model
+
+    def save(self, model_dir: str) -> None:
+        save_model(self._ready(), Path(model_dir))
+
+    def load(self, model_dir: str) -> None:
+        folder = Path(model_dir).resolve()
+        manifest = folder / MANIFEST
+        self._model = _load_once(folder, manifest.read_bytes() if manifest.is_file() else b"")
+
+    def fit(self, support: Iterable[Any]) -> "MyPredictor":
+        return MyPredictor(self._ready().fit(*tf_streams.support_set(support), "balanced"))
+
+    def _ready(self) -> Model:
+        if self._model is None:
+            raise HandfulError("This learner is empty: call load first.")
+        return self._model
+
+
+class MyPredictor:
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def predict(self, queries: Iterable[Any]) -> Floats:
+        return self._predictor.predict_proba(tf_streams.query_set(queries))
+
+
+@lru_cache(maxsize=1)
+def _load_once(folder: Path, manifest: bytes) -> Model:
+    """Hosts load for every task. The manifest names files by content, so it shows any change."""
+    return load_model(folder, allow={spec.kind for spec in host_plan().learners})

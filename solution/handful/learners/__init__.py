@@ -1,0 +1,1 @@
+"""Learners: what turns images into features, and how it trains."""

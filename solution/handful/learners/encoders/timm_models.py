@@ -1,0 +1,85 @@
+"""Backbones from timm."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import timm
+from huggingface_hub import hf_hub_download
+
+from ...errors import HandfulError
+from .base import Backbone
+
+_WEIGHTS = "model.safetensors"
+
+
+def fetch(name: str) -> Backbone:
+    source = name.removeprefix("timm/")
+    options: dict[str, Any] = {}
+    model_args = {}
+    if Path(name).is_dir():
+        source = f"local-dir:{name}"
+        model_args = json.loads((Path(name) / "config.json").read_bytes()).get("model_args", {})
+    elif cached := _cached_weights(source):
+        options["pretrained_cfg_overlay"] = {"file": cached}
+    model = _create(source, pretrained=True, **options)
+    config = model.pretrained_cfg
+    blueprint = {
+        "library": "timm",
+        "architecture": ".".join(filter(None, (config["architecture"], _known_tag(config)))),
+        "model_args": model_args,
+        "mean": list(config["mean"]),
+        "std": list(config["std"]),
+    }
+    return _backbone(model, blueprint)
+
+
+def rebuild(blueprint: dict[str, Any]) -> Backbone:
+    # A model file may name a registered architecture and its sizes, never a file or a hub.
+    name, sizes = blueprint["architecture"], blueprint["model_args"]
+    if ":" in name or not timm.is_model(name):
+        raise HandfulError(f"This version of timm has no architecture {name!r}.")
+    if any(key.startswith(("pretrained", "checkpoint", "cache")) for key in sizes):
+        raise HandfulError(f"The saved arguments of {name} point outside the model's folder.")
+    return _backbone(_create(name, pretrained=False, **sizes), blueprint)
+
+
+def _known_tag(config: dict[str, Any]) -> str | None:
+    tag = config.get("tag")
+    return tag if f"{config['architecture']}.{tag}" in timm.list_pretrained() else None
+
+
+def _cached_weights(name: str) -> str | None:
+    """timm asks the hub even about weights that it holds, which stalls without a network."""
+    config = None if ":" in name else timm.models.get_pretrained_cfg(name)
+    if config is None or not config.hf_hub_id:
+        return None
+    try:
+        return hf_hub_download(config.hf_hub_id, _WEIGHTS, local_files_only=True)
+    except OSError:
+        return None
+
+
+def _create(name: str, **options: Any) -> Any:
+    options["num_classes"] = 0
+    try:
+        return timm.create_model(name, **options | {"dynamic_img_size": True})
+    except TypeError:  # Only some transformers take that argument.
+        return timm.create_model(name, **options)
+
+
+def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
+    modules = dict(model.named_modules())
+    described = [stage["module"] for stage in getattr(model, "feature_info", [])]
+    stages = [modules[name] for name in described if name in modules] or list(model.children())
+    config = model.pretrained_cfg
+    fixed = config.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
+    return Backbone(
+        model,
+        model.forward_features,
+        stages,
+        blueprint,
+        prefix_tokens=getattr(model, "num_prefix_tokens", 0),
+        channels_last=getattr(model, "output_fmt", "NCHW") == "NHWC",
+        fixed_side=config["input_size"][-1] if fixed else None,
+    )

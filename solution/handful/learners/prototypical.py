@@ -1,0 +1,29 @@
+"""Episodic training of a prototypical network (Snell et al. 2017).
+
+Episodes are redrawn from the bank with more ways than a host gives, which trains better.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..arrays import Integers, Pixels
+from .network import COSINE_SCALE, NetworkLearner
+from .settings import PrototypicalSettings
+
+
+class PrototypicalLearner(NetworkLearner):
+    settings: PrototypicalSettings
+
+    def draw_batch(self) -> tuple[Pixels, Integers]:
+        return self.bank.sample(self.settings.batch_size, self.settings.images_a_class)
+
+    def loss(self, pixels: Tensor, features: Tensor, class_ids: Integers) -> Tensor:
+        """Every image is a query, and the other images of the episode are its support."""
+        features = self.encoder.top_features(features)
+        labels = torch.tensor(class_ids, device=self.device).unique(return_inverse=True)[1]
+        members = functional.one_hot(labels).float()
+        totals = members.T @ features
+        own = (features * functional.normalize(totals[labels] - features)).sum(1, keepdim=True)
+        cosines = torch.where(members.bool(), own, features @ functional.normalize(totals).T)
+        return functional.cross_entropy(COSINE_SCALE * cosines, labels)

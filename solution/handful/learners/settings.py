@@ -1,0 +1,49 @@
+"""The settings of the built-in learners, apart from them so that checking needs no torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ..settings import Settings
+
+Resolutions = Annotated[
+    list[Annotated[int, Field(ge=16, le=1024)]],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    Field(min_length=1),
+]
+
+
+class NetworkSettings(Settings):
+    encoder: str = Field(min_length=1)
+    resolution: Resolutions = [128]
+    layers: list[Annotated[int, Field(le=-1)]] = Field([-1], min_length=1)
+    trainable_stages: int = Field(2, ge=0)
+    learning_rate: float = Field(1e-4, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    batch_size: int = Field(32, ge=4)
+    batches_an_episode: int = Field(2, ge=1)
+    warmup_episodes: int = Field(30, ge=0)
+    augment: float = Field(1.0, ge=0, le=3)
+    flip: bool = False
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+class ClassifierSettings(NetworkSettings):
+    rotation_loss: float = Field(0.0, ge=0)
+
+
+class ConvNetSettings(ClassifierSettings):
+    encoder: Literal["convnet"] = "convnet"
+    resolution: Resolutions = [32]
+    trainable_stages: int = Field(4, ge=0)
+    learning_rate: float = Field(3e-3, gt=0)
+    batches_an_episode: int = Field(4, ge=1)
+
+
+class PrototypicalSettings(NetworkSettings):
+    encoder: str = Field("convnet", min_length=1)
+    resolution: Resolutions = [32]
+    trainable_stages: int = Field(4, ge=1)
+    learning_rate: float = Field(3e-3, gt=0)
+    batch_size: int = Field(64, ge=8)
+    images_a_class: int = Field(4, ge=2)

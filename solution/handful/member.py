@@ -1,0 +1,52 @@
+"""A trained learner at rest: all that is needed to bring it back, as plain data."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .arrays import Floats, Pixels, Tensors
+from .errors import HandfulError
+from .heads.readout import Readout
+from .learners.base import Learner, Setup
+from .learners.registry import learner_class, settings_class
+
+
+@dataclass(frozen=True)
+class Member:
+    kind: str
+    settings: dict[str, Any]
+    blueprint: dict[str, Any]
+    weights: bytes
+    """The learner's state, as safetensors."""
+    readout: Readout
+
+    def revive(self, device: str, seed: int = 0) -> Learner:
+        learner = build_learner(self.kind, self.settings, Setup(seed, device, self.blueprint))
+        self.restore(learner)
+        return learner
+
+    def restore(self, learner: Learner) -> None:
+        learner.load_state(safetensors.numpy.load(self.weights))
+
+
+def build_learner(kind: str, settings: dict[str, Any], setup: Setup) -> Learner:
+    return learner_class(kind)(
+        settings_class(kind).model_validate_json(json.dumps(settings)), setup
+    )
+
+
+def pack_tensors(tensors: Tensors) -> bytes:
+    # safetensors writes an array's memory as it lies, whatever its strides say.
+    return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in tensors.items()})
+
+
+def checked_features(learner: Learner, images: Pixels) -> Floats:
+    features = np.asarray(learner.embed(images), dtype=np.float32)
+    if features.ndim != 2 or len(features) != len(images) or not features.size:
+        raise HandfulError(f"embed returned shape {features.shape} for {len(images)} images.")
+    if not np.isfinite(features).all():
+        raise HandfulError("embed returned NaN or infinity.")
+    return features

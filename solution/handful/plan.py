@@ -1,0 +1,171 @@
+"""Hyperparameter files: read and checked whole, before anything starts."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import json5
+from pydantic import Field
+
+from .arrays import MODES, Mode
+from .ensemble.combiner import ENSEMBLES
+from .errors import HandfulError
+from .heads import parse_head
+from .heads.base import Head
+from .heads.metric import MetricSettings
+from .learners.registry import is_built_in, settings_class
+from .settings import Settings, Space, nearest, parse_settings, parse_space
+
+_PRESETS = Path(__file__).with_name("presets")
+_DEFAULT_HEADS = {
+    "independent": {"kind": "ridge"},
+    "joint": {"kind": "soft_kmeans"},
+    "balanced": {"kind": "kernel_ridge"},
+}
+
+
+class Validation(Settings):
+    images: int | None = Field(None, ge=4)
+    episodes: int = Field(100, ge=4)
+    checks: int = Field(6, ge=1)
+    patience: int = Field(3, ge=1)
+    margin: float = Field(0.002, ge=0, le=1)
+
+
+class _File(Settings):
+    version: Literal[1] = 1
+    time_limit: float = Field(300, gt=0)
+    max_steps: int | None = Field(None, ge=0)
+    learners: list[Any] = Field(min_length=1)
+    pin: str | None = None
+    heads: dict[str, Any] = {}
+    stackers: list[str] = list(ENSEMBLES)
+    validation: dict[str, Any] = {}
+
+
+class _Entry(Settings):
+    name: str = Field(min_length=1)
+    kind: str
+    share: float = Field(1, gt=0)
+    standby: bool = False
+    settings: dict[str, Any] = {}
+    metric: dict[str, Any] | None = {"shrinkage": {"min": 0.3, "max": 30}}
+
+
+@dataclass(frozen=True)
+class LearnerSpec:
+    name: str
+    kind: str
+    settings: dict[str, Any]
+    """Checked, with every default filled in, so that a later change of defaults alters nothing."""
+    metric: Space[MetricSettings] | None
+    share: float
+    standby: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    time_limit: float
+    max_steps: int | None
+    learners: tuple[LearnerSpec, ...]
+    heads: Mapping[Mode, Space[Head]]
+    stackers: tuple[str, ...]
+    validation: Validation
+
+
+def preset_path(name: str) -> Path:
+    presets = {path.stem: path for path in sorted(_PRESETS.glob("*.json5"))}
+    if name not in presets:
+        raise HandfulError(f"There is no preset {name!r}. {nearest(name, presets)}")
+    return presets[name]
+
+
+def read_plan(path: str | os.PathLike[str]) -> Plan:
+    path = Path(path)
+    try:
+        return _parse(json5.loads(_text(path), allow_duplicate_keys=False), path.resolve().parent)
+    except OSError as error:
+        raise HandfulError(
+            f"Cannot read the hyperparameter file {path}: {error.strerror}."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        problem = re.sub(r"^<string>:(\d+)", r"line \1:", str(error))
+        raise HandfulError(f"{path} is not valid JSON: {problem}") from None
+    except HandfulError as error:
+        raise HandfulError(f"{path}: {error}") from None
+
+
+def _text(path: Path) -> str:
+    raw = path.read_bytes()
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def _parse(values: object, folder: Path) -> Plan:
+    file = parse_settings(_File, values, "")
+    learners: dict[str, LearnerSpec] = {}
+    for place, entry in enumerate(file.learners):
+        spec = _learner(entry, f"learners[{place}].", folder)
+        if spec.name in learners or spec.name in ENSEMBLES:
+            raise HandfulError(f"learners[{place}].name: {spec.name!r} is taken.")
+        learners[spec.name] = spec
+    if file.pin is not None:
+        if file.pin not in learners:
+            raise HandfulError(
+                f"pin: no learner is named {file.pin!r}. {nearest(file.pin, learners)}"
+            )
+        learners = {file.pin: replace(learners[file.pin], standby=False)}
+    if all(spec.standby for spec in learners.values()):
+        raise HandfulError("learners: at least one must not be on standby.")
+    for name in file.stackers:
+        if name not in ENSEMBLES:
+            raise HandfulError(f"stackers: {name!r} is not one. {nearest(name, ENSEMBLES)}")
+    return Plan(
+        file.time_limit,
+        file.max_steps,
+        tuple(learners.values()),
+        _heads(file.heads),
+        tuple(kind for kind in ENSEMBLES if kind in file.stackers),
+        parse_settings(Validation, file.validation, "validation."),
+    )
+
+
+def _learner(values: object, where: str, folder: Path) -> LearnerSpec:
+    entry = parse_settings(_Entry, values, where)
+    given = dict(entry.settings)
+    if is_built_in(entry.kind):
+        encoder = given.get("encoder")
+        if isinstance(encoder, str) and (folder / encoder / "config.json").is_file():
+            given["encoder"] = str(folder / encoder)
+    elif str(folder) not in sys.path:
+        sys.path.append(str(folder))  # A user's module may lie beside the file that names it.
+    try:
+        kind = settings_class(entry.kind)
+    except HandfulError as error:
+        raise HandfulError(f"{where}kind: {error}") from None
+    settings = parse_settings(kind, given, f"{where}settings.").model_dump(mode="json")
+    metric = None
+    if entry.metric is not None:
+        metric = parse_space(MetricSettings, entry.metric, f"{where}metric.")
+    return LearnerSpec(entry.name, entry.kind, settings, metric, entry.share, entry.standby)
+
+
+def _heads(given: Mapping[str, Any]) -> dict[Mode, Space[Head]]:
+    for key, values in given.items():
+        if key not in MODES:
+            raise HandfulError(f"unknown key heads.{key}. {nearest(key, MODES)}")
+        if not isinstance(values, dict):
+            raise HandfulError(f'heads.{key} must be an object, such as {{"kind": "ridge"}}.')
+    heads = {}
+    for mode in MODES:
+        heads[mode] = parse_head(given.get(mode, _DEFAULT_HEADS[mode]), f"heads.{mode}.")
+        head = heads[mode].fixed
+        if mode not in head.modes:
+            raise HandfulError(f"heads.{mode}: {head.kind} only serves {' and '.join(head.modes)}.")
+    return heads

@@ -1,0 +1,1 @@
+"""The machinery that trains learners side by side, within a deadline."""

@@ -1,0 +1,54 @@
+"""One wall-clock budget, and the deadlines within it. Reserves are set here and nowhere else."""
+
+from dataclasses import dataclass
+
+from ..errors import HandfulError
+from .deadline import Deadline
+from .placement import Hardware
+
+_LEAST_SECONDS = 2.0
+_SAVE_BYTES_A_SECOND = 80e6
+_IMAGES_A_CORE_SECOND = 0.7
+_CORES_A_GPU = 20
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Methods take the bytes of the checkpoints so far, since those must still be saved."""
+
+    total: float
+    end: Deadline
+
+    def __post_init__(self) -> None:
+        if self.end.left < _LEAST_SECONDS:
+            raise HandfulError(
+                f"Only {self.end.left:.1f} s of the time limit is left after start-up, "
+                "which is too little to score any learner. Raise the time limit."
+            )
+
+    @property
+    def elapsed(self) -> float:
+        return self.total - (self.end.at - self.end.clock())
+
+    @property
+    def panel_end(self) -> Deadline:
+        """After this, the panel is made from the validation images at hand."""
+        return self.end.earlier(0.8 * self.total)
+
+    def soft_end(self, weights: int) -> Deadline:
+        """Workers aim to have committed by now."""
+        return self.training_end(weights).earlier(min(0.1 * self.total, 2 + 0.005 * self.total))
+
+    def training_end(self, weights: int) -> Deadline:
+        """Workers still running are killed."""
+        reserve = min(0.25 * self.total, 5 + 0.012 * self.total, 60)
+        return self.selection_end(weights).earlier(reserve)
+
+    def selection_end(self, weights: int) -> Deadline:
+        """Ensembles not yet fitted are skipped."""
+        return self.end.earlier(min(0.15 * self.total, 1.5) + weights / _SAVE_BYTES_A_SECOND)
+
+    def validation_images(self, hardware: Hardware) -> int:
+        """As many as a small transformer embeds in a fraction of the budget."""
+        cores = _CORES_A_GPU if hardware.gpus else min(hardware.cores, 2)
+        return int(min(1500, max(60, _IMAGES_A_CORE_SECOND * cores * self.total)))

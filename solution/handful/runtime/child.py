@@ -1,0 +1,39 @@
+"""The main loop of a local worker process."""
+
+import os
+import queue
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from .backend import Ready, Service
+
+
+def main() -> None:
+    descriptor, worker, handler = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.
+    pipe = Connection(descriptor)
+    inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(pipe, inbox), daemon=True).start()
+    service = Service(worker, handler)
+    try:
+        while True:
+            request = inbox.get()
+            pipe.send(Ready(worker))
+            pipe.send(service.answer(request))
+    except (BrokenPipeError, ConnectionResetError):
+        os._exit(0)
+
+
+def _read(pipe: Connection, inbox: "queue.SimpleQueue[object]") -> None:
+    """Receive the next request while this one is computed, and never outlive the coordinator."""
+    try:
+        while True:
+            inbox.put(pipe.recv())
+    except (EOFError, OSError):
+        os._exit(0)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)

@@ -1,0 +1,28 @@
+"""A moment on a monotonic clock. It crosses processes as seconds left."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Clock = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at: float
+    clock: Clock = time.monotonic
+
+    @classmethod
+    def after(cls, seconds: float, clock: Clock = time.monotonic) -> "Deadline":
+        return cls(clock() + seconds, clock)
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.at - self.clock())
+
+    @property
+    def passed(self) -> bool:
+        return self.left == 0
+
+    def earlier(self, seconds: float) -> "Deadline":
+        return Deadline(self.at - seconds, self.clock)

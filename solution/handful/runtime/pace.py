@@ -1,0 +1,62 @@
+"""When a worker validates and when it stops, from the costs that it has measured."""
+
+import math
+from dataclasses import dataclass
+
+_SAFETY = 1.2
+_TRAINING_A_CHECK = 4  # Between two checks, train at least this many times as long as one takes.
+
+
+@dataclass
+class Pace:
+    """With `max_steps`, steps decide and the clock only enforces the deadline."""
+
+    checks: int
+    max_steps: int | None
+    step: int = 0
+    progress: float = 0.0
+    used: float = 0.0
+    allowance: float = math.inf
+    check_seconds: float = 0.0
+    step_seconds: float = 0.0
+    unchecked_steps: int = 0
+    unchecked_seconds: float = 0.0
+
+    def seconds_left(self, until_deadline: float) -> float:
+        if self.max_steps is not None:
+            return until_deadline
+        return min(self.allowance - self.used, until_deadline)
+
+    def training_left(self, until_deadline: float) -> float:
+        """What remains after setting aside one more step and the last check."""
+        return self.seconds_left(until_deadline) - _SAFETY * (
+            self.check_seconds + self.step_seconds
+        )
+
+    def record_step(self, seconds: float, until_deadline: float) -> None:
+        self.step += 1
+        self.unchecked_steps += 1
+        self.unchecked_seconds += seconds
+        self.step_seconds = max(seconds, 0.8 * self.step_seconds)
+        if self.max_steps is not None:
+            self.progress = min(1.0, self.step / self.max_steps)
+        else:
+            # A share of what remains, so that progress never goes back when the allowance grows.
+            remaining = max(0.0, self.training_left(until_deadline))
+            self.progress += (1 - self.progress) * seconds / max(seconds + remaining, 1e-9)
+
+    def record_check(self, seconds: float) -> None:
+        self.check_seconds = seconds
+        self.unchecked_steps, self.unchecked_seconds = 0, 0.0
+
+    def ending(self, until_deadline: float) -> str | None:
+        if self.max_steps is not None and self.step >= self.max_steps:
+            return "reached its step cap"
+        return "used its time" if self.training_left(until_deadline) <= 0 else None
+
+    def check_due(self, until_deadline: float) -> bool:
+        if self.max_steps is not None:
+            return self.unchecked_steps >= math.ceil(self.max_steps / self.checks)
+        interval = max(self.allowance / self.checks, _TRAINING_A_CHECK * self.check_seconds)
+        worthwhile = self.training_left(until_deadline) > self.check_seconds + interval / 2
+        return worthwhile and self.unchecked_seconds >= interval

@@ -1,0 +1,61 @@
+"""The hardware that workers may use, found without initialising CUDA."""
+
+import math
+import os
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Hardware:
+    cores: int
+    gpus: tuple[str, ...] = ()
+    """As `CUDA_VISIBLE_DEVICES` names them."""
+
+    @property
+    def slots(self) -> int:
+        """How many workers compute at once: one a GPU, or else one a core."""
+        return len(self.gpus) or self.cores
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
+    def threads(self, workers: int) -> int:
+        """The threads that each of `workers` gets when they run together."""
+        return max(1, self.cores // max(1, min(workers, self.slots)))
+
+
+def detect_hardware() -> Hardware:
+    return Hardware(_cores(), _gpus())
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # No container limit, or "max".
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files)
+            quota, period = map(int, text.split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _gpus() -> tuple[str, ...]:
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=5, check=True
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    present = [str(n) for n in range(sum(line.startswith("GPU") for line in listing.splitlines()))]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return tuple(present)
+    # CUDA itself stops at the first entry that names no device.
+    names = (name.strip() for name in visible.split(","))
+    return tuple(takewhile(lambda name: name in present or name[:4] in ("GPU-", "MIG-"), names))
