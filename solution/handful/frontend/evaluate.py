@@ -38,8 +38,8 @@ def main(arguments: Namespace) -> None:
         print(json.dumps(scores | {"ci95": accuracy.ci95, "episodes": accuracy.count}))
     else:
         print(
-            f"Accuracy {accuracy.mean:.2%} ± {accuracy.ci95:.2%} (normalized {normalized.mean:.2%}) "
-            f"over {accuracy.count} episodes, {arguments.mode} mode"
+            f"Accuracy {accuracy.mean:.2%} ± {accuracy.ci95:.2%} "
+            f"(normalized {normalized.mean:.2%}) over {accuracy.count} episodes, {arguments.mode} mode"
         )
 
 

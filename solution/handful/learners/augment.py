@@ -14,7 +14,7 @@ def resize(images: Tensor, side: int) -> Tensor:
 
 
 def jitter(pixels: Tensor, strength: float, flip: bool) -> Tensor:
-    """A small random turn, zoom and shift of each image. Colour is left alone: it can be a class."""
+    """A small random turn, zoom and shift. Colour is left alone: it may be what marks a class."""
     if not (strength or flip):
         return pixels
     turn, zoom, right, down, coin = torch.rand(5, len(pixels), device=pixels.device) * 2 - 1

@@ -142,7 +142,7 @@ class NetworkLearner(Learner):
 
     @contextmanager
     def _own_random_state(self) -> Iterator[None]:
-        """Torch draws from global generators, which belong to the caller under the inline back end."""
+        """Torch draws from global generators, which are the caller's when running inline."""
         gpus = [self.device] if self.device.type == "cuda" else []
         seed = int(self._random.integers(2**63))
         with torch.random.fork_rng(gpus):

@@ -51,4 +51,4 @@ class Budget:
     def validation_images(self, hardware: Hardware) -> int:
         """As many as a small transformer embeds in a fraction of the budget."""
         cores = _CORES_A_GPU if hardware.gpus else min(hardware.cores, 2)
-        return int(min(1500, max(60, _IMAGES_A_CORE_SECOND * cores * self.total)))
+        return int(min(1500, max(100, _IMAGES_A_CORE_SECOND * cores * self.total)))

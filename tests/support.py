@@ -1,0 +1,117 @@
+"""Synthetic data and short ways to run the product."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from handful.arrays import MODES
+from handful.episodes import Episode, Source
+from handful.meta_learner import MetaLearner
+from handful.plan import read_plan
+from handful.runtime.budget import Budget
+from handful.runtime.deadline import Deadline
+from handful.runtime.placement import Hardware
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = [str(ROOT / name) for name in ("solution", "ingestion", "scoring", "tests")]
+
+
+def class_images(class_id, count=20, noise=45, side=16):
+    """A class is a 4 by 4 pattern. Each channel says something of it that the others do not."""
+    random = np.random.default_rng(class_id)
+    blocks = random.normal(128, 35, (4, 4, 3)) + random.normal(0, noise, (count, 4, 4, 3))
+    return blocks.clip(0, 255).astype(np.uint8).repeat(side // 4, 1).repeat(side // 4, 2)
+
+
+def episode_stream(class_ids, seed=0, ways=5, queries=9, **looks):
+    images = {class_id: class_images(class_id, **looks) for class_id in class_ids}
+
+    def stream():
+        random = np.random.default_rng(seed)
+        while True:
+            chosen = random.choice(list(class_ids), ways, replace=False)
+            drawn = np.stack([random.permutation(images[c])[: 1 + queries] for c in chosen])
+            labels = np.arange(ways)
+            yield Episode(
+                drawn[:, 0], labels, np.concatenate(drawn[:, 1:]), labels.repeat(queries), chosen
+            )
+
+    return stream
+
+
+def source(**looks):
+    return Source(episode_stream(range(40), **looks), episode_stream(range(100, 130), **looks))
+
+
+def unseen_task(ways=5, shots=1, queries=6):
+    """Support images and labels, then query images and labels, of classes in no source."""
+    images = np.stack([class_images(500 + label) for label in range(ways)])
+    labels = np.arange(ways)
+    return (
+        np.concatenate(images[:, :shots]),
+        labels.repeat(shots),
+        np.concatenate(images[:, shots : shots + queries]),
+        labels.repeat(queries),
+    )
+
+
+def write_class_folders(folder, classes, images, side=16):
+    for class_id in range(classes):
+        (folder / f"class{class_id}").mkdir(parents=True)
+        for number, image in enumerate(class_images(class_id, images, noise=25, side=side)):
+            Image.fromarray(image).save(folder / f"class{class_id}" / f"{number}.png")
+    return folder
+
+
+def tiny(name, share=1, **settings):
+    return {"name": name, "kind": "tiny_learners:Tiny", "share": share, "settings": settings}
+
+
+def write_plan(folder, learners, **keys):
+    path = folder / "plan.json"
+    keys.setdefault("validation", {"images": 450, "episodes": 40, "checks": 2})
+    path.write_text(json.dumps({"learners": learners, **keys}))
+    return path
+
+
+def meta_fit(
+    folder, learners, data=None, seconds=120, backend="local", modes=MODES[:1], cores=2, **keys
+):
+    keys.setdefault("max_steps", 4)
+    plan = read_plan(write_plan(folder, learners, **keys))
+    meta_learner = MetaLearner(plan, modes, backend=backend, hardware=Hardware(cores))
+    return meta_learner.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds)))
+
+
+def learners_of(model):
+    return {learner["name"]: learner for learner in model.history["learners"]}
+
+
+def leaderboard_of(model, mode="independent"):
+    return {row["name"]: row for row in model.history["decisions"][mode]["leaderboard"]}
+
+
+def python_command(code, *arguments):
+    return [sys.executable, "-c", f"import sys; sys.path[:0] = {FOLDERS}\n{code}", *arguments]
+
+
+def run(command, **options):
+    command = [str(part) for part in command]
+    return subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+
+
+def handful(*arguments, **options):
+    code = "from handful.frontend.cli import main; sys.exit(main())"
+    return run(python_command(code, *arguments), **options)
+
+
+def wait_until(condition, seconds=60):
+    deadline = Deadline.after(seconds)
+    while not condition():
+        assert not deadline.passed, "it never happened"
+        time.sleep(0.05)

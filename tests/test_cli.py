@@ -1,0 +1,86 @@
+"""`handful fit`, `evaluate` and `leaderboard`."""
+
+import json
+import shutil
+
+import pytest
+
+from support import handful, python_command, run, tiny, write_class_folders, write_plan
+
+ALLOW = "--allow", "tiny_learners:Tiny"
+
+
+def fit(folder, *data):
+    learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
+    plan = write_plan(folder, learners, max_steps=2, stackers=["mean"])
+    result = handful("fit", *data, "--out", folder / "model", "--config", plan)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+@pytest.fixture(scope="module")
+def model(dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit")
+    fit(folder, dataset)
+    return folder / "model"
+
+
+@pytest.mark.parametrize("mode", ["independent", "joint", "balanced"])
+def test_evaluate_scores_only_the_classes_that_fit_set_aside(dataset, model, mode):
+    shape = "--ways", "2-20", "--shots", "1-20", "--queries", 5, "--episodes", 20
+    result = handful(
+        "evaluate", "--model", model, dataset, *shape, "--mode", mode, "--json", *ALLOW
+    )
+    found = json.loads(result.stdout)
+    assert found.keys() == {"accuracy", "normalized_accuracy", "ci95", "episodes"}
+    assert found["accuracy"] > 0.9
+    assert found["episodes"] == 20
+    assert "Leaving out 24 classes" in result.stderr
+
+
+def test_the_leaderboard_says_why_the_winner_won(model):
+    table = handful("leaderboard", model, "--mode", "joint").stdout
+    assert all(word in table for word in ("joint mode", "Selection score", "red", "mean", "wins"))
+
+
+def test_mistakes_exit_with_two(dataset, model):
+    for arguments, words in [
+        (("evaluate", "--model", dataset, dataset), "is not a saved model"),
+        (("evaluate", "--model", model, dataset), "--allow tiny_learners:Tiny"),
+        (("evaluate", "--model", model, dataset, "--ways", 7, *ALLOW), "has 6 test classes"),
+        (("evaluate", "--model", model, dataset, "--ways", "9-2"), "a range such as 2-20"),
+        (("fit", dataset, "--out", dataset), "exists and is not a model"),
+    ]:
+        result = handful(*arguments)
+        assert (result.returncode, result.stdout) == (2, "")
+        assert words in result.stderr
+        assert "Traceback" not in result.stderr
+
+
+def test_with_several_datasets_one_is_held_out_for_validation(dataset, tmp_path):
+    small = write_class_folders(tmp_path / "small", 15, 4)
+    assert "Validating on small" in fit(tmp_path, dataset, small).stderr
+    training = json.loads((tmp_path / "model" / "training.json").read_text())
+    assert "40 images of 10 classes" in training["validation"]
+
+
+def test_declared_splits_are_used(dataset, model, tmp_path):
+    copy = shutil.copytree(dataset, tmp_path / "copy")
+    (copy / "splits.json").write_text(json.dumps({"test": ["class0", "class1"]}))
+    assert "has 2 test classes" in handful("evaluate", "--model", model, copy, *ALLOW).stderr
+
+
+def test_packages_import_only_what_the_design_allows():
+    code = """
+import handful.frontend.cli
+assert "numpy" not in sys.modules
+for name in list(sys.modules):
+    if name.startswith("handful"):
+        del sys.modules[name]
+import handful_ingestion.cli, handful_scoring.cli
+assert "handful" not in sys.modules
+import handful.hosts.metadl, handful.frontend.fit, handful.frontend.evaluate
+assert not {"tensorflow", "torch", "sklearn"} & sys.modules.keys()
+"""
+    result = run(python_command(code))
+    assert result.returncode == 0, result.stderr

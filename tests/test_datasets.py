@@ -1,0 +1,142 @@
+"""Reading datasets as people have them."""
+
+import csv
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from handful_ingestion.datasets import read_dataset
+from handful_ingestion.errors import InputError
+from handful_ingestion.glyphs import write_glyphs
+from handful_ingestion.images import decode_image
+from handful_ingestion.text import read_label_table, tidy
+from support import write_class_folders
+
+TABLE = "FILE_NAME,CATEGORY\na.png,NA\nb.png,007\nc.png,NA\n"
+CLASSES = {"NA": ["images/a.png", "images/c.png"], "007": ["images/b.png"]}
+
+
+@pytest.fixture
+def album(tmp_path):
+    (tmp_path / "album" / "images").mkdir(parents=True)
+    for name in "abc":
+        Image.new("RGB", (4, 4)).save(tmp_path / "album" / "images" / f"{name}.png")
+    (tmp_path / "album" / "labels.csv").write_text(TABLE)
+    return tmp_path / "album"
+
+
+def zipped(folder, wrapped):
+    places = (folder.parent, folder.name) if wrapped else (folder,)
+    return folder.parent / shutil.make_archive(folder, "zip", *places)
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_zip_reads_like_its_folder(album, tmp_path, wrapped):
+    for folder in (album, write_class_folders(tmp_path / "folders", 3, 2)):
+        plain, packed = read_dataset(folder), read_dataset(zipped(folder, wrapped))
+        assert (packed.name, list(packed.classes)) == (plain.name, list(plain.classes))
+        for ours, theirs in zip(plain.classes.values(), packed.classes.values(), strict=True):
+            assert [plain.image(name) for name in ours] == [packed.image(name) for name in theirs]
+
+
+def test_strays_are_ignored_and_nested_folders_belong_to_their_class(tmp_path):
+    folder = write_class_folders(tmp_path / "data", 2, 1)
+    for name in [
+        ".DS_Store",
+        "class0/._0.png",
+        "__MACOSX/class0/0.png",
+        "class1/more/X.JPG",
+        "x.png",
+    ]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    (folder / "class0" / "loop").symlink_to(folder)
+    expected = {"class0": ["class0/0.png"], "class1": ["class1/0.png", "class1/more/X.JPG"]}
+    assert read_dataset(folder).classes == expected
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE,
+        "sep=;\n" + TABLE.replace(",", ";"),
+        "My labels\n\n" + TABLE.replace("\n", "\r\n\r\n"),
+        TABLE.replace("FILE_NAME,CATEGORY", "File name,category").replace(",", " , "),
+        TABLE.replace("a.png", "images\\a.png") + "a.png,NA\n,\n",
+    ],
+)
+def test_a_table_as_people_type_it(album, table):
+    (album / "labels.csv").write_bytes(table.encode())
+    assert read_dataset(album).classes == CLASSES
+
+
+@given(
+    st.lists(st.text('abé ,;"07', min_size=1).filter(str.strip), min_size=1, max_size=5),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_any_class_name_survives_any_dialect(names, delimiter, encoding):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("F", "C"), *(("x", name) for name in names)])
+    rows = read_label_table(text.getvalue().encode(encoding), "table", "F", "C")
+    assert [name for *_, name in rows] == [tidy(name) for name in names]
+
+
+def test_info_names_the_columns(album):
+    (album / "labels.csv").write_text(TABLE.replace("CATEGORY", "species"))
+    (album / "info.json").write_text(json.dumps({"category_column_name": "species"}))
+    assert read_dataset(album).classes == CLASSES
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("labels.csv", "a,b\n1,2", "no header with the columns FILE_NAME and CATEGORY"),
+        ("labels.csv", "FILE_NAME,CATEGORY\n", "no labelled images"),
+        ("labels.csv", TABLE + "d.png,x", "line 5: there is no image d.png"),
+        ("labels.csv", TABLE + "a.png,x", "labelled both 'NA' and 'x'"),
+        ("labels.csv", TABLE + "a.png", "line 5: the row has no class"),
+        ("info.json", "{", "info.json, line 1: not valid JSON"),
+        ("splits.json", '{"train": ["cat"]}', "'cat' is not in the dataset"),
+        ("splits.json", '{"train": ["NA"], "test": ["NA"]}', "in both train and test"),
+        ("splits.json", '{"val": []}', "not 'val'"),
+    ],
+)
+def test_a_mistake_is_named(album, name, text, words):
+    (album / name).write_text(text)
+    with pytest.raises(InputError, match=words):
+        read_dataset(album)
+
+
+def encoded(image, form="PNG", **options):
+    raw = io.BytesIO()
+    image.save(raw, form, **options)
+    return raw.getvalue()
+
+
+@pytest.mark.parametrize("white", [255, 4095, 65535])
+def test_deep_grey_is_scaled_not_clipped(white):
+    image = Image.fromarray(np.array([[0, white // 5, white]], dtype=np.uint16))
+    assert np.asarray(decode_image(encoded(image)))[0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_transparency_becomes_white_and_orientation_is_applied():
+    assert decode_image(encoded(Image.new("RGBA", (1, 1)))).getpixel((0, 0)) == (255, 255, 255)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert decode_image(encoded(Image.new("RGB", (4, 2)), "JPEG", exif=exif)).size == (2, 4)
+
+
+def test_the_embedded_dataset_is_large_enough_and_always_the_same(tmp_path):
+    for name in ("one.zip", "two.zip"):
+        write_glyphs(tmp_path / name)
+    assert (tmp_path / "one.zip").read_bytes() == (tmp_path / "two.zip").read_bytes()
+    sizes = [len(images) for images in read_dataset(tmp_path / "one.zip").classes.values()]
+    assert len(sizes) >= 100
+    assert min(sizes) >= 20

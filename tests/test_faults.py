@@ -1,0 +1,175 @@
+"""Whatever happens to a worker, a stacker or the source, there is a model or a clear error."""
+
+import itertools
+import signal
+import subprocess
+import threading
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+
+from handful.ensemble import stackers
+from handful.episodes import Source
+from handful.errors import HandfulError, TrainingError
+from handful.runtime.deadline import Deadline
+from support import (
+    leaderboard_of,
+    learners_of,
+    meta_fit,
+    python_command,
+    source,
+    tiny,
+    wait_until,
+)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left_behind():
+    threads = set(threading.enumerate())
+    yield
+    assert psutil.Process().children(recursive=True) == []
+    wait_until(lambda: set(threading.enumerate()) <= threads, 10)
+
+
+@pytest.mark.parametrize("step", [0, 3])
+def test_a_killed_worker_restarts_from_its_checkpoint(tmp_path, step):
+    once = str(tmp_path / "struck")
+    victim = tiny("victim", noise=400, growth=0.5, fault="SIGKILL", fault_step=step, once=once)
+    model = meta_fit(tmp_path, [victim, tiny("other", noise=1e5)], stackers=[])
+    record = learners_of(model)["victim"]
+    assert record["restarts"] == 1
+    assert [point["step"] for point in record["curve"]] == [0, 2, 4]
+    assert model.members["victim"].revive("cpu").noise == 25
+
+
+def test_a_worker_that_always_dies_is_given_up_and_named(tmp_path):
+    model = meta_fit(tmp_path, [tiny("doomed", fault="SIGKILL"), tiny("other")])
+    assert "signal 9" in leaderboard_of(model)["doomed"]["verdict"]
+    assert list(model.members) == ["other"]
+
+
+@pytest.mark.parametrize("fault", ["stall", "SIGSTOP"])
+def test_a_frozen_worker_holds_up_neither_the_others_nor_the_deadline(tmp_path, fault):
+    # Large episodes, so that sending to the frozen worker blocks.
+    learners = [tiny("frozen", fault=fault, fault_step=2), tiny("other", noise=400, growth=0.5)]
+    deadline = Deadline.after(12)
+    model = meta_fit(tmp_path, learners, source(side=128), seconds=12, stackers=[])
+    assert not deadline.passed
+    assert learners_of(model)["frozen"]["outcome"] == "ran out of time"
+    assert learners_of(model)["other"]["steps"] == 4
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("nan", "NaN"), ("shape", "shape"), ("raise", "broke")]
+)
+def test_a_broken_learner_is_disqualified_by_name(tmp_path, fault, words):
+    model = meta_fit(tmp_path, [tiny("bad", fault=fault), tiny("good")])
+    assert words in leaderboard_of(model)["bad"]["verdict"]
+    assert list(model.members) == ["good"]
+
+
+def test_a_learner_that_raises_late_keeps_its_checkpoint(tmp_path):
+    model = meta_fit(tmp_path, [tiny("late", noise=400, growth=0.5, fault="raise", fault_step=3)])
+    assert learners_of(model)["late"]["best_step"] == 2
+
+
+def test_a_loss_that_is_not_finite_rolls_back(tmp_path):
+    once = str(tmp_path / "struck")
+    learner = tiny("wild", noise=400, growth=0.5, fault="diverge", fault_step=3, once=once)
+    assert meta_fit(tmp_path, [learner]).members["wild"].revive("cpu").noise == 50
+
+
+def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path):
+    with pytest.raises(TrainingError) as caught:
+        meta_fit(tmp_path, [tiny("first", fault="raise"), tiny("second", fault="raise")])
+    message = str(caught.value)
+    assert message.count("Traceback") == message.count("RuntimeError: this learner broke") == 2
+    assert "first:" in message
+    assert "second:" in message
+
+
+def test_a_standby_runs_only_when_weights_cannot_be_fetched(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty cache"))
+    spare = tiny("spare") | {"standby": True}
+    assert learners_of(meta_fit(tmp_path, [tiny("fine"), spare]))["spare"]["steps"] == 0
+    absent = {"name": "net", "kind": "pretrained", "settings": {"encoder": "resnet18.a1_in1k"}}
+    assert list(meta_fit(tmp_path, [absent, spare]).members) == ["spare"]
+    assert "Cannot get the weights of resnet18.a1_in1k" in capsys.readouterr().err
+
+
+def test_a_stacker_that_raises_is_skipped(tmp_path, monkeypatch):
+    broken = replace(stackers.STACKERS["glm"], fit=lambda *_: 1 / 0)
+    monkeypatch.setitem(stackers.STACKERS, "glm", broken)
+    learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
+    model = meta_fit(tmp_path, learners, backend="inline", stackers=["glm", "naive_bayes"])
+    assert "ZeroDivisionError" in leaderboard_of(model)["glm"]["verdict"]
+    assert model.winners["independent"].kind == "naive_bayes"
+
+
+def test_a_stacker_that_stalls_is_skipped_and_the_model_is_on_time(tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("import time; time.sleep(3600)")
+    monkeypatch.syspath_prepend(tmp_path)
+    learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
+    deadline = Deadline.after(12)
+    model = meta_fit(tmp_path, learners, seconds=12, stackers=["mean", "gbm"])
+    assert not deadline.passed
+    assert "skipped" in leaderboard_of(model)["gbm"]["verdict"]
+    assert model.winners["independent"].kind == "mean"
+
+
+def test_an_error_in_the_source_reaches_the_caller(tmp_path):
+    def failing():
+        yield from itertools.islice(source().train(), 2)
+        raise OSError("the disk went away")
+
+    with pytest.raises(OSError, match="went away") as caught:
+        meta_fit(tmp_path, [tiny("one")], Source(failing, source().valid))
+    assert any(entry.name == "failing" for entry in caught.traceback)
+
+
+def test_a_finite_source_restarts_and_an_empty_one_is_an_error(tmp_path):
+    finite = Source(lambda: itertools.islice(source().train(), 1), source().valid)
+    assert learners_of(meta_fit(tmp_path, [tiny("one")], finite))["one"]["steps"] == 4
+    with pytest.raises(HandfulError, match="validation stream has no episodes"):
+        meta_fit(tmp_path, [tiny("one")], Source(source().train, list))
+
+
+def test_a_source_that_blocks_gives_a_model_or_an_error_by_the_deadline(tmp_path):
+    release = threading.Event()
+
+    def blocked():
+        release.wait()
+        return []
+
+    try:
+        model = meta_fit(tmp_path, [tiny("one")], Source(blocked, source().valid), seconds=8)
+        assert learners_of(model)["one"]["best_step"] == 0
+        with pytest.raises(TrainingError, match="validation stream gave no episode"):
+            meta_fit(tmp_path, [tiny("one")], Source(source().train, blocked), seconds=3)
+    finally:
+        release.set()
+
+
+def test_a_budget_too_small_for_anything_is_a_prompt_error(tmp_path):
+    with pytest.raises(HandfulError, match="Raise the time limit"):
+        meta_fit(tmp_path, [tiny("one")], seconds=0.5)
+
+
+@pytest.mark.parametrize("ending", ["SIGKILL", "SIGINT"])
+def test_workers_end_with_their_coordinator(tmp_path, ending):
+    log = tmp_path / "log"
+    code = f"""
+import signal
+from pathlib import Path
+from support import meta_fit, tiny
+signal.signal(signal.SIGINT, signal.default_int_handler)
+meta_fit(Path({str(tmp_path)!r}), [tiny("slow", log={str(log)!r}, fault="stall", fault_step=1)])
+"""
+    with subprocess.Popen(python_command(code), stderr=subprocess.DEVNULL) as coordinator:
+        wait_until(lambda: log.exists() and log.read_text())
+        worker = psutil.Process(int(np.loadtxt(log)[0]))
+        coordinator.send_signal(getattr(signal, ending))
+        coordinator.wait(20)
+    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 10)

@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge as SklearnRidge
+
+from handful.arrays import one_hot, unit_rows
+from handful.heads import HEADS
+from handful.heads.base import Tasks
+from handful.heads.metric import MetricSettings, within_class_scatter
+from handful.heads.transport import balance
+
+HEAD_MODES = [(head(), mode) for head in HEADS.values() for mode in head.modes]
+every_head = pytest.mark.parametrize(
+    ("head", "mode"), HEAD_MODES, ids=lambda x: getattr(x, "kind", x)
+)
+seeds = st.integers(0, 10_000)
+ragged_shots = st.lists(st.integers(1, 4), min_size=2, max_size=7)
+
+
+def clusters(seed, shots, queries, noise=0.5):
+    """Support features and labels, then query features and labels."""
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(len(shots), 40))
+    parts = []
+    for counts in (shots, queries):
+        labels = random.permutation(np.repeat(np.arange(len(shots)), counts))
+        parts += [unit_rows(centres[labels] + random.normal(0, noise, (len(labels), 40))), labels]
+    return parts
+
+
+def logits(head, mode, support, labels, queries):
+    features = np.concatenate([support, queries])
+    tasks = Tasks((features @ features.T)[None], one_hot(labels, labels.max() + 1)[None])
+    return head.logits(tasks, mode)[0]
+
+
+@every_head
+@given(seeds, ragged_shots)
+def test_clear_clusters_are_classified(head, mode, seed, shots):
+    *task, truth = clusters(seed, shots, 5, noise=0.2)
+    assert (logits(head, mode, *task).argmax(axis=1) == truth).all()
+
+
+@every_head
+@given(seeds, ragged_shots)
+def test_columns_follow_the_labels_and_order_does_not_matter(head, mode, seed, shots):
+    support, labels, queries, _ = clusters(seed, shots, 4, noise=1.5)
+    random = np.random.default_rng(seed)
+    names, rows, asked = (random.permutation(len(x)) for x in (shots, support, queries))
+    shuffled = logits(head, mode, support[rows], names[labels][rows], queries[asked])
+    plain = logits(head, mode, support, labels, queries)
+    np.testing.assert_allclose(shuffled[:, names], plain[asked], atol=1e-5)
+
+
+@pytest.mark.parametrize("head", [head for head, mode in HEAD_MODES if mode == "independent"])
+@given(seeds, ragged_shots)
+def test_in_independent_mode_other_queries_do_not_matter(head, seed, shots):
+    support, labels, queries, _ = clusters(seed, shots, 3)
+    together = logits(head, "independent", support, labels, queries)
+    alone = logits(head, "independent", support, labels, queries[:1])
+    np.testing.assert_allclose(alone, together[:1], atol=1e-9)
+
+
+@every_head
+def test_identical_images_give_finite_scores(head, mode):
+    same = unit_rows(np.ones((6, 8)))
+    assert np.isfinite(logits(head, mode, same[:2], np.arange(2), same[2:])).all()
+
+
+@every_head
+def test_a_batch_of_tasks_gives_what_each_gives_alone(head, mode):
+    tasks = [clusters(seed, [2, 2, 2], 4, noise=1.5)[:3] for seed in range(3)]
+    features = np.stack([np.concatenate([support, queries]) for support, _, queries in tasks])
+    batch = Tasks(features @ features.mT, np.stack([one_hot(task[1], 3) for task in tasks]))
+    alone = [logits(head, mode, *task) for task in tasks]
+    np.testing.assert_allclose(head.logits(batch, mode), alone, atol=1e-6)
+
+
+def test_ridge_agrees_with_scikit_learn():
+    support, labels, queries, _ = clusters(0, [3, 3, 3], 4)
+    spread = np.square(support - support.mean(axis=0)).sum(axis=1).mean()
+    expected = SklearnRidge(alpha=0.1 * spread).fit(support, one_hot(labels, 3)).predict(queries)
+    found = logits(HEADS["ridge"](regularization=0.1), "independent", support, labels, queries)
+    np.testing.assert_allclose(found + 1 / 3, expected, atol=1e-9)
+
+
+def test_lda_agrees_with_its_textbook_form():
+    support, labels, queries, _ = clusters(0, [4, 4, 4], 4)
+    means = np.stack([support[labels == label].mean(axis=0) for label in range(3)])
+    spread = np.square(support - support.mean(axis=0)).sum(axis=1).mean()
+    residuals = support - means[labels]
+    precision = np.linalg.inv(residuals.T @ residuals + 0.3 * spread * np.eye(40))
+    expected = queries @ precision @ means.T - np.diag(means @ precision @ means.T) / 2
+    found = logits(HEADS["lda"](shrinkage=0.3), "independent", support, labels, queries)
+    # A head's scale is free, and so is a constant added to a query's row.
+    found, expected = (x - x.mean(axis=1, keepdims=True) for x in (found, expected))
+    np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "queries"),
+    [
+        ("soft_kmeans", "joint", [30, 12, 5, 2, 1]),
+        ("soft_kmeans", "joint", [40, 0, 0, 0, 0]),
+        ("soft_kmeans", "balanced", 10),
+        ("kernel_ridge", "balanced", 10),
+    ],
+)
+def test_refining_with_the_queries_beats_prototypes(kind, mode, queries):
+    def accuracy(head):
+        tasks = [clusters(seed, [1] * 5, queries, noise=1.3) for seed in range(30)]
+        return np.mean([logits(head, mode, *task).argmax(1) == truth for *task, truth in tasks])
+
+    assert accuracy(HEADS[kind]()) > accuracy(HEADS["prototypes"]()) + 0.03
+
+
+def test_transport_evens_out_the_classes():
+    leaning = np.random.default_rng(0).normal(size=(1, 30, 3)) + np.array([3, 0, 0])
+    np.testing.assert_allclose(balance(leaning).sum(axis=1), [[10, 10, 10]], atol=0.01)
+
+
+@pytest.mark.parametrize("rows", [12, 90])
+def test_the_metric_whitens_by_the_shrunk_within_class_covariance(rows):
+    random = np.random.default_rng(0)
+    classes = np.arange(rows) % 3 * 7
+    base = random.normal(size=(rows, 20)) * np.geomspace(5, 0.2, 20) + classes[:, None]
+    residuals = base - np.stack([base[classes == c].mean(axis=0) for c in classes])
+    values, vectors = np.linalg.eigh(residuals.T @ residuals)
+    new = random.normal(size=(6, 20))
+    expected = unit_rows((new - base.mean(axis=0)) @ vectors / np.sqrt(values + 2 * values.mean()))
+    found = within_class_scatter(base, classes).metric(MetricSettings(shrinkage=2)).apply(new)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)
+
+
+def test_there_is_no_metric_without_two_images_of_a_class():
+    assert within_class_scatter(np.eye(3), np.arange(3)) is None

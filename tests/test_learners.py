@@ -1,0 +1,149 @@
+"""The built-in learners, on small networks made here."""
+
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+
+from handful.episodes import image_key
+from handful.errors import HandfulError
+from handful.heads.readout import Readout
+from handful.learners.bank import ImageBank
+from handful.learners.base import Setup
+from handful.member import Member, build_learner, pack_tensors
+from support import class_images, episode_stream, unseen_task
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
+PATCHES = {"image_size": 32, "patch_size": 8}
+TRANSFORMERS = {
+    "dinov2": SMALL | PATCHES,
+    "vit": SMALL | PATCHES | {"intermediate_size": 32},
+    "resnet": {"embedding_size": 8, "hidden_sizes": [8, 16, 24], "depths": [1, 1, 1]},
+    "clip": {"vision_config": SMALL | PATCHES, "text_config": SMALL},
+}
+TIMM = ["test_resnet.r160_in1k", "test_vit.r160_in1k", "test_efficientnet.r160_in1k"]
+QUICK = {"resolution": 32, "warmup_episodes": 0, "batch_size": 8, "batches_an_episode": 1}
+
+
+def save_encoder(name, folder):
+    if name in TIMM:
+        model = timm.create_model(name)
+        timm.models._hub.save_for_hf(model, folder, safe_serialization=True)
+    else:
+        config = transformers.AutoConfig.for_model(name, **TRANSFORMERS[name])
+        transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def train(learner, episodes, **looks):
+    stream = itertools.islice(episode_stream(range(40), **looks)(), episodes)
+    return [learner.train(episode, n / episodes) for n, episode in enumerate(stream)]
+
+
+def saved(kind, settings, learner):
+    blueprint = json.loads(json.dumps(learner.blueprint()))
+    return Member(kind, settings, blueprint, pack_tensors(learner.state()), Readout(None, {}, {}))
+
+
+@pytest.mark.parametrize("name", [*TRANSFORMERS, *TIMM])
+def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(tmp_path, name):
+    encoder = save_encoder(name, tmp_path / "encoder")
+    settings = QUICK | {"encoder": encoder, "trainable_stages": 1, "layers": [-2, -1]}
+    learner = build_learner("pretrained", settings | {"rotation_loss": 0.5}, Setup())
+    before = learner.state()
+    train(learner, 3)
+    changed = [not np.array_equal(before[key], array) for key, array in learner.state().items()]
+    assert any(changed)
+    assert not any(changed[: len(changed) // 3])
+
+    shutil.rmtree(encoder)
+    images = class_images(0)
+    revived = saved("pretrained", settings, learner).revive("cpu")
+    np.testing.assert_allclose(revived.embed(images), learner.embed(images), atol=1e-5)
+    np.testing.assert_allclose(revived.embed(images[:1]), learner.embed(images)[:1], atol=0.02)
+
+
+@pytest.mark.parametrize("kind", ["convnet", "prototypical"])
+def test_training_from_scratch_helps_on_unseen_classes(kind):
+    """Only red tells classes apart, which an untrained network cannot know."""
+
+    def disguise(images, random):
+        return np.concatenate([images[..., :1], random.permutation(images)[..., 1:]], axis=-1)
+
+    def accuracy():
+        images = np.concatenate([class_images(c, noise=12) for c in range(100, 120)])
+        features = learner.embed(disguise(images, np.random.default_rng(0)))
+        nearest = (features @ features.T - 2 * np.eye(len(images))).argmax(axis=1)
+        return np.mean(nearest // 20 == np.arange(len(images)) // 20)
+
+    settings = {"resolution": 16, "warmup_episodes": 5, "augment": 0, "precision": "fp32"}
+    learner = build_learner(kind, settings, Setup())
+    before, random = accuracy(), np.random.default_rng(1)
+    for n, episode in enumerate(itertools.islice(episode_stream(range(60), noise=12)(), 80)):
+        episode.query_images[:] = disguise(episode.query_images, random)
+        learner.train(episode, n / 80)
+    assert accuracy() > before + 0.3
+
+
+def test_a_frozen_learner_embeds_each_base_image_once_and_changes_nothing():
+    learner = build_learner("convnet", QUICK | {"trainable_stages": 0, "batch_size": 64}, Setup())
+    before = pack_tensors(learner.state())
+    episode = next(iter(episode_stream(range(5))()))
+    first, second = learner.train(episode, 0), learner.train(episode, 0)
+    assert (len(first.features), len(second.features)) == (40, 10)
+    assert learner.train(episode, 0).done
+    assert learner.frozen
+    assert pack_tensors(learner.state()) == before
+
+
+def test_training_is_seeded_and_leaves_global_random_state_alone():
+    def weights(seed):
+        learner = build_learner("convnet", QUICK, Setup(seed))
+        train(learner, 3)
+        return pack_tensors(learner.state())
+
+    state = torch.get_rng_state()
+    assert weights(1) == weights(1) != weights(2)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_bf16_trains_and_stays_close_to_fp32():
+    images = unseen_task()[2]
+    low, high = (
+        build_learner("convnet", QUICK | {"precision": p}, Setup()) for p in ("bf16", "fp32")
+    )
+    assert 0 < np.abs(low.embed(images) - high.embed(images)).max() < 0.02
+    assert np.isfinite([step.loss for step in train(low, 2)]).all()
+
+
+def test_shrinking_steps_down_the_resolutions_and_is_saved():
+    settings = {"resolution": [16, 48, 32]}
+    learner = build_learner("convnet", settings, Setup())
+    assert (learner.resolution, learner.shrink(), learner.resolution) == (48, True, 32)
+    assert saved("convnet", settings, learner).revive("cpu").resolution == 32
+    assert (learner.shrink(), learner.shrink()) == (True, False)
+
+
+def test_a_saved_blueprint_cannot_name_a_hub_or_a_file():
+    for name, arguments in [("hf-hub:someone/model", {}), ("resnet18", {"checkpoint_path": "x"})]:
+        encoder = {"library": "timm", "architecture": name, "model_args": arguments}
+        with pytest.raises(HandfulError, match=r"no architecture|outside"):
+            build_learner("pretrained", {"encoder": "x"}, Setup(blueprint={"encoder": encoder}))
+
+
+def test_the_bank_keeps_distinct_images_within_its_bytes():
+    bank = ImageBank(np.random.default_rng(0), limit=100 * 16 * 16 * 3)
+    episodes = list(itertools.islice(episode_stream(range(40))(), 30))
+    bank.add(episodes[0])
+    bank.add(episodes[0])
+    assert bank.nbytes == episodes[0].nbytes
+    for episode in episodes:
+        bank.add(episode)
+    assert bank.nbytes == 100 * 16 * 16 * 3
+    for image, class_id in zip(*bank.sample(32, images_a_class=2), strict=True):
+        assert image_key(image) in map(image_key, class_images(class_id))

@@ -1,0 +1,140 @@
+"""Training, selection and saving, with real worker processes."""
+
+import numpy as np
+import pytest
+
+from handful.arrays import MODES
+from handful.ensemble.combiner import ENSEMBLES
+from handful.storage import save_model
+from support import (
+    leaderboard_of,
+    learners_of,
+    meta_fit,
+    python_command,
+    run,
+    source,
+    tiny,
+    unseen_task,
+)
+
+RED, GREEN, BLUE = (tiny(name, channels=[n]) for n, name in enumerate(["red", "green", "blue"]))
+PREDICT = """
+from pathlib import Path
+import numpy as np
+from handful.storage import load_model
+from support import unseen_task
+support, labels, queries, _ = unseen_task()
+model = load_model(Path(sys.argv[1]), allow=["tiny_learners:Tiny"])
+np.save(sys.argv[2], [model.fit(support, labels, m).predict_proba(queries) for m in model.winners])
+"""
+
+
+def assert_fresh_process_agrees(model, folder):
+    save_model(model, folder / "model")
+    result = run(python_command(PREDICT, folder / "model", folder / "fresh.npy"))
+    assert result.returncode == 0, result.stderr
+    support, labels, queries, _ = unseen_task()
+    here = [model.fit(support, labels, mode).predict_proba(queries) for mode in model.winners]
+    np.testing.assert_allclose(np.load(folder / "fresh.npy"), here, atol=1e-6)
+
+
+def test_complementary_learners_give_an_ensemble_that_a_fresh_process_reproduces(tmp_path):
+    model = meta_fit(tmp_path, [RED, GREEN, BLUE], modes=MODES)
+    for mode in MODES:
+        board, winner = leaderboard_of(model, mode), model.winners[mode]
+        assert set(winner.members) == {"red", "green", "blue"}
+        assert board[winner.name]["verdict"] == "winner"
+        best_single = max(board[name]["accuracy"] for name in winner.members)
+        assert all(board[kind]["accuracy"] > best_single + 0.05 for kind in ENSEMBLES)
+    assert "disjoint classes" in model.history["validation"]
+    assert_fresh_process_agrees(model, tmp_path)
+
+
+def test_identical_learners_give_a_single_learner(tmp_path):
+    model = meta_fit(tmp_path, [tiny("one"), tiny("two"), tiny("three")])
+    assert model.winners["independent"].kind == "single"
+    assert list(model.members) == ["one"]
+
+
+def test_learners_that_differ_by_a_trifle_give_a_single_learner(tmp_path):
+    model = meta_fit(tmp_path, [tiny("one"), tiny("two", noise=0.5)])
+    assert all(leaderboard_of(model)[kind]["accuracy"] for kind in ENSEMBLES)
+    assert model.winners["independent"].kind == "single"
+    assert "margin" in model.history["decisions"]["independent"]["reason"]
+
+
+def test_a_winner_that_is_not_first_and_differs_in_kind_is_reproduced(tmp_path):
+    convnet = {
+        "name": "net",
+        "kind": "convnet",
+        "settings": {"resolution": 16, "warmup_episodes": 2},
+    }
+    model = meta_fit(tmp_path, [tiny("static", noise=1e5), convnet], stackers=[])
+    assert model.winners["independent"].members == ("net",)
+    assert_fresh_process_agrees(model, tmp_path)
+
+
+def test_learners_train_in_their_own_processes_and_take_turns_on_one_core(tmp_path):
+    log = tmp_path / "log"
+    learners = [tiny(name, log=str(log), sleep=0.02) for name in "abc"]
+    meta_fit(tmp_path, learners, cores=1, max_steps=10)
+    steps = np.loadtxt(log)
+    assert len(steps) == 30
+    assert len(set(steps[:, 0])) == 3
+    steps = steps[steps[:, 2].argsort()]
+    assert (steps[1:, 2] >= steps[:-1, 3]).all()
+
+
+def test_a_learner_is_scored_untrained_and_ships_so_if_training_harms_it(tmp_path):
+    model = meta_fit(tmp_path, [tiny("worse", drift=30)])
+    record = learners_of(model)["worse"]
+    assert [point["step"] for point in record["curve"]] == [0, 2, 4]
+    assert model.members["worse"].revive("cpu").noise == 0
+
+
+def test_the_best_checkpoint_ships_when_training_helps(tmp_path):
+    model = meta_fit(tmp_path, [tiny("better", noise=400, growth=0.5)])
+    assert model.members["better"].revive("cpu").noise == 25
+
+
+def test_a_learner_stops_when_its_patience_runs_out(tmp_path):
+    validation = {"images": 100, "episodes": 10, "checks": 100, "patience": 3}
+    model = meta_fit(tmp_path, [tiny("flat")], max_steps=100, validation=validation)
+    assert learners_of(model)["flat"]["outcome"] == "stopped improving"
+    assert learners_of(model)["flat"]["steps"] == 3
+
+
+def test_a_pinned_learner_ships_although_another_is_better(tmp_path):
+    assert list(meta_fit(tmp_path, [tiny("all"), RED], pin="red").members) == ["red"]
+
+
+def test_a_step_cap_repeats_exactly_on_either_back_end_at_any_speed(tmp_path):
+    def fit(backend, sleep):
+        learners = [
+            tiny("red", channels=[0], noise=99, growth=0.5, sleep=sleep),
+            tiny("rest", channels=[1, 2], noise=99, growth=0.5),
+        ]
+        return meta_fit(tmp_path, learners, backend=backend, stackers=["mean", "glm"])
+
+    inline, local = fit("inline", 0), fit("local", 0.1)
+    assert [m.weights for m in inline.members.values()] == [
+        m.weights for m in local.members.values()
+    ]
+    scores = [{n: row["accuracy"] for n, row in leaderboard_of(m).items()} for m in (inline, local)]
+    assert scores[0] == pytest.approx(scores[1])
+
+
+def test_few_validation_classes_are_shared_and_the_record_says_so(tmp_path):
+    model = meta_fit(tmp_path, [RED], validation={"images": 60, "episodes": 10})
+    assert "of the same classes" in model.history["validation"]
+
+
+def test_progress_runs_to_the_end_of_the_budget(tmp_path):
+    log = tmp_path / "log"
+    learner = tiny("steady", noise=300, growth=0.99, sleep=0.02, log=str(log))
+    model = meta_fit(tmp_path, [learner], source(), seconds=8, max_steps=None)
+    progress = np.loadtxt(log)[:, 4]
+    assert (np.diff(progress) >= 0).all()
+    assert progress[0] == 0
+    assert progress[-1] > 0.9
+    assert learners_of(model)["steady"]["outcome"] == "used its time"

@@ -1,0 +1,169 @@
+"""`python run.py`, from files to scores."""
+
+import json
+import os
+import shlex
+import sys
+from string import Template
+
+import numpy as np
+import pytest
+
+from support import ROOT, run, tiny, write_class_folders, write_plan
+
+SUBMISSION = """
+import os, time
+import numpy as np
+
+class MyMetaLearner:
+    def meta_fit(self, generator):
+        next(iter(generator.meta_train_pipeline))
+        {meta_fit}
+        return MyLearner()
+
+class MyLearner:
+    def save(self, folder):
+        open(os.path.join(folder, "pid"), "w").write(str(os.getpid()))
+    def load(self, folder):
+        assert open(os.path.join(folder, "pid")).read() != str(os.getpid())
+    def fit(self, support):
+        return self
+    def predict(self, queries):
+        ((images,),) = list(queries)
+        return {predict}
+"""
+BY_POSITION = "np.eye(5).repeat(19, axis=0)"
+
+
+def run_py(out, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, ROOT / "run.py", "--out", out, *arguments]
+    return run(command, cwd=out.parent, env=environment)
+
+
+def submission(tmp_path, meta_fit="pass", predict=BY_POSITION):
+    (tmp_path / "entry").mkdir(exist_ok=True)
+    (tmp_path / "entry" / "model.py").write_text(
+        SUBMISSION.format(meta_fit=meta_fit, predict=predict)
+    )
+    return tmp_path / "entry"
+
+
+def scores(out):
+    return json.loads((out / "scores.json").read_text())
+
+
+def assert_refused(result, out, status, words):
+    assert result.returncode == status
+    assert words in result.stderr
+    assert result.stderr.count("error: ") == 1
+    assert not (out / "scores.txt").exists()
+
+
+def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_path):
+    plan = (ROOT / "examples" / "edge_learner.json5").read_text()
+    (tmp_path / "plan.json5").write_text(
+        plan.replace('"time_limit"', '"max_steps": 40, "time_limit"')
+    )
+    (tmp_path / "edge_learner.py").write_text((ROOT / "examples" / "edge_learner.py").read_text())
+    out = tmp_path / "out"
+    result = run_py(out, "--config", "plan.json5", "--time-limit", 200, "--episodes", 30)
+    assert result.returncode == 0, result.stderr
+    assert scores(out)["set1_score"] > 0.6
+    assert "s left | edges" in result.stderr
+    page = (out / "detailed_results.html").read_text()
+    for name in ("edges", "convnet", "glm", "naive_bayes", "random_forest", "gbm", "wins"):
+        assert name in result.stdout
+        assert name in page
+    training = json.loads((out / "model" / "training.json").read_text())
+    assert all(row["accuracy"] for row in training["decisions"]["balanced"]["leaderboard"])
+    assert all(learner["best_step"] > 0 for learner in training["learners"])
+
+
+def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(dataset, tmp_path):
+    log, out = tmp_path / "log", tmp_path / "out"
+    plan = write_plan(tmp_path, [tiny("one", log=str(log), noise=40, growth=0.99, sleep=0.02)])
+    result = run_py(out, "--data", dataset, "--config", plan, "--time-limit", 25, "--episodes", 5)
+    assert result.returncode == 0, result.stderr
+    assert scores(out)["Duration"] < 25
+    assert scores(out)["set1_score"] > 0.9
+    assert not np.loadtxt(log)[:, -1].any()
+
+
+def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
+    out = tmp_path / "out"
+    result = run_py(out, "--data", dataset, "--submission", submission(tmp_path), "--episodes", 60)
+    assert result.returncode == 0, result.stderr
+    assert scores(out)["set1_score"] == pytest.approx(0.2, abs=0.03)
+
+    # A second run that fails shows no stale score, and loses nothing.
+    earlier = scores(out)
+    broken = submission(tmp_path, meta_fit="raise KeyError('my mistake')")
+    result = run_py(out, "--data", dataset, "--submission", broken)
+    assert_refused(result, out, 1, "KeyError: 'my mistake'")
+    assert 'model.py", line 8, in meta_fit' in result.stderr
+    assert scores(out / "previous") == earlier
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"meta_fit": "time.sleep(3600)"}, "overran its time limit during meta-training"),
+        ({"meta_fit": "os._exit(0)"}, "ended with status 0 during meta-training"),
+        ({"predict": "np.zeros(95)"}, "returned shape (95,), not (95, 5)"),
+        ({"predict": "np.full((95, 5), np.nan)"}, "task 1: predict returned NaN"),
+    ],
+)
+def test_a_broken_submission_fails_loudly(dataset, tmp_path, fault, words):
+    limit = 1 if "overran" in words else 200
+    options = "--submission", submission(tmp_path, **fault), "--time-limit", limit
+    assert_refused(
+        run_py(tmp_path / "out", "--data", dataset, *options), tmp_path / "out", 1, words
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--data", "absent"], "absent does not exist"),
+        (["--data", "empty"], "holds no labelled images"),
+        (["--data", "plan.json"], "neither a folder nor a readable zip"),
+        (["--data", "few"], "has 3 classes, 0 of them with at least 20 images"),
+        (["--config", "plan.json"], "Did you mean 'learners'?"),
+        (["--preset", "fats"], "Did you mean 'fast'?"),
+        (["--data", "few", "--submission", "empty"], "has no model.py"),
+        (["--time-limit", "0"], "positive number of seconds"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(tmp_path, options, words):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "plan.json").write_text('{"lerners": []}')
+    write_class_folders(tmp_path / "few", 3, 2)
+    result = run_py(tmp_path / "out", *options)
+    assert_refused(result, tmp_path / "out", 2, words)
+    assert "Traceback" not in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_that_is_not_a_run_is_never_overwritten(dataset, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "run.json").write_text("mine")
+    assert_refused(run_py(out, "--data", dataset), out, 2, "is not one of our runs")
+    assert [path.read_text() for path in out.iterdir()] == ["mine"]
+
+
+def test_the_metadata_commands_run_and_gin_configures_the_stream(dataset, tmp_path):
+    entry = submission(tmp_path, meta_fit="assert generator.episode_config == [16, 3, 2, 4]")
+    (entry / "config.gin").write_text("DataGenerator.episode_config = [16, 3, 2, 4]")
+    places = {
+        "ingestion": {"input": dataset, "output": tmp_path / "res", "submission_program": entry},
+        "scoring": {"input": tmp_path, "output": tmp_path / "scores"},
+    }
+    for program, variables in places.items():
+        line = (ROOT / program / "metadata").read_text().splitlines()[0].removeprefix("command: ")
+        variables |= {"program": ROOT / program, "ingestion_program": ROOT / program}
+        words = [Template(word).substitute(variables) for word in shlex.split(line)]
+        result = run([sys.executable, *words[1:]], cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+    assert "over 600 tasks" in result.stdout

@@ -1,0 +1,129 @@
+"""The parts under the supervisor: feed, handshake, time shares and placement."""
+
+import itertools
+import os
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from handful.runtime.backend import Ready, Reply
+from handful.runtime.deadline import Deadline
+from handful.runtime.feed import Feed
+from handful.runtime.inline import InlineBackend
+from handful.runtime.local import LocalBackend
+from handful.runtime.placement import Hardware, detect_hardware
+from handful.runtime.schedule import Claim, share_time
+from support import episode_stream, wait_until
+
+EPISODE = next(iter(episode_stream(range(5))()))
+
+
+class Counted:
+    def __init__(self):
+        self.read = 0
+
+    def __call__(self):
+        while True:
+            self.read += 1
+            yield EPISODE
+
+
+def take(feed, reader, count):
+    taken = []
+    deadline = Deadline.after(30)
+    while len(taken) < count and not deadline.passed:
+        if episode := feed.take(reader):
+            taken.append(episode.id)
+        time.sleep(0.001)
+    return taken
+
+
+def test_the_source_is_not_read_while_readers_pause():
+    stream = Counted()
+    with Feed("test", stream, lambda: None) as feed:
+        feed.subscribe("reader")
+        assert take(feed, "reader", 5) == [0, 1, 2, 3, 4]
+        time.sleep(0.2)
+        assert stream.read <= 7
+
+
+def test_a_slow_reader_skips_what_no_longer_fits_in_the_queue():
+    with Feed("test", Counted(), lambda: None, limit=4 * EPISODE.nbytes) as feed:
+        feed.subscribe("fast")
+        feed.subscribe("slow")
+        take(feed, "fast", 50)
+        assert take(feed, "slow", 1)[0] >= 46
+
+
+def test_in_lockstep_a_slow_reader_holds_the_others_back_and_misses_nothing():
+    with Feed("test", Counted(), lambda: None, lockstep=True, limit=4 * EPISODE.nbytes) as feed:
+        feed.subscribe("fast")
+        feed.subscribe("slow")
+        assert take(feed, "fast", 4) == [0, 1, 2, 3]
+        wait_until(lambda: feed.holds_back("fast"))
+        assert take(feed, "slow", 4) == [0, 1, 2, 3]
+        assert take(feed, "fast", 1) == [4]
+
+
+def test_an_episode_larger_than_the_queue_still_passes():
+    with Feed("test", Counted(), lambda: None, limit=1) as feed:
+        feed.subscribe("reader")
+        assert take(feed, "reader", 3) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", [InlineBackend, LocalBackend])
+def test_a_worker_asks_for_the_next_request_before_it_answers(kind, tmp_path, monkeypatch):
+    (tmp_path / "doubler.py").write_text("class Doubler:\n def handle(self, n): return 2 * n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with kind() as backend:
+        worker = backend.start("doubler:Doubler", threads=1)
+        backend.send(worker, 1)
+        assert backend.next_event(30) == Ready(worker)
+        backend.send(worker, 2)
+        events = [backend.next_event(30) for _ in range(3)]
+    assert events == [Reply(worker, 2), Ready(worker), Reply(worker, 4)]
+
+
+@given(
+    st.lists(st.builds(Claim, st.floats(0.1, 10), st.floats(0, 100)), min_size=1, max_size=6),
+    st.integers(1, 4),
+    st.floats(0, 100),
+)
+def test_time_shares_fill_the_slots_and_no_more(claims, slots, left):
+    further = share_time(dict(zip(itertools.count(), claims)), slots, left)
+    assert all(0 <= seconds <= left for seconds in further.values())
+    assert sum(further.values()) == pytest.approx(min(slots, len(claims)) * left, abs=1e-3)
+
+
+def test_time_is_shared_by_weight_counting_what_was_used():
+    further = share_time({"a": Claim(1, 10), "b": Claim(2, 0)}, 1, 80)
+    assert further == pytest.approx({"a": 20, "b": 60})
+
+
+def test_a_deadline_follows_its_own_clock():
+    now = [100.0]
+    deadline = Deadline.after(10, lambda: now[0])
+    now[0] += 4
+    assert (deadline.left, deadline.earlier(2).left, deadline.earlier(7).passed) == (6, 4, True)
+
+
+@pytest.mark.parametrize(
+    ("visible", "gpus"),
+    [(None, ("0", "1", "2")), ("", ()), ("-1", ()), ("2,0", ("2", "0")), ("1,7,0", ("1",))],
+)
+def test_visible_gpus_are_honoured(tmp_path, monkeypatch, visible, gpus):
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text('#!/bin/sh\nfor n in 0 1 2; do echo "GPU $n: Mock"; done\n')
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert detect_hardware().gpus == gpus
+
+
+def test_threads_are_shared_out():
+    assert [Hardware(8).threads(workers) for workers in (1, 3, 20)] == [8, 2, 1]
+    assert Hardware(8, ("0", "1")).threads(5) == 4

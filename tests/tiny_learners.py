@@ -1,0 +1,79 @@
+"""Learners that need no torch and can be told to misbehave."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import handful
+
+
+class TinySettings(handful.Settings):
+    channels: list[int] = [0, 1, 2]
+    noise: float = 0.0
+    """Added to the features at first; each step multiplies it by `growth`, then adds `drift`."""
+    growth: float = 1.0
+    drift: float = 0.0
+    sleep: float = 0.0
+    fault: str = ""
+    fault_step: int = 0
+    """The step on which the fault strikes. 0 is construction."""
+    once: str = ""
+    """A file that records the fault, so that it strikes only once."""
+    log: str = ""
+
+
+class Tiny(handful.Learner):
+    Settings = TinySettings
+
+    def __init__(self, settings, setup):
+        super().__init__(settings, setup)
+        self.noise, self.steps, self.total = settings.noise, 0, 0.0
+        self._strike()
+
+    def embed(self, images):
+        side = images.shape[1] // 4
+        features = images[:, ::side, ::side][..., self.settings.channels].reshape(len(images), -1)
+        features = features - 128.0
+        features += self.noise * np.sin(features * 12345.678)
+        if self.settings.fault == "nan":
+            features[0, 0] = np.nan
+        return features[1:] if self.settings.fault == "shape" else features
+
+    def train(self, episode, progress):
+        began = time.monotonic()
+        self.steps += 1
+        self.total += float(episode.images.sum())
+        self.noise = self.noise * self.settings.growth + self.settings.drift
+        time.sleep(self.settings.sleep)
+        if self.settings.log:
+            with open(self.settings.log, "a") as log:
+                facts = os.getpid(), episode.id, began, time.monotonic(), progress
+                print(*facts, int("tensorflow" in sys.modules), file=log)
+        return handful.Step(loss=np.nan if self._strike() == "diverge" else 1.0)
+
+    def state(self):
+        return {"values": np.array([self.noise, self.steps, self.total])}
+
+    def load_state(self, state):
+        self.noise, self.steps, self.total = state["values"]
+
+    def _strike(self):
+        settings = self.settings
+        if self.steps != settings.fault_step or (settings.once and Path(settings.once).exists()):
+            return None
+        if settings.once:
+            Path(settings.once).touch()
+        if settings.fault == "raise":
+            raise RuntimeError("this learner broke")
+        if settings.fault in ("SIGKILL", "SIGSTOP"):
+            os.kill(os.getpid(), getattr(signal, settings.fault))
+        if settings.fault == "stall":
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            time.sleep(3600)
+        if settings.fault == "diverge":
+            self.noise = np.nan
+        return settings.fault
