@@ -13,9 +13,9 @@ import handful
 
 
 class EdgeSettings(handful.Settings):
-    cells: int = Field(4, ge=1, le=16)
-    directions: int = Field(8, ge=2)
-    episodes: int = Field(30, ge=1)
+    cells: int = Field(default=4, ge=1, le=16)
+    directions: int = Field(default=8, ge=2)
+    episodes: int = Field(default=30, ge=1)
 
 
 class EdgeLearner(handful.Learner):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from .errors import InputError, UnreadableImageError
 from .files import Files, open_files
@@ -27,7 +27,7 @@ class Dataset:
         try:
             return decode_image(self.files.read(file_name))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            unknown = isinstance(error, Image.UnidentifiedImageError)
+            unknown = isinstance(error, UnidentifiedImageError)
             cause = "it is not an image" if unknown else error
             raise UnreadableImageError(
                 f"Cannot read {self.files.path / file_name}: {cause}"

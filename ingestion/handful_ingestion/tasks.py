@@ -88,7 +88,8 @@ class TaskSampler:
         examples = [(c, name) for c, (_, files) in enumerate(classes) for name in files]
         for place in np.random.RandomState(seed).permutation(len(examples)):
             class_id, name = examples[place]
-            image = self._image(*classes[class_id], name)
+            source, files = classes[class_id]
+            image = self._image(source, files, name)
             if image is not None:
                 yield image, class_id
 

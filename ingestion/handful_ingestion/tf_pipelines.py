@@ -35,7 +35,7 @@ class DataGenerator:
         train_classes = sum(len(classes.names) for classes in train)
         if settings.mode == "batch":
             self.image_size_batch, self.batch_size = settings.batch_config
-            self.meta_train_pipeline = _batches(train, *settings.batch_config, seed=seed)
+            self.meta_train_pipeline = _batches(train, self.image_size_batch, self.batch_size, seed)
         else:
             side, shape = side_and_shape(settings.episode_config)
             self.meta_train_pipeline = _episodes("train", train, side, shape, 0, (seed, 0))

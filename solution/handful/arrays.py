@@ -25,7 +25,8 @@ def softmax(logits: Floats) -> Floats:
 
 def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(axis=-1, keepdims=True)
-    return np.maximum(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)), LOG_FLOOR)
+    total = np.exp(shifted).sum(axis=-1, keepdims=True)
+    return np.asarray(np.maximum(shifted - np.log(total), LOG_FLOOR))
 
 
 def unit_rows(features: Floats) -> Floats:

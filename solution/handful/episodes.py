@@ -31,7 +31,7 @@ class Episode:
     @property
     def image_classes(self) -> Integers:
         """The class id of each of `images`."""
-        return self.class_ids[np.concatenate([self.support_labels, self.query_labels])]
+        return np.take(self.class_ids, np.concatenate([self.support_labels, self.query_labels]))
 
     @property
     def nbytes(self) -> int:

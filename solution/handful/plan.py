@@ -29,17 +29,17 @@ _DEFAULT_HEADS = {
 
 
 class Validation(Settings):
-    images: int | None = Field(None, ge=4)
-    episodes: int = Field(100, ge=4)
-    checks: int = Field(6, ge=1)
-    patience: int = Field(3, ge=1)
-    margin: float = Field(0.002, ge=0, le=1)
+    images: int | None = Field(default=None, ge=4)
+    episodes: int = Field(default=100, ge=4)
+    checks: int = Field(default=6, ge=1)
+    patience: int = Field(default=3, ge=1)
+    margin: float = Field(default=0.002, ge=0, le=1)
 
 
 class _File(Settings):
     version: Literal[1] = 1
-    time_limit: float = Field(300, gt=0)
-    max_steps: int | None = Field(None, ge=0)
+    time_limit: float = Field(default=300, gt=0)
+    max_steps: int | None = Field(default=None, ge=0)
     learners: list[Any] = Field(min_length=1)
     pin: str | None = None
     heads: dict[str, Any] = {}
@@ -50,7 +50,7 @@ class _File(Settings):
 class _Entry(Settings):
     name: str = Field(min_length=1)
     kind: str
-    share: float = Field(1, gt=0)
+    share: float = Field(default=1, gt=0)
     standby: bool = False
     settings: dict[str, Any] = {}
     metric: dict[str, Any] | None = {"shrinkage": {"min": 0.3, "max": 30}}

@@ -37,10 +37,8 @@ def main(arguments: Namespace) -> None:
         scores = {"accuracy": accuracy.mean, "normalized_accuracy": normalized.mean}
         print(json.dumps(scores | {"ci95": accuracy.ci95, "episodes": accuracy.count}))
     else:
-        print(
-            f"Accuracy {accuracy.mean:.2%} ± {accuracy.ci95:.2%} "
-            f"(normalized {normalized.mean:.2%}) over {accuracy.count} episodes, {arguments.mode} mode"
-        )
+        print(f"Accuracy: {accuracy.mean:.2%} ± {accuracy.ci95:.2%} over {accuracy.count} episodes")
+        print(f"Normalized accuracy: {normalized.mean:.2%} ± {normalized.ci95:.2%}")
 
 
 def unseen_classes(dataset: Dataset, fitted_on: Sequence[dict[str, Any]]) -> ClassSet:

@@ -27,11 +27,11 @@ class Tasks:
 
     @property
     def support_size(self) -> int:
-        return self.labels.shape[1]
+        return int(self.labels.shape[1])
 
     @property
     def ways(self) -> int:
-        return self.labels.shape[2]
+        return int(self.labels.shape[2])
 
     @property
     def class_means(self) -> Floats:

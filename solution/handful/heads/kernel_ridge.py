@@ -15,9 +15,9 @@ from .transport import balance
 class KernelRidge(Head):
     kind = "kernel_ridge"
     modes = ("balanced",)
-    regularization: float = Field(0.4, gt=0)
-    sharpness: float = Field(10.0, gt=0)
-    rounds: int = Field(10, ge=1)
+    regularization: float = Field(default=0.4, gt=0)
+    sharpness: float = Field(default=10.0, gt=0)
+    rounds: int = Field(default=10, ge=1)
 
     def logits(self, tasks: Tasks, mode: Mode) -> Floats:
         size, tasks = tasks.support_size, tasks.centred_on_all().unit_length()
@@ -28,4 +28,4 @@ class KernelRidge(Head):
             targets = np.concatenate([tasks.labels, assigned], axis=1) - 1 / tasks.ways
             left_out = targets[:, size:] - inverse[:, size:] @ targets / leverage
             assigned = balance(self.sharpness * left_out)
-        return np.log(assigned + TINY)
+        return np.asarray(np.log(assigned + TINY))

@@ -14,7 +14,7 @@ class ShrinkageLda(Head):
     """Prototypes in the whitened space, which is the plain one when there is one shot."""
 
     kind = "lda"
-    shrinkage: float = Field(0.3, gt=0)
+    shrinkage: float = Field(default=0.3, gt=0)
 
     def logits(self, tasks: Tasks, mode: Mode) -> Floats:
         size, gram = tasks.support_size, tasks.centred_on_support().gram

@@ -12,7 +12,7 @@ _MOST_DIRECTIONS = 512
 
 
 class MetricSettings(Settings):
-    shrinkage: float = Field(2.0, gt=0)
+    shrinkage: float = Field(default=2.0, gt=0)
     """Added to the within-class covariance, in units of its mean eigenvalue."""
 
 

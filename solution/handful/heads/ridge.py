@@ -9,7 +9,7 @@ from .base import Head, Tasks
 
 class Ridge(Head):
     kind = "ridge"
-    regularization: float = Field(0.1, gt=0)
+    regularization: float = Field(default=0.1, gt=0)
 
     def logits(self, tasks: Tasks, mode: Mode) -> Floats:
         size, gram = tasks.support_size, tasks.centred_on_support().gram

@@ -18,10 +18,10 @@ _FIRST_SHARPNESS = 10.0
 class SoftKMeans(Head):
     kind = "soft_kmeans"
     modes = ("joint", "balanced")
-    rounds: int = Field(10, ge=1)
-    sharpness: float = Field(20.0, gt=0)
-    support_weight: float = Field(3.0, gt=0)
-    prior_count: float = Field(5.0, gt=0)
+    rounds: int = Field(default=10, ge=1)
+    sharpness: float = Field(default=20.0, gt=0)
+    support_weight: float = Field(default=3.0, gt=0)
+    prior_count: float = Field(default=5.0, gt=0)
     centre: bool = False
     transport: bool = True
 
@@ -44,4 +44,4 @@ class SoftKMeans(Head):
             if not balanced:
                 logits += np.log(assigned.sum(axis=1, keepdims=True) + self.prior_count)
             assigned = assign(logits)
-        return np.log(assigned + TINY)
+        return np.asarray(np.log(assigned + TINY))

@@ -3,6 +3,7 @@
 Episodes are redrawn from the bank with more ways than a host gives, which trains better.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -21,7 +22,7 @@ class PrototypicalLearner(NetworkLearner):
     def loss(self, pixels: Tensor, features: Tensor, class_ids: Integers) -> Tensor:
         """Every image is a query, and the other images of the episode are its support."""
         features = self.encoder.top_features(features)
-        labels = torch.tensor(class_ids, device=self.device).unique(return_inverse=True)[1]
+        labels = torch.tensor(np.unique(class_ids, return_inverse=True)[1], device=self.device)
         members = functional.one_hot(labels).float()
         totals = members.T @ features
         own = (features * functional.normalize(totals[labels] - features)).sum(1, keepdim=True)

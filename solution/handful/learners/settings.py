@@ -16,34 +16,34 @@ Resolutions = Annotated[
 class NetworkSettings(Settings):
     encoder: str = Field(min_length=1)
     resolution: Resolutions = [128]
-    layers: list[Annotated[int, Field(le=-1)]] = Field([-1], min_length=1)
-    trainable_stages: int = Field(2, ge=0)
-    learning_rate: float = Field(1e-4, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    batch_size: int = Field(32, ge=4)
-    batches_an_episode: int = Field(2, ge=1)
-    warmup_episodes: int = Field(30, ge=0)
-    augment: float = Field(1.0, ge=0, le=3)
+    layers: list[Annotated[int, Field(le=-1)]] = Field(default=[-1], min_length=1)
+    trainable_stages: int = Field(default=2, ge=0)
+    learning_rate: float = Field(default=1e-4, gt=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    batch_size: int = Field(default=32, ge=4)
+    batches_an_episode: int = Field(default=2, ge=1)
+    warmup_episodes: int = Field(default=30, ge=0)
+    augment: float = Field(default=1.0, ge=0, le=3)
     flip: bool = False
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
 
 class ClassifierSettings(NetworkSettings):
-    rotation_loss: float = Field(0.0, ge=0)
+    rotation_loss: float = Field(default=0.0, ge=0)
 
 
 class ConvNetSettings(ClassifierSettings):
     encoder: Literal["convnet"] = "convnet"
     resolution: Resolutions = [32]
-    trainable_stages: int = Field(4, ge=0)
-    learning_rate: float = Field(3e-3, gt=0)
-    batches_an_episode: int = Field(4, ge=1)
+    trainable_stages: int = Field(default=4, ge=0)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    batches_an_episode: int = Field(default=4, ge=1)
 
 
 class PrototypicalSettings(NetworkSettings):
-    encoder: str = Field("convnet", min_length=1)
+    encoder: str = Field(default="convnet", min_length=1)
     resolution: Resolutions = [32]
-    trainable_stages: int = Field(4, ge=1)
-    learning_rate: float = Field(3e-3, gt=0)
-    batch_size: int = Field(64, ge=8)
-    images_a_class: int = Field(4, ge=2)
+    trainable_stages: int = Field(default=4, ge=1)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    batch_size: int = Field(default=64, ge=8)
+    images_a_class: int = Field(default=4, ge=2)

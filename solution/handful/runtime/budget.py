@@ -8,7 +8,7 @@ from .placement import Hardware
 
 _LEAST_SECONDS = 2.0
 _SAVE_BYTES_A_SECOND = 80e6
-_IMAGES_A_CORE_SECOND = 0.7
+_IMAGES_A_ROOT_SECOND = 14
 _CORES_A_GPU = 20
 
 
@@ -49,6 +49,6 @@ class Budget:
         return self.end.earlier(min(0.15 * self.total, 1.5) + weights / _SAVE_BYTES_A_SECOND)
 
     def validation_images(self, hardware: Hardware) -> int:
-        """As many as a small transformer embeds in a fraction of the budget."""
-        cores = _CORES_A_GPU if hardware.gpus else min(hardware.cores, 2)
-        return int(min(1500, max(100, _IMAGES_A_CORE_SECOND * cores * self.total)))
+        """Grows slower than the budget, as does the precision that more images buy."""
+        cores = _CORES_A_GPU if hardware.gpus else min(hardware.cores, 4)
+        return int(min(1500, max(100, _IMAGES_A_ROOT_SECOND * (cores * self.total) ** 0.5)))

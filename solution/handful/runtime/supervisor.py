@@ -25,7 +25,7 @@ _TICK = 0.2
 _MOST_RESTARTS = 2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
 _SLOW_START = 25.0  # Seconds after which a start is taken to be waiting on a download.
-_WORTH_STARTING = 3  # A learner needs this many times the start-up time that others took.
+_WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that others took.
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _PROBE_IMAGES = 8
 # The most of its time that one pass over the panel may take. A frozen learner makes one pass;
 # one that trains makes at least two.
 _FROZEN_PASS_SHARE = 0.7
-_TRAINED_PASS_SHARE = 0.25
+_TRAINED_PASS_SHARE = 0.12
 
 
 class LearnerWorker:

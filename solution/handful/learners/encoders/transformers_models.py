@@ -28,7 +28,7 @@ def fetch(name: str) -> Backbone:
 
 def rebuild(blueprint: dict[str, Any]) -> Backbone:
     config = AutoConfig.for_model(**_self_contained(blueprint["config"]))
-    model = AutoModel.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
+    model = AutoModel.from_config(config, trust_remote_code=False)
     return _backbone(model.float(), blueprint)
 
 
@@ -55,14 +55,14 @@ def _load(name: str, offline: bool) -> Backbone:
 def _quiet() -> Iterator[None]:
     """Hide the loading bar, and the report on the classifier that we drop on purpose."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
         if bars:
-            logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+            logging.enable_progress_bar()
 
 
 def _self_contained(config: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,68 @@
+"""What each suite trains on, and the tasks that score it."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from handful.arrays import Mode
+from handful_ingestion.sampling import TaskShape
+from handful_ingestion.tasks import Task
+
+Run = tuple[tuple[str, ...], str]
+"""The datasets of one model, and a dataset that it is scored on."""
+
+_EACH_ALONE = [((name,), name) for name in ("omniglot", "cifar100", "leaves", "plankton", "birds")]
+_ACROSS = [(("omniglot", "plankton", "birds"), name) for name in ("cifar100", "leaves", "ucmerced")]
+_ONE_SHOT = TaskShape.fixed(ways=5, shots=1, queries=19)
+
+
+def _as_drawn(task: Task, random: np.random.Generator) -> Task:
+    return task
+
+
+def _keep(task: Task, kept: np.ndarray) -> Task:
+    return replace(task, query_images=task.query_images[kept], query_labels=task.query_labels[kept])
+
+
+def _dirichlet(task: Task, random: np.random.Generator) -> Task:
+    """Proportions from Dirichlet(2); the largest class keeps all of its queries."""
+    shares = random.dirichlet(np.full(task.ways, 2.0))
+    counts = np.rint(shares / shares.max() * len(task.query_labels) / task.ways)
+    ranks = np.eye(task.ways)[task.query_labels].cumsum(axis=0)
+    return _keep(task, ranks[np.arange(len(ranks)), task.query_labels] <= counts[task.query_labels])
+
+
+def _one_class(task: Task, random: np.random.Generator) -> Task:
+    return _keep(task, task.query_labels == random.integers(task.ways))
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    all_runs: Sequence[Run]
+    tasks: int
+    shape: TaskShape
+    normalized: bool = False
+    modes: Sequence[Mode] = ("balanced", "independent")
+    reshape: Callable[[Task, np.random.Generator], Task] = _as_drawn
+
+    @property
+    def has_peers(self) -> bool:
+        return self.reshape is _as_drawn
+
+    def runs(self, only: Collection[str] | None) -> list[Run]:
+        return [run for run in self.all_runs if only is None or run[1] in only]
+
+
+_UNEVEN: Sequence[Mode] = ("joint", "independent")
+SUITES = {
+    suite.name: suite
+    for suite in (
+        Suite("one-shot", _EACH_ALONE, 600, _ONE_SHOT),
+        Suite("five-shot", _EACH_ALONE, 300, TaskShape.fixed(ways=5, shots=5, queries=15)),
+        Suite("cross-domain", _ACROSS, 100, TaskShape((2, 20), (1, 20), 20), normalized=True),
+        Suite("dirichlet", _EACH_ALONE, 300, _ONE_SHOT, modes=_UNEVEN, reshape=_dirichlet),
+        Suite("one-class", _EACH_ALONE, 300, _ONE_SHOT, modes=_UNEVEN, reshape=_one_class),
+    )
+}
