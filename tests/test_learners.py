@@ -68,6 +68,14 @@ def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(
     np.testing.assert_allclose(revived.embed(images[:1]), learner.embed(images)[:1], atol=0.02)
 
 
+def test_stages_beyond_the_deepest_layer_are_neither_run_nor_counted():
+    learner = build_learner("convnet", QUICK | {"layers": [-2], "trainable_stages": 1}, Setup())
+    before = learner.state()
+    train(learner, 2)
+    changed = {key for key, array in learner.state().items() if (before[key] != array).any()}
+    assert {key.split(".")[1] for key in changed} == {"2"}
+
+
 @pytest.mark.parametrize("kind", ["convnet", "prototypical"])
 def test_training_from_scratch_helps_on_unseen_classes(kind):
     """Only red tells classes apart, which an untrained network cannot know."""

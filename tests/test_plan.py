@@ -12,7 +12,9 @@ from support import tiny, write_plan
 NET = {"name": "net", "kind": "convnet"}
 
 
-@pytest.mark.parametrize("name", ["fast", "default", "best", "scratch", "metadelta", "metadelta++"])
+@pytest.mark.parametrize(
+    "name", ["demo", "fast", "default", "best", "scratch", "metadelta", "metadelta++"]
+)
 def test_every_preset_is_valid(name):
     assert read_plan(preset_path(name)).learners
 

@@ -4,27 +4,61 @@ import argparse
 import logging
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from . import options
 from .errors import InputError, SubmissionError
-from .ingest import DEFAULT_EPISODES, DEFAULT_TIME_LIMIT, Ingestion, ingest
+from .ingest import DEFAULT_TIME_LIMIT, Ingestion, ingest, train_only
+from .meta_test import SECONDS_A_TASK
+from .protocols import PROTOCOLS, Protocol
 
 
 def main() -> int:
     started = time.monotonic()
-    parser = argparse.ArgumentParser(description="Meta-train a submission and run its test tasks.")
-    parser.add_argument("--data", type=Path, nargs="+", required=True, help="dataset folder or zip")
-    parser.add_argument("--submission", type=Path, required=True, help="folder with model.py")
-    parser.add_argument("--out", type=Path, required=True, help="folder for the results")
-    parser.add_argument("--time-limit", type=options.seconds, default=DEFAULT_TIME_LIMIT)
-    parser.add_argument("--episodes", type=options.count, default=DEFAULT_EPISODES)
-    parser.add_argument("--seed", type=options.seed, default=0)
-    job = Ingestion(**vars(parser.parse_args()))
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    parser = argparse.ArgumentParser(
+        description="Meta-train a submission and run its test tasks.", allow_abbrev=False
+    )
+    parser.add_argument("--data", "--meta_train_dir", type=Path, nargs="+", help="folders or zips")
+    parser.add_argument(
+        "--submission", "--code_dir", "--submission_dir", type=Path, required=True, metavar="DIR"
+    )
+    parser.add_argument("--out", type=Path, help="the folder for the model and the predictions")
+    parser.add_argument("--time-limit", type=options.seconds, help="seconds (default: 7200)")
+    options.add_ingestion(options.add_shared(parser))
+    arguments = parser.parse_args(namespace=argparse.Namespace(started=started))
+    if not (arguments.data or arguments.input_data_dir):
+        parser.error("give --data, --meta_train_dir or --input_data_dir")
+    logging.basicConfig(format="%(message)s", level=logging.INFO if arguments.verbose else None)
     try:
-        ingest(job, started)
+        if arguments.out is not None:
+            ingest(job_from(arguments, arguments.out), arguments.model_dir)
+        elif protocol_from(arguments).uses_tensorflow:
+            train_only(job_from(arguments, arguments.model_dir or Path("model_dir")))
+        else:
+            out = arguments.output_dir_ingestion or Path("ingestion_output")
+            ingest(replace(job_from(arguments, out), write_labels=False))
     except (InputError, SubmissionError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     return 0
+
+
+def protocol_from(arguments: argparse.Namespace) -> Protocol:
+    protocol = PROTOCOLS[arguments.protocol or ("2022" if arguments.input_data_dir else "2020")]
+    return replace(protocol, side=getattr(arguments, "image_size", None) or protocol.side)
+
+
+def job_from(arguments: argparse.Namespace, out: Path) -> Ingestion:
+    protocol = protocol_from(arguments)
+    return Ingestion(
+        protocol,
+        arguments.data or [arguments.input_data_dir],
+        arguments.submission,
+        out,
+        arguments.started,
+        arguments.time_limit or DEFAULT_TIME_LIMIT,
+        arguments.episodes or protocol.episodes,
+        protocol.seed if arguments.seed is None else arguments.seed,
+        arguments.max_time or SECONDS_A_TASK,
+    )

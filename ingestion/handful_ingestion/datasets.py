@@ -1,4 +1,4 @@
-"""Reads a dataset: Meta-Album form, or a folder a class, either of them zipped or not."""
+"""Reads a dataset: Meta-Album form or a folder a class, zipped or not, or TFRecords."""
 
 import posixpath
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from PIL import Image, UnidentifiedImageError
 from .errors import InputError, UnreadableImageError
 from .files import Files, open_files
 from .images import IMAGE_SUFFIXES, decode_image
+from .records import SPEC, read_records
 from .text import read_json_object, read_label_table, tidy
 
 SPLITS = ("train", "valid", "test")
@@ -35,6 +36,8 @@ class Dataset:
 
 
 def read_dataset(path: Path) -> Dataset:
+    if (path / SPEC).is_file():
+        return Dataset(path.resolve().name, *read_records(path))
     files = open_files(path)
     root = _common_root(files.names)
     # Keyed by the name below the root, in the form that labels are compared in.

@@ -7,6 +7,7 @@ from typing import Any
 import gin
 
 from .errors import SubmissionError
+from .protocols import Protocol
 from .sampling import TaskShape
 from .text import decode_text
 
@@ -22,12 +23,15 @@ class StreamSettings:
     valid_episode_config: Any = _DEFAULT_EPISODE
     batch_config: Any = None
     pool: str = "train"
+    use_bilevel_ontology: bool = False
 
     def __post_init__(self) -> None:
         if self.mode not in ("episode", "batch"):
             raise ValueError("DataGenerator.mode must be 'episode' or 'batch'")
         if self.pool != "train":
             raise ValueError("DataGenerator.pool must be 'train'")
+        if self.use_bilevel_ontology:
+            raise ValueError("DataGenerator.use_bilevel_ontology must be False")
         lengths = {"episode_config": 4, "valid_episode_config": 4}
         if self.mode == "batch":
             lengths["batch_config"] = 2
@@ -51,8 +55,13 @@ def parse_gin(path: Path) -> None:
             raise SubmissionError(f"{path}: {error}") from error
 
 
-def read_stream_settings(submission: Path) -> StreamSettings:
-    configured = gin.external_configurable(StreamSettings, "DataGenerator", module="metadl")
+def read_stream_settings(submission: Path, protocol: Protocol) -> StreamSettings:
+    later_keys = ["use_bilevel_ontology"] if protocol.name == "2020" else None
+    configured = gin.external_configurable(
+        StreamSettings, "DataGenerator", "handful", denylist=later_keys
+    )
+    for key in ("episode_config", "valid_episode_config"):
+        gin.bind_parameter(f"DataGenerator.{key}", (protocol.side, *_DEFAULT_EPISODE[1:]))
     parse_gin(submission / "model.gin")
     parse_gin(submission / "config.gin")
     try:

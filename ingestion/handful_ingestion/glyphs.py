@@ -19,7 +19,6 @@ CHARACTERS = (
     "&@#%?§¶£¥€ßÆÐÞØ"
     "±÷≠≤∞∫√"
 )
-IMAGES_A_CLASS = 20
 _SIDE = 56
 _FONTS = (
     "DejaVuSans",
@@ -34,16 +33,16 @@ _FONTS = (
 )
 
 
-def write_glyphs(path: Path) -> None:
+def write_glyphs(path: Path, images_a_class: int = 20) -> None:
     """Write the dataset as a zip with a folder a class. It is the same every time."""
     fonts = _fonts()
     random = np.random.default_rng(0)
     with zipfile.ZipFile(path, "w") as archive:
         for character in CHARACTERS:
-            for number in range(IMAGES_A_CLASS):
+            for number in range(images_a_class):
                 clean = _print(character, fonts[random.integers(len(fonts))])
                 encoded = BytesIO()
-                _distort(clean, random).save(encoded, "PNG")
+                _distort(clean, random).save(encoded, "PNG", compress_level=0)
                 # By code point, since some file systems cannot tell A from a.
                 entry = zipfile.ZipInfo(f"U+{ord(character):04X}/{number}.png")
                 archive.writestr(entry, encoded.getvalue())

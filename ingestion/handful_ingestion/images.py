@@ -38,7 +38,7 @@ def resize_smooth(image: Image.Image, side: int) -> NDArray[np.uint8]:
 
 
 def resize_aligned(image: Image.Image, side: int) -> NDArray[Any]:
-    """Bilinear with aligned corners and no antialiasing, as the 2020 protocol resizes."""
+    """Bilinear with aligned corners and no antialiasing, as 2020 and 2021 resize."""
     pixels = np.asarray(image)
     for axis in (0, 1):
         length = pixels.shape[axis]

@@ -1,4 +1,4 @@
-"""Drives a submission through the 2020 protocol: meta-train, then meta-test in a new process."""
+"""Drives a submission through one edition's protocol."""
 
 import json
 import logging
@@ -9,121 +9,167 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from . import run_folder
-from .datasets import read_dataset
-from .errors import InputError, SubmissionError
-from .images import resize_aligned
-from .phases import MetaTest, MetaTrain, UnlabelledTask
+from .errors import InputError
+from .layouts import read_datasets
+from .messages import MetaTest, MetaTrain
+from .meta_test import SECONDS_A_TASK, Exam, Splits, split_datasets
 from .process import SubmissionProcess
-from .sampling import TaskShape
-from .splits import ClassSet, split_classes
-from .tasks import Task, TaskSampler
+from .protocols import Protocol
 
 DEFAULT_TIME_LIMIT = 7200.0
-DEFAULT_EPISODES = 600
-_TEST_SIDE = 28
-_TEST_SHAPE = TaskShape.fixed(ways=5, shots=1, queries=19)
-_SECONDS_A_TASK = 1000.0
 _OVERRUN_GRACE = 5.0
-_REPORT_EVERY = 10.0
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Ingestion:
+    protocol: Protocol
     data: Sequence[Path]
     submission: Path
     out: Path
-    time_limit: float = DEFAULT_TIME_LIMIT
-    episodes: int = DEFAULT_EPISODES
-    seed: int = 0
+    started: float
+    """When the budget began, on the monotonic clock."""
+    time_limit: float
+    episodes: int
+    seed: int
+    seconds_a_task: float = SECONDS_A_TASK
+    write_labels: bool = True
+    """Not on a platform, where participants can download ingestion's output."""
 
 
-def ingest(job: Ingestion, started: float) -> None:
-    """Write the model, predictions and labels. The budget counts from `started` (monotonic)."""
-    _check(job)
-    datasets = [read_dataset(path) for path in job.data]
-    ways, needed = _TEST_SHAPE.ways[0], _TEST_SHAPE.images_a_class
-    splits = [(dataset, split_classes(dataset, job.seed, ways, needed)) for dataset in datasets]
-    test_sets = [ClassSet(dataset, classes["test"]) for dataset, classes in splits]
-    tests = TaskSampler("test", test_sets, _TEST_SHAPE, _TEST_SIDE, resize_aligned)
-    tests.warn_of_small_classes()
-
-    record: dict[str, Any] = {
-        "protocol": "2020",
-        "seed": job.seed,
-        "time_limit": job.time_limit,
-        "datasets": [{"name": dataset.name, "splits": classes} for dataset, classes in splits],
-    }
+def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
+    """Meta-train and meta-test, leaving in `out` all that scoring needs."""
+    splits = _prepare(job)
+    exam = Exam.prepare(splits, job.protocol, job.episodes, job.seed)
+    record = _record(job, splits)
+    if model_dir is not None:
+        _check_apart(job.submission, model_dir)
+        run_folder.check_run_folder(job.out)
+        run_folder.start_model_folder(model_dir)
     run_folder.start_run_folder(job.out, record)
-    model_dir = (job.out / "model").resolve()
+    model_dir = model_dir or job.out / "model"
+    model_dir.mkdir(exist_ok=True)
+    with SubmissionProcess() as process:
+        if not job.protocol.uses_tensorflow:
+            _write_settings(job)
+        trained = _meta_train(job, splits, model_dir, process)
+        record["meta_train_seconds"] = trained - job.started
+        run_folder.write_record(job.out, record)
+        if not job.protocol.uses_tensorflow:
+            keys = exam.sit(process, job.out, job.seconds_a_task)
+    if job.protocol.uses_tensorflow:
+        (job.out / "predictions").mkdir()
+        keys = test_saved_model(model_dir, exam, job.out / "predictions")
+    record["meta_test_seconds"] = time.monotonic() - trained
+    if job.write_labels:
+        text = json.dumps({"version": run_folder.VERSION, "tasks": keys})
+        (job.out / "labels.json").write_text(text, encoding="utf-8")
+    if not job.protocol.uses_tensorflow:
+        _write_metadata(job, record, exam.count)
+    run_folder.write_record(job.out, record)
+
+
+def train_only(job: Ingestion) -> None:
+    """The organisers' ingestion of 2020 and 2021: `out` is the model's folder."""
+    splits = _prepare(job)
+    run_folder.start_model_folder(job.out)
+    with SubmissionProcess() as process:
+        _meta_train(job, splits, job.out, process)
+
+
+def test_saved_model(model_dir: Path, exam: Exam, predictions: Path) -> list[dict[str, Any]]:
+    require_tensorflow(exam.protocol)
+    if not (model_dir / "code_dir" / "model.py").is_file():
+        raise InputError(f"{model_dir} has no code_dir/model.py: ingestion did not finish.")
+    with SubmissionProcess() as process:
+        process.ask(MetaTest(model_dir.resolve()), SECONDS_A_TASK, "while being imported")
+        return exam.sit(process, predictions)
+
+
+def require_tensorflow(protocol: Protocol) -> None:
+    if protocol.uses_tensorflow and not (find_spec("tensorflow") and find_spec("gin")):
+        raise InputError(
+            f"The {protocol.name} protocol needs TensorFlow and gin. "
+            'In a clone, run: pip install ".[tensorflow]"'
+        )
+
+
+def _check_apart(submission: Path, output: Path) -> None:
+    if output.resolve().is_relative_to(submission.resolve()):
+        raise InputError(f"{output} is inside the submission, which is copied into it.")
+
+
+def _prepare(job: Ingestion) -> Splits:
+    if not (job.submission / "model.py").is_file():
+        raise InputError(f"{job.submission} is not a submission: it has no model.py.")
+    _check_apart(job.submission, job.out)
+    require_tensorflow(job.protocol)
+    splits = split_datasets(read_datasets(job.data), job.protocol, job.seed)
+    if not any(classes["train"] for _, classes in splits):
+        raise InputError(f"There are no train classes in {', '.join(map(str, job.data))}.")
+    return splits
+
+
+def _record(job: Ingestion, splits: Splits) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "protocol": job.protocol.name,
+        "seed": job.seed,
+        "episodes": job.episodes,
+        "time_limit": job.time_limit,
+    }
+    if job.write_labels:
+        record["datasets"] = [{"name": d.name, "splits": classes} for d, classes in splits]
+    return record
+
+
+def _meta_train(
+    job: Ingestion, splits: Splits, model_dir: Path, process: SubmissionProcess
+) -> float:
+    """Returns the moment at which the model had been saved."""
     base = [
         (dataset.files.path.resolve(), {"train": classes["train"], "valid": classes["valid"]})
         for dataset, classes in splits
+        if classes["train"] or classes["valid"]
     ]
-    ends_at = started + job.time_limit
-    with SubmissionProcess() as process:
-        process.ask(
-            MetaTrain(job.submission.resolve(), model_dir, base, job.seed, ends_at),
-            ends_at + _OVERRUN_GRACE - time.monotonic(),
-            "during meta-training",
-        )
-        trained = time.monotonic()
-    record["meta_train_seconds"] = trained - started
-    log.info("Meta-training took %.1f of %g s.", trained - started, job.time_limit)
-
-    _meta_test(job, model_dir, tests)
-    run_folder.write_record(job.out, record | {"meta_test_seconds": time.monotonic() - trained})
-
-
-def _check(job: Ingestion) -> None:
-    if not (job.submission / "model.py").is_file():
-        raise InputError(f"{job.submission} is not a submission: it has no model.py.")
-    if job.out.resolve().is_relative_to(job.submission.resolve()):
-        raise InputError(f"--out {job.out} is inside the submission, which is copied into it.")
-    if find_spec("tensorflow") is None or find_spec("gin") is None:
-        raise InputError(
-            'The 2020 protocol needs TensorFlow and gin: pip install ".[tensorflow]" in a clone.'
-        )
-    run_folder.check_run_folder(job.out)
+    ends_at = job.started + job.time_limit
+    folders = job.submission.resolve(), model_dir.resolve(), job.out.resolve() / "logs"
+    process.ask(
+        MetaTrain(job.protocol, *folders, base, job.seed, ends_at),
+        ends_at + _OVERRUN_GRACE - time.monotonic(),
+        "during meta-training",
+    )
+    trained = time.monotonic()
+    log.info("Meta-training took %.1f of %g s.", trained - job.started, job.time_limit)
+    if job.protocol.uses_tensorflow:
+        text = f"elapsedTime: {trained - job.started}\n"
+        (model_dir / "metadata").write_text(text, encoding="utf-8")
+    return trained
 
 
-def _meta_test(job: Ingestion, model_dir: Path, tests: TaskSampler) -> None:
-    (job.out / "predictions").mkdir()
-    labels = []
-    reported = time.monotonic()
-    with SubmissionProcess() as process:
-        process.tell(MetaTest(model_dir))
-        for number, task in enumerate(tests.take(job.episodes, job.seed), start=1):
-            question = UnlabelledTask(task.support_images, task.support_labels, task.query_images)
-            scores = process.ask(question, _SECONDS_A_TASK, f"on test task {number}")
-            _check_scores(scores, task, number)
-            np.savetxt(job.out / "predictions" / f"task_{number}.predict", scores, fmt="%.17g")
-            labels.append(
-                {
-                    "dataset": task.dataset,
-                    "ways": task.ways,
-                    "shots": task.shots,
-                    "labels": task.query_labels.tolist(),
-                }
-            )
-            if time.monotonic() - reported > _REPORT_EVERY:
-                log.info("Meta-test: %d of %d tasks", number, job.episodes)
-                reported = time.monotonic()
-    text = json.dumps({"version": run_folder.VERSION, "tasks": labels})
-    (job.out / "labels.json").write_text(text, encoding="utf-8")
+def _write_settings(job: Ingestion) -> None:
+    (job.out / "logs").mkdir()
+    settings = {
+        "Seed": job.seed,
+        "Image size": job.protocol.side,
+        "Test tasks per dataset": job.episodes,
+        "Time limit": job.time_limit,
+        "Time limit per task": job.seconds_a_task,
+    }
+    (job.out / "logs" / "experimental_settings.txt").write_text(_yaml(settings), encoding="utf-8")
 
 
-def _check_scores(scores: NDArray[Any], task: Task, number: int) -> None:
-    expected = (len(task.query_labels), task.ways)
-    if scores.shape != expected:
-        raise SubmissionError(
-            f"Test task {number}: predict returned shape {scores.shape}, "
-            f"not {expected}: a row of class scores for each query."
-        )
-    if np.isnan(scores).any():
-        raise SubmissionError(f"Test task {number}: predict returned NaN.")
+def _write_metadata(job: Ingestion, record: dict[str, Any], tasks: int) -> None:
+    values = {
+        "Total execution time": record["meta_train_seconds"] + record["meta_test_seconds"],
+        "Meta-train time": record["meta_train_seconds"],
+        "Meta-test time": record["meta_test_seconds"],
+        "Number of test datasets": tasks // job.episodes,
+        "Tasks per dataset": job.episodes,
+    }
+    (job.out / "metadata_ingestion").write_text(_yaml(values), encoding="utf-8")
+
+
+def _yaml(values: dict[str, float]) -> str:
+    return "".join(f"{key}: {value}\n" for key, value in values.items())

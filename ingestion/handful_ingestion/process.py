@@ -46,9 +46,6 @@ class SubmissionProcess:
         self._waiter = ThreadPoolExecutor(1)
         return self
 
-    def tell(self, message: object) -> None:
-        self._connection.send(message)
-
     def ask(self, message: object, seconds: float, activity: str) -> Any:
         """Send a message and return the reply, or raise what the process reports."""
         try:

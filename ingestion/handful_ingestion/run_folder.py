@@ -1,4 +1,4 @@
-"""The folder that a run writes to. Only a folder marked as a run is ever reused."""
+"""The folders that a run writes to. Only one that a run made is ever reused."""
 
 import json
 import shutil
@@ -12,18 +12,25 @@ VERSION = 1
 _MARKER = "run.json"
 _CONTENTS = (
     "model",
+    "logs",
+    "plots",
     "predictions",
+    "task_*.predict",
     "labels.json",
+    "metadata_ingestion",
     "scores.txt",
     "scores.json",
     "detailed_results.html",
+    "learning-curve-None.png",
+    "set[0-9]",
+    "set[0-9][0-9]",
     _MARKER,
 )
 
 
 def check_run_folder(out: Path) -> None:
-    if out.exists() and not (out.is_dir() and (_is_run(out) or not any(out.iterdir()))):
-        raise InputError(f"{out} exists and is not one of our runs. Choose another --out.")
+    if not _is_free(out) and _read_record(out).get("format") != FORMAT:
+        raise InputError(f"{out} exists and is not one of our runs. Choose another folder.")
 
 
 def start_run_folder(out: Path, record: dict[str, Any]) -> None:
@@ -31,18 +38,38 @@ def start_run_folder(out: Path, record: dict[str, Any]) -> None:
     check_run_folder(out)
     try:
         out.mkdir(parents=True, exist_ok=True)
-        earlier = [out / name for name in _CONTENTS if (out / name).exists()]
-        if (out / "predictions").exists():
+        earlier = [path for pattern in _CONTENTS for path in out.glob(pattern)]
+        worth_keeping = "meta_train_seconds" in _read_record(out) or (out / "set1").exists()
+        if worth_keeping:
             shutil.rmtree(out / "previous", ignore_errors=True)
             (out / "previous").mkdir()
-            for path in earlier:
+        for path in earlier:
+            if worth_keeping:
                 path.rename(out / "previous" / path.name)
-        else:
-            shutil.rmtree(out / "model", ignore_errors=True)
+            elif path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         write_record(out, record)
-        (out / "model").mkdir()
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
+
+
+def start_model_folder(folder: Path) -> None:
+    """An empty `--model_dir`. An earlier model is renamed, never deleted."""
+    try:
+        if not _is_free(folder):
+            if not (folder / "code_dir").is_dir():
+                raise InputError(
+                    f"{folder} exists and is not a saved model. Choose another folder."
+                )
+            names = (
+                folder.resolve().with_name(f"{folder.resolve().name}_{n}") for n in range(1, 10**6)
+            )
+            folder.rename(next(name for name in names if not name.exists()))
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 def write_record(out: Path, record: dict[str, Any]) -> None:
@@ -50,8 +77,13 @@ def write_record(out: Path, record: dict[str, Any]) -> None:
     (out / _MARKER).write_text(text, encoding="utf-8")
 
 
-def _is_run(out: Path) -> bool:
+def _is_free(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def _read_record(out: Path) -> dict[str, Any]:
     try:
-        return bool(json.loads((out / _MARKER).read_bytes())["format"] == FORMAT)
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+        record = json.loads((out / _MARKER).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}

@@ -16,6 +16,8 @@ class TaskShape:
     ways: tuple[int, int]
     shots: tuple[int, int]
     queries: int
+    elastic: bool = False
+    """Whether the lower ends shrink too."""
 
     @classmethod
     def fixed(cls, ways: int, shots: int, queries: int) -> "TaskShape":
@@ -24,7 +26,11 @@ class TaskShape:
     @property
     def images_a_class(self) -> int:
         """The fewest images that a usable class has."""
-        return self.shots[0] + self.queries
+        return (1 if self.elastic else self.shots[0]) + self.queries
+
+    @property
+    def fewest_classes(self) -> int:
+        return 2 if self.elastic else self.ways[0]
 
 
 @dataclass(frozen=True)
@@ -59,5 +65,5 @@ def draw_task(random: np.random.RandomState, class_sizes: Sequence[int], shape: 
 
 
 def _between(random: np.random.RandomState, bounds: tuple[int, int], available: int) -> int:
-    low, high = bounds
-    return low if low == high else int(random.randint(low, min(high, available) + 1))
+    low, high = (min(bound, available) for bound in bounds)
+    return int(random.randint(low, high + 1))  # A range of one value draws nothing.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -26,6 +27,8 @@ class Task:
     dataset: str
     class_ids: Indices
     """For each label, the class's number among all that the sampler serves."""
+    original_labels: Indices
+    """Likewise, among those of its own dataset."""
     support_images: NDArray[Any]
     support_labels: Indices
     query_images: NDArray[Any]
@@ -94,7 +97,7 @@ class TaskSampler:
                 yield image, class_id
 
     def _usable(self, source: int) -> list[int]:
-        needed, ways = self._shape.images_a_class, self._shape.ways[0]
+        needed, ways = self._shape.images_a_class, self._shape.fewest_classes
         sizes = [len(files) for files in self._files[source]]
         usable = [place for place, size in enumerate(sizes) if size >= needed]
         if len(usable) < ways:
@@ -118,7 +121,8 @@ class TaskSampler:
             if queries is not None:
                 ids = classes + sum(map(len, self._files[:source]))
                 name = self._sets[source].dataset.name
-                return Task(name, ids, support, draw.support_labels, queries, draw.query_labels)
+                sets = support, draw.support_labels, queries, draw.query_labels
+                return Task(name, ids, classes, *sets)
 
     def _images(self, source: int, classes: Indices, rows: Indices) -> NDArray[Any] | None:
         images = []
@@ -136,7 +140,8 @@ class TaskSampler:
             return self._pixels(source, name)
         except UnreadableImageError as error:
             log.warning("%s. It is left out.", error)
-            class_files.remove(name)
+            with suppress(ValueError):  # Another iterator may have met it first.
+                class_files.remove(name)
             return None
 
     def _read(self, source: int, file_name: str) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The `tf.data` objects that the 2020 protocol hands to a submission."""
+"""The `tf.data` objects that the 2020 and 2021 protocols hand to a submission."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .gin_settings import StreamSettings, side_and_shape
 from .images import resize_aligned
+from .organisers import DatasetSpec
 from .sampling import TaskShape
 from .splits import ClassSet
 from .tasks import Task, TaskSampler
@@ -42,6 +43,7 @@ class DataGenerator:
         side, shape = side_and_shape(settings.valid_episode_config)
         self.meta_valid_pipeline = _episodes("valid", valid, side, shape, train_classes, (seed, 1))
         self.meta_test_pipeline = None
+        self.dataset_spec = DatasetSpec(train, valid)
 
 
 def support_dataset(images: NDArray[Any], labels: NDArray[Any]) -> tf.data.Dataset:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from io import BytesIO
 
 import numpy as np
 
@@ -10,8 +11,9 @@ _WIDTH, _HEIGHT = 720, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 700, 12, 204
 
 
-def histogram(accuracies: Sequence[float]) -> str:
-    counts, _ = np.histogram(accuracies, bins=20, range=(0, 1))
+def histogram(scores: Sequence[float], metric: str) -> str:
+    """Scores below chance count in the first bar."""
+    counts, _ = np.histogram(np.clip(scores, 0, 1), bins=20, range=(0, 1))
     top = 4 * int(np.ceil(counts.max() / 4))
     width = (_RIGHT - _LEFT) / len(counts)
     bars = []
@@ -22,7 +24,22 @@ def histogram(accuracies: Sequence[float]) -> str:
             f'width="{width - 2:.1f}" height="{height:.1f}" fill="{_COLOURS[0]}">'
             f"<title>{count} tasks</title></rect>"
         )
-    return _frame("".join(bars), "Accuracy (%)", (0, 100), "Tasks", (0, top))
+    name = f"{metric.replace('_', ' ').capitalize()} (%)"
+    return _frame("".join(bars), name, (0, 100), "Tasks", (0, top))
+
+
+def running_mean_png(accuracies: Sequence[float]) -> bytes:
+    """The one picture file that the 2021 protocol writes."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3), layout="tight")
+    axes = figure.subplots()
+    counts = np.arange(1, len(accuracies) + 1)
+    axes.plot(counts, np.cumsum(accuracies) / counts, color=_COLOURS[0])
+    axes.set(xlabel="Test tasks", ylabel="Mean accuracy so far")
+    encoded = BytesIO()
+    figure.savefig(encoded, format="png")
+    return encoded.getvalue()
 
 
 def curves(series: Mapping[str, Sequence[tuple[float, float]]], seconds: float) -> str:
@@ -60,7 +77,8 @@ def _frame(
             f'<text x="{x}" y="{_BOTTOM + 18}" text-anchor="middle">{x_value:.0f}</text>'
         )
     return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{y_name} by {x_name}">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" '
+        f'viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{y_name} by {x_name}">'
         f"{''.join(axes)}{marks}"
         f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT - 8}" text-anchor="middle">{x_name}</text>'
         f'<text transform="translate(14 {(_TOP + _BOTTOM) / 2}) rotate(-90)" '

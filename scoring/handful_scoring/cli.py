@@ -1,22 +1,63 @@
 """The scoring program's command line."""
 
 import argparse
+import logging
 import sys
 from pathlib import Path
 
-from .results import ScoringError, read_results
-from .score import score
+from handful_ingestion import options
+from handful_ingestion.cli import protocol_from
+from handful_ingestion.errors import InputError, SubmissionError
+
+from .platforms import results_of_saved_model, results_without_labels
+from .results import Results, ScoringError, read_results
+from .score import Disclosure, score
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Score the predictions of an ingestion run.")
-    parser.add_argument("--results", type=Path, required=True, help="ingestion's --out")
-    parser.add_argument("--out", type=Path, required=True, help="folder for scores and report")
+    parser = argparse.ArgumentParser(description="Score a submission.", allow_abbrev=False)
+    parser.add_argument("--results", "--results_dir", type=Path, help="ingestion's output")
+    parser.add_argument("--out", type=Path, help="the folder for the scores and the report")
+    theirs = options.add_shared(parser)
+    options.add_scoring(theirs)
+    for name in ("meta_test_dir", "saved_model_dir"):
+        theirs.add_argument(f"--{name}", type=Path, metavar="DIR")
+    theirs.add_argument("--evaltype", choices=["test", "train", "val"], default="test")
+    theirs.add_argument("--query_size_per_class", type=options.count, default=19, metavar="N")
+    theirs.add_argument("--ingestion_time_budget", type=options.seconds, metavar="SECONDS")
     arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO if arguments.verbose else None)
     try:
-        accuracy = score(read_results(arguments.results), arguments.out)
-    except ScoringError as error:
+        out = arguments.out or arguments.score_dir or Path("scoring_output")
+        print(score(_results(arguments), out, disclosure_from(arguments)))
+    except (ScoringError, InputError, SubmissionError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
-    print(f"Accuracy {accuracy.mean:.4f} ± {accuracy.ci95:.4f} over {accuracy.count} tasks")
+        return 1 if isinstance(error, SubmissionError) else 2
     return 0
+
+
+def disclosure_from(arguments: argparse.Namespace) -> Disclosure:
+    """With the organisers' flags, dataset names are private unless asked for."""
+    names = arguments.private_information
+    return Disclosure(
+        dataset_names=arguments.input_data_dir is None if names is None else names,
+        all_metrics=arguments.debug_mode != "0",
+    )
+
+
+def _results(arguments: argparse.Namespace) -> Results:
+    protocol = protocol_from(arguments)
+    episodes = arguments.episodes or protocol.episodes
+    seed = protocol.seed if arguments.seed is None else arguments.seed
+    if arguments.input_data_dir is not None:
+        folder = arguments.results or Path("ingestion_output")
+        return results_without_labels(folder, arguments.input_data_dir, episodes, seed)
+    if arguments.results is not None:
+        return read_results(arguments.results)
+    model_dir = arguments.saved_model_dir or Path("model_dir")
+    data = arguments.meta_test_dir
+    if data is None or not data.exists():
+        data = reference if (reference := model_dir / ".." / "ref").exists() else data or reference
+    split = {"val": "valid"}.get(arguments.evaltype, arguments.evaltype)
+    protocol = protocol.with_queries(arguments.query_size_per_class)
+    return results_of_saved_model(model_dir, data, protocol, episodes, seed, split)

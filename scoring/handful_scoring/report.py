@@ -6,7 +6,7 @@ from html import escape
 from typing import Any
 
 from . import charts
-from .metrics import TaskResult, estimate
+from .metrics import TaskResult, estimate, grouped
 from .results import Results
 
 _STYLE = """
@@ -25,20 +25,18 @@ log = logging.getLogger(__name__)
 
 
 def render_report(results: Results) -> str:
-    accuracies = [task.accuracy for task in results.tasks]
-    overall = estimate(accuracies)
+    metric = results.metric
+    values = [getattr(task, metric) for task in results.tasks]
     sections = [
-        "<h1>Few-shot results</h1>",
-        f'<p class="score">{overall.mean:.2%} ± {overall.ci95:.2%}</p>',
+        f'<p class="score">{_with_interval(results.tasks, metric)}</p>',
         _paragraph(
-            f"Mean accuracy and its 95% interval over {overall.count} tasks from test classes, "
-            "which played no part in training or selection."
+            f"Mean {metric.replace('_', ' ')} and its 95% interval over {len(values)} tasks "
+            f"from {results.run.get('split', 'test')} classes."
         ),
-        _timing(results.run),
-        "<h2>By dataset, ways and shots</h2>",
-        _breakdown(results.tasks),
+        _paragraph(_timing(results)),
+        *(_breakdown(results.tasks, by, metric) for by in ("dataset", "ways", "shots")),
         "<h2>Spread over tasks</h2>",
-        charts.histogram(accuracies),
+        charts.histogram(values, metric),
     ]
     if results.training is not None:
         try:
@@ -46,11 +44,25 @@ def render_report(results: Results) -> str:
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
             # The submission wrote that file, and its mistakes must not cost it the score.
             log.warning("The report leaves out training.json, which is damaged: %r", error)
+    return _page(sections)
+
+
+def render_index(sets: Sequence[Results], report_name: str) -> str:
+    """A page that links the reports of several meta-datasets."""
+    items = (
+        f'<li><a href="set{number}/{report_name}">{escape(one.tasks[0].dataset)}</a>: '
+        f"{_with_interval(one.tasks, one.metric)}</li>"
+        for number, one in enumerate(sets, start=1)
+    )
+    return _page(["<ol>", *items, "</ol>"])
+
+
+def _page(sections: Sequence[str]) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>Few-shot results</title><style>{_STYLE}</style></head>\n<body>\n"
-        + "\n".join(sections)
+        + "\n".join(["<h1>Few-shot results</h1>", *sections])
         + "\n</body></html>\n"
     )
 
@@ -67,24 +79,27 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return f'<div class="table"><table>{row("th", headings)}{body}</table></div>'
 
 
-def _timing(run: dict[str, Any]) -> str:
-    if "meta_test_seconds" not in run:
-        return ""
-    return _paragraph(
-        f"Protocol {run['protocol']}, seed {run['seed']}. Meta-training took "
-        f"{run['meta_train_seconds']:.1f} of {run['time_limit']:g} s, "
-        f"and meta-testing {run['meta_test_seconds']:.1f} s."
-    )
+def _with_interval(tasks: Sequence[TaskResult], metric: str) -> str:
+    found = estimate([getattr(task, metric) for task in tasks])
+    return f"{found.mean:.2%}" + (f" ± {found.ci95:.2%}" if found.count > 1 else "")
 
 
-def _breakdown(tasks: Sequence[TaskResult]) -> str:
-    groups: dict[tuple[str, int, int], list[float]] = {}
-    for task in tasks:
-        groups.setdefault((task.dataset, task.ways, task.shots), []).append(task.accuracy)
-    estimates = {group: estimate(groups[group]) for group in sorted(groups)}
-    return _table(
-        ("Dataset", "Ways", "Shots", "Tasks", "Accuracy"),
-        ((*group, e.count, f"{e.mean:.2%} ± {e.ci95:.2%}") for group, e in estimates.items()),
+def _timing(results: Results) -> str:
+    sentences = {
+        "seed": "Seed {}.",
+        "time_limit": "The time limit was {:g} s.",
+        "meta_train_seconds": "Meta-training took {:.1f} s.",
+        "meta_test_seconds": "Meta-testing took {:.1f} s.",
+    }
+    known = [text.format(results.run[key]) for key, text in sentences.items() if key in results.run]
+    return " ".join([f"Protocol {results.protocol}.", *known])
+
+
+def _breakdown(tasks: Sequence[TaskResult], attribute: str, metric: str) -> str:
+    groups = grouped(tasks, attribute).items()
+    return f"<h2>By {attribute}</h2>" + _table(
+        (attribute.capitalize(), "Tasks", "Score"),
+        ((key, len(group), _with_interval(group, metric)) for key, group in groups),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,23 +25,30 @@ class Results:
     training: dict[str, Any] | None
     """The leaderboard and learning curves, where the submission saved them."""
 
+    @property
+    def protocol(self) -> str:
+        return str(self.run.get("protocol", "2020"))
 
-def read_results(folder: Path) -> Results:
-    run = _read_record(folder / "run.json")
-    labels = folder / "labels.json"
+    @property
+    def metric(self) -> str:
+        """The attribute of `TaskResult` that the edition ranks by."""
+        return "normalized_accuracy" if self.protocol == "2022" else "accuracy"
+
+
+def read_results(folder: Path, model_dir: Path | None = None) -> Results:
+    run = read_record(folder / "run.json")
+    labels, latest = folder / "labels.json", run.get("protocol") == "2022"
     try:
-        tasks = [
-            _task_result(folder / "predictions" / f"task_{number}.predict", task)
-            for number, task in enumerate(_read_record(labels)["tasks"], start=1)
-        ]
+        keys = read_record(labels)["tasks"]
+        tasks = read_predictions(folder if latest else folder / "predictions", keys, latest)
     except (KeyError, TypeError) as error:
         raise ScoringError(f"{labels} is damaged: {error!r}") from error
     if not tasks:
         raise ScoringError(f"{labels} lists no tasks.")
-    return Results(run, tasks, _read_training(folder / "model" / "training.json"))
+    return Results(run, tasks, read_training(model_dir or folder / "model"))
 
 
-def _read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -52,24 +60,34 @@ def _read_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def _read_training(path: Path) -> dict[str, Any] | None:
+def read_training(model_dir: Path) -> dict[str, Any] | None:
     try:
-        record = _read_record(path)
+        record = read_record(model_dir / "training.json")
     except ScoringError:  # Optional, and another submission may use the name for anything.
         return None
     return record if record.get("format") == "handful-training" else None
 
 
-def _task_result(path: Path, task: dict[str, Any]) -> TaskResult:
-    labels = np.array(task["labels"], dtype=np.int64)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # An empty file is named below.
-            scores = np.loadtxt(path, ndmin=2)
-    except (OSError, ValueError) as error:
-        raise ScoringError(f"Cannot read {path}: {error}") from error
-    expected = (len(labels), task["ways"])
-    if scores.shape != expected:
-        raise ScoringError(f"{path} has shape {scores.shape}, not {expected}.")
-    if np.isnan(scores).any():
-        raise ScoringError(f"{path} holds NaN.")
-    return TaskResult(task["dataset"], task["ways"], task["shots"], labels, scores.argmax(axis=1))
+def read_predictions(
+    folder: Path, keys: Sequence[dict[str, Any]], labels_allowed: bool
+) -> list[TaskResult]:
+    """`labels_allowed`: whether a file may hold a label, not scores, for each query."""
+    results = []
+    for number, key in enumerate(keys, start=1):
+        path, labels = folder / f"task_{number}.predict", np.array(key["labels"], dtype=np.int64)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # An empty file is named below.
+                rows = np.loadtxt(path, ndmin=2)
+        except (OSError, ValueError) as error:
+            raise ScoringError(f"Cannot read {path}: {error}") from error
+        if np.isnan(rows).any():
+            raise ScoringError(f"{path} holds NaN.")
+        expected = (len(labels), key["ways"])
+        if rows.shape == expected:
+            predicted = rows.argmax(axis=1)
+        elif labels_allowed and rows.shape == (len(labels), 1):
+            predicted = rows[:, 0].astype(np.int64)
+        else:
+            raise ScoringError(f"{path} has shape {rows.shape}, not {expected}.")
+        results.append(TaskResult(key["dataset"], key["ways"], key["shots"], labels, predicted))
+    return results

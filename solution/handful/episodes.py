@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from .arrays import Integers, Pixels
+from .arrays import Floats, Integers, Pixels
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Episode:
     dataset: str = ""
     id: int = 0
     """The episode's place in its stream, set by the feed."""
+
+    @classmethod
+    def of_batch(cls, images: Pixels, image_classes: Integers) -> "Episode":
+        class_ids, labels = np.unique(image_classes, return_inverse=True)
+        return cls(images, labels, images[:0], labels[:0], class_ids)
 
     @property
     def images(self) -> Pixels:
@@ -42,12 +48,23 @@ Stream = Callable[[], Iterable[Episode]]
 """Opens a stream of episodes. One that ends is opened again."""
 
 
+class Monitor(Protocol):
+    """Follows training through one episode of its own choosing."""
+
+    def episode(self) -> Episode | None:
+        """Asked once, after the validation stream has been read."""
+
+    def report(self, probabilities: Floats, loss: float) -> None:
+        """How a newly promoted checkpoint answers that episode's queries."""
+
+
 @dataclass(frozen=True)
 class Source:
     """Training and validation episodes, which must not share classes."""
 
     train: Stream
     valid: Stream
+    monitor: Monitor | None = None
 
 
 def image_key(image: Pixels) -> bytes:

@@ -3,10 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from .arrays import Floats, Integers, Mode, Pixels, one_hot
 from .ensemble.combiner import Combiner
@@ -21,6 +22,11 @@ from .runtime.placement import detect_hardware
 
 _CACHE_BYTES = 128 << 20
 _INDEPENDENT_CHUNK = 512
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
 
 
 class Model:
@@ -65,7 +71,10 @@ class Predictor:
         chunks = [np.zeros((0, len(self.classes)))]
         for start in range(0, len(images), size):
             opinions = _LiveOpinions(self, images[start : start + size], mode)
-            chunks.append(np.exp(self.model.winners[mode].log_probabilities(opinions, mode)[0]))
+            # These matrices are small, and idle BLAS threads would spin against torch's.
+            with _thread_pools().limit(limits=1):
+                scores = self.model.winners[mode].log_probabilities(opinions, mode)
+            chunks.append(np.exp(scores[0]))
         return np.concatenate(chunks)
 
 

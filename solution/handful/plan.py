@@ -86,8 +86,17 @@ def preset_path(name: str) -> Path:
 
 def read_plan(path: str | os.PathLike[str]) -> Plan:
     path = Path(path)
+    values = read_values(path)
     try:
-        return _parse(json5.loads(_text(path), allow_duplicate_keys=False), path.resolve().parent)
+        return _parse(values, path.resolve().parent)
+    except HandfulError as error:
+        raise HandfulError(f"{path}: {error}") from None
+
+
+def read_values(path: Path) -> Any:
+    """The file's JSON, unchecked."""
+    try:
+        return json5.loads(_text(path), allow_duplicate_keys=False)
     except OSError as error:
         raise HandfulError(
             f"Cannot read the hyperparameter file {path}: {error.strerror}."
@@ -95,8 +104,6 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
     except (ValueError, RecursionError) as error:
         problem = re.sub(r"^<string>:(\d+)", r"line \1:", str(error))
         raise HandfulError(f"{path} is not valid JSON: {problem}") from None
-    except HandfulError as error:
-        raise HandfulError(f"{path}: {error}") from None
 
 
 def _text(path: Path) -> str:

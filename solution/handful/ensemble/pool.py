@@ -9,8 +9,11 @@ from .panel import Panel, Shape, draw_panel
 
 _FEWEST_A_CLASS = 10
 _MOST_BYTES = 256 << 20
-_IDLE_EPISODES = 15
-_MOST_EPISODES = 200
+_CLASSES_A_DATASET = 10  # More datasets would leave each too few classes for an episode.
+_FEWEST_WAYS = 5  # A stream of held-out classes has fewer than the tasks that it stands for.
+# In images read, since a host's batch may be a hundredth the size of its episode.
+_IDLE_IMAGES = 1500
+_MOST_IMAGES_READ = 30_000
 
 
 class Pool:
@@ -20,7 +23,7 @@ class Pool:
         self._size = size
         self._images: dict[tuple[str, int], dict[bytes, Pixels]] = {}
         self._shapes: list[Shape] = []
-        self._idle = 0
+        self._read = self._idle = 0
 
     @property
     def started(self) -> bool:
@@ -28,17 +31,23 @@ class Pool:
 
     @property
     def complete(self) -> bool:
-        return self._idle >= _IDLE_EPISODES or len(self._shapes) >= _MOST_EPISODES
+        return self._idle >= _IDLE_IMAGES or self._read >= _MOST_IMAGES_READ
 
     def add(self, episode: Episode) -> None:
-        ways = len(episode.class_ids)
-        self._shapes.append(
-            Shape(episode.dataset, ways, max(1, len(episode.support_labels) // ways))
-        )
-        self._size = min(self._size, _MOST_BYTES // episode.support_images[0].nbytes)
-        most_classes = max(ways, self._size // _FEWEST_A_CLASS)
-        self._idle += 1
-        for image, class_id in zip(episode.images, episode.image_classes.tolist(), strict=True):
+        images = episode.images
+        shots = max(1, len(episode.support_labels) // len(episode.class_ids))
+        ways = max(_FEWEST_WAYS, len(episode.class_ids))
+        self._shapes.append(Shape(episode.dataset, ways, shots))
+        self._read += len(images)
+        self._idle += len(images)
+        self._size = min(self._size, _MOST_BYTES // images[0].nbytes)
+        most_classes = max(_FEWEST_WAYS, self._size // _FEWEST_A_CLASS)
+        datasets = {dataset for dataset, _ in self._images}
+        if datasets and len(datasets | {episode.dataset}) > max(
+            1, most_classes // _CLASSES_A_DATASET
+        ):
+            return
+        for image, class_id in zip(images, episode.image_classes.tolist(), strict=True):
             owner = episode.dataset, class_id
             if owner in self._images or len(self._images) < most_classes:
                 held = self._images.setdefault(owner, {})
@@ -62,7 +71,7 @@ class Pool:
         for number, ((dataset, _), _) in enumerate(usable):
             datasets.setdefault(dataset, []).append(number)
         datasets = {name: ids for name, ids in datasets.items() if len(ids) >= 2}
-        shapes = [shape for shape in self._shapes if shape.dataset in datasets and shape.ways >= 2]
+        shapes = [shape for shape in self._shapes if shape.dataset in datasets]
         if not shapes:
             raise HandfulError("Validation needs two classes with two different images each.")
         images = np.stack([image for _, held in usable for image in held.values()])

@@ -21,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     started = time.monotonic()
     arguments = _parser().parse_args(argv, argparse.Namespace(started=started))
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("handful_ingestion").setLevel(logging.INFO)
+    if getattr(arguments, "verbose", True):
+        logging.getLogger("handful_ingestion").setLevel(logging.INFO)
     try:
         importlib.import_module(f".{arguments.command}", __package__).main(arguments)
     except (HandfulError, InputError, SubmissionError) as error:
@@ -61,13 +62,28 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
     run = command("run", "Meta-train a submission and score it, as a competition does.")
-    run.add_argument("--data", type=Path, nargs="+", help="folders or zips (default: built in)")
-    run.add_argument("--protocol", choices=["2020"], default="2020")
-    run.add_argument("--submission", type=Path, help="a folder with model.py (default: Handful)")
-    run.add_argument("--out", type=Path, default=Path("runs/latest"), help="default: runs/latest")
+    run.add_argument(
+        "--data",
+        "--meta_dataset_dir",
+        type=Path,
+        nargs="+",
+        help="folders or zips (default: built in)",
+    )
+    run.add_argument(
+        "--submission",
+        "--code_dir",
+        "--submission_dir",
+        type=Path,
+        metavar="DIR",
+        help="a folder with model.py (default: Handful)",
+    )
+    run.add_argument("--out", type=Path, help="default: runs/latest")
     _add_training(run)
-    _add_episodes(run)
-    _add_seed(run)
+    theirs = options.add_shared(run)
+    options.add_ingestion(theirs)
+    options.add_scoring(theirs)
+    options.add_switch(theirs, "open_browser")
+    theirs.add_argument("--gin_config_path", metavar="FILE")
 
     fit = command("fit", "Meta-train on base classes and save the model.")
     fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
@@ -87,12 +103,22 @@ def _parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
     _add_mode(evaluate, "independent")
-    _add_episodes(evaluate)
+    evaluate.add_argument("--episodes", type=options.count, default=600, help="default: 600")
     _add_seed(evaluate)
 
     leaderboard = command("leaderboard", "Show a model's candidates, and why the winner won.")
     leaderboard.add_argument("model", type=Path, help="the model's folder")
     _add_mode(leaderboard, None)
+
+    bundle = command("bundle", "Zip the submission, or a program that hosts a competition.")
+    bundle.add_argument(
+        "part", nargs="?", choices=["submission", "ingestion", "scoring"], default="submission"
+    )
+    bundle.add_argument("--out", type=Path, help="the zip (default: <part>.zip)")
+    bundle.add_argument("--weights", action="store_true", help="include the pretrained weights")
+    bundle.add_argument("--protocol", choices=["2020", "2021", "2022"], default="2020")
+    bundle.add_argument("--platform", choices=["codalab", "codabench"], default="codalab")
+    _add_training(bundle)
     return parser
 
 
@@ -101,10 +127,6 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     plans = parser.add_mutually_exclusive_group()
     plans.add_argument("--preset", help="fast, default, best, scratch, metadelta or metadelta++")
     plans.add_argument("--config", type=Path, help="a hyperparameter file")
-
-
-def _add_episodes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--episodes", type=options.count, default=600, help="default: 600")
 
 
 def _add_seed(parser: argparse.ArgumentParser) -> None:

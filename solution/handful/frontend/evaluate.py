@@ -7,8 +7,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from handful_ingestion.datasets import Dataset, read_dataset
+from handful_ingestion.datasets import Dataset
 from handful_ingestion.images import resize_smooth
+from handful_ingestion.layouts import read_datasets
 from handful_ingestion.sampling import TaskShape
 from handful_ingestion.splits import ClassSet
 from handful_ingestion.tasks import Task, TaskSampler
@@ -23,7 +24,7 @@ from .sources import image_side
 def main(arguments: Namespace) -> None:
     if arguments.allow:
         sys.path.append(os.getcwd())
-    datasets = [read_dataset(path) for path in arguments.data]
+    datasets = read_datasets(arguments.data)
     model = load_model(arguments.model, arguments.allow)
     sets = [unseen_classes(dataset, model.history.get("datasets", [])) for dataset in datasets]
     shape = TaskShape(arguments.ways, arguments.shots, arguments.queries)

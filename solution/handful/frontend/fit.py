@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from handful_ingestion.datasets import read_dataset
+from handful_ingestion.layouts import read_datasets
 
 from ..arrays import MODES
 from ..meta_learner import MetaLearner
@@ -17,7 +17,7 @@ from .sources import base_classes
 def main(arguments: Namespace) -> None:
     plan = read_plan(arguments.config or preset_path(arguments.preset or "default"))
     check_destination(arguments.out)
-    datasets = [read_dataset(path) for path in arguments.data]
+    datasets = read_datasets(arguments.data)
     base = base_classes(datasets, arguments.seed)
     seconds = arguments.time_limit or plan.time_limit
     budget = Budget(seconds, Deadline(arguments.started + seconds))

@@ -58,6 +58,8 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
         print(
             f"Validating on {held_out.dataset.name}, which training will not see.", file=sys.stderr
         )
+    elif not any(classes.names for classes in valid):
+        train, valid = _set_aside(max(train, key=lambda classes: len(classes.names)), seed)
     side = image_side([*train, *valid])
 
     ways, images = _fitting_shape("train", train, _TRAIN_WAYS, _TRAIN_IMAGES_A_CLASS)
@@ -70,6 +72,13 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
         _stream(TaskSampler("valid", valid, valid_shape, side, resize_smooth), (seed, 1)),
     )
     return BaseClasses(source, splits)
+
+
+def _set_aside(classes: ClassSet, seed: int) -> tuple[list[ClassSet], list[ClassSet]]:
+    """Train and valid classes, for a dataset that declares only train classes."""
+    names = np.random.default_rng(seed).permutation(classes.names).tolist()
+    count = max(2, len(names) // 4)
+    return [ClassSet(classes.dataset, names[count:])], [ClassSet(classes.dataset, names[:count])]
 
 
 def _fitting_shape(split: str, sets: Sequence[ClassSet], ways: int, images: int) -> tuple[int, int]:

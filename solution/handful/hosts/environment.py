@@ -2,13 +2,19 @@
 
 import math
 import os
+from pathlib import Path
 
 from ..errors import HandfulError
 from ..plan import Plan, preset_path, read_plan
 
+BUNDLED_PLAN = "hyperparameters.json5"
+"""The submission's own hyperparameter file, beside `model.py`."""
+
 
 def host_plan() -> Plan:
-    return read_plan(os.environ.get("HANDFUL_CONFIG") or preset_path("default"))
+    bundled = Path(__file__).parents[2] / BUNDLED_PLAN
+    fallback = bundled if bundled.is_file() else preset_path("default")
+    return read_plan(os.environ.get("HANDFUL_CONFIG") or fallback)
 
 
 def host_time_limit(plan: Plan) -> float:

@@ -1,6 +1,5 @@
-"""The classes that the 2020 MetaDL host calls."""
+"""The classes that a MetaDL host calls. The edition is recognised by what it passes."""
 
-from collections.abc import Iterable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,14 +12,22 @@ from ..model import Model, Predictor
 from ..runtime.budget import Budget
 from ..runtime.deadline import Deadline
 from ..storage import MANIFEST, load_model, save_model
-from . import tf_streams
+from . import tf_streams, torch_streams
 from .environment import host_plan, host_seed, host_time_limit
 
 
 class MyMetaLearner:
-    """The budget counts from construction."""
+    """The budget counts from construction. Class counts are accepted, and not needed."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        train_classes: int | None = None,
+        total_classes: int | None = None,
+        logger: Any = None,
+        *,
+        nbr_classes: int | None = None,
+    ) -> None:
+        self._logger = logger
         now = Deadline.after(0)
         plan = host_plan()
         seconds = host_time_limit(plan)
@@ -28,11 +35,14 @@ class MyMetaLearner:
         # `joint` answers any task whose queries turn out not to be balanced.
         self._meta_learner = MetaLearner(plan, ("balanced", "joint"), host_seed())
 
-    def meta_fit(self, generator: Any) -> "MyLearner":
-        source = Source(
-            partial(tf_streams.episodes, generator.meta_train_pipeline),
-            partial(tf_streams.episodes, generator.meta_valid_pipeline),
-        )
+    def meta_fit(self, generator: Any, valid_generator: Any = None) -> "MyLearner":
+        if hasattr(generator, "meta_train_pipeline"):
+            source = Source(
+                partial(tf_streams.episodes, generator.meta_train_pipeline),
+                partial(tf_streams.episodes, generator.meta_valid_pipeline),
+            )
+        else:
+            source = torch_streams.TorchHost(generator, valid_generator, self._logger).source()
         return MyLearner(self._meta_learner.meta_fit(source, self._budget))
 
 
@@ -48,8 +58,11 @@ class MyLearner:
         manifest = folder / MANIFEST
         self._model = _load_once(folder, manifest.read_bytes() if manifest.is_file() else b"")
 
-    def fit(self, support: Iterable[Any]) -> "MyPredictor":
-        return MyPredictor(self._ready().fit(*tf_streams.support_set(support), "balanced"))
+    def fit(self, support: Any) -> "MyPredictor":
+        is_tensors = isinstance(support, tuple | list) and hasattr(support[0], "shape")
+        convert = torch_streams.support_set if is_tensors else tf_streams.support_set
+        images, labels = convert(support)
+        return MyPredictor(self._ready().fit(images, labels, "balanced"))
 
     def _ready(self) -> Model:
         if self._model is None:
@@ -61,8 +74,9 @@ class MyPredictor:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
 
-    def predict(self, queries: Iterable[Any]) -> Floats:
-        return self._predictor.predict_proba(tf_streams.query_set(queries))
+    def predict(self, queries: Any) -> Floats:
+        convert = torch_streams.to_pixels if hasattr(queries, "shape") else tf_streams.query_set
+        return self._predictor.predict_proba(convert(queries))
 
 
 @lru_cache(maxsize=1)

@@ -19,9 +19,7 @@ def to_pixels(images: Any) -> Pixels:
 def episodes(pipeline: Iterable[Any]) -> Iterator[Episode]:
     for payload, _ in pipeline:
         if len(payload) == 2:  # Batch mode.
-            images = to_pixels(payload[0])
-            class_ids, labels = np.unique(np.asarray(payload[1]), return_inverse=True)
-            yield Episode(images, labels, images[:0], labels[:0], class_ids)
+            yield Episode.of_batch(to_pixels(payload[0]), np.asarray(payload[1]))
         else:
             support, labels, ids, queries, query_labels, _ = map(np.asarray, payload)
             class_ids = ids[np.unique(labels, return_index=True)[1]]

@@ -19,6 +19,7 @@ from .placement import Hardware
 from .progress import Progress
 from .schedule import share_time
 from .trainee import Phase, Trainee
+from .watch import Watch
 
 _WORKER = "handful.runtime.worker:LearnerWorker"
 _TICK = 0.2
@@ -57,6 +58,7 @@ class Supervisor:
 
     def run(self, source: Source) -> Training:
         wake = self._backend.wake
+        self._watch = Watch(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, wake, lockstep=not self._clocked)
         self._valid = Feed("validation", source.valid, wake)
         with self._train, self._valid:
@@ -90,7 +92,8 @@ class Supervisor:
             self._backend.wake()
         hurried = self._clocked and self._pool.started and self._budget.panel_end.passed
         if self._pool.complete or hurried:
-            self._fixed = self._pool.fix(self._plan.validation.episodes, self._seed)
+            panel, images = self._pool.fix(self._plan.validation.episodes, self._seed)
+            self._fixed = panel, self._watch.extend(images)
             self._valid.unsubscribe("panel")
 
     def _time_shares(self, group: Sequence[Trainee]) -> tuple[dict[str, float], float]:
@@ -184,7 +187,9 @@ class Supervisor:
         trainee.heard_at = self._budget.elapsed
         trainee.seconds += report.seconds
         trainee.step, trainee.check_seconds = report.step, report.check_seconds
-        trainee.best = report.checkpoint or trainee.best
+        if report.checkpoint is not None:
+            trainee.best = report.checkpoint
+            self._watch.report(report.checkpoint)
         if report.grade is not None:
             trainee.misses = 0 if report.checkpoint else trainee.misses + 1
             point = {"second": trainee.heard_at, "step": report.step}

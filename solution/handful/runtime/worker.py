@@ -19,7 +19,7 @@ from .pace import Pace
 _PROBE_IMAGES = 8
 # The most of its time that one pass over the panel may take. A frozen learner makes one pass;
 # one that trains makes at least two.
-_FROZEN_PASS_SHARE = 0.7
+_FROZEN_PASS_SHARE = 0.5
 _TRAINED_PASS_SHARE = 0.12
 
 

@@ -1,7 +1,7 @@
 """One interface over any backbone: pixels in, pooled features of chosen stages out."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -26,6 +26,10 @@ class Backbone:
     fixed_side: int | None = None
 
 
+class _DeepEnough(Exception):
+    """Ends a forward pass at the deepest layer that is used."""
+
+
 class Encoder(nn.Module):
     """`layers` counts stages from the end. Each pooled part has equal length in the output."""
 
@@ -42,12 +46,13 @@ class Encoder(nn.Module):
         self._top_width = 0
 
     def unfreeze(self, stages: int) -> None:
-        """Train the last `stages` stages and whatever follows them."""
+        """Train the last `stages` of the stages in use, and whatever follows them."""
         modules = list(self.network.modules())
+        last_frozen_stage = self._layers[-1] - stages
         if stages == 0:
             self._frozen = modules
-        elif stages < len(self._backbone.stages):
-            *_, last_frozen = self._backbone.stages[-stages - 1].modules()
+        elif -last_frozen_stage <= len(self._backbone.stages):
+            *_, last_frozen = self._backbone.stages[last_frozen_stage].modules()
             self._frozen = modules[: modules.index(last_frozen) + 1]
         for module in self._frozen:
             for parameter in module.parameters(recurse=False):
@@ -68,15 +73,15 @@ class Encoder(nn.Module):
 
         def keep(layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
             parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
+            if layer == self._layers[-1]:
+                raise _DeepEnough
 
-        with ExitStack() as hooks:
+        with ExitStack() as hooks, suppress(_DeepEnough):
             for layer in self._layers:
                 if layer != -1:
                     stage = self._backbone.stages[layer]
                     hooks.enter_context(stage.register_forward_hook(partial(keep, layer)))
-            last = self._backbone.last_output((pixels - mean) / std)
-        if -1 in self._layers:
-            parts[-1] = self._pool(last)
+            parts[-1] = self._pool(self._backbone.last_output((pixels - mean) / std))
         self._top_width = sum(part.shape[1] for part in parts[self._layers[-1]])
         units = [functional.normalize(part) for layer in self._layers for part in parts[layer]]
         return functional.normalize(torch.cat(units, dim=1))

@@ -1,0 +1,67 @@
+"""A submission's `config.json`, which the 2022 protocol reads."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError, SubmissionError
+from .sampling import TaskShape
+from .text import read_json_object
+
+_ANY_TASK = {"N": None, "min_N": 2, "max_N": 20, "k": None, "min_k": 1, "max_k": 20}
+_QUERIES = "query_images_per_class"
+
+
+@dataclass(frozen=True)
+class GeneratorSettings:
+    batch_size: int | None
+    """None for tasks."""
+    validation_datasets: int
+    train_ways: int | None
+    train: TaskShape
+    valid: TaskShape
+
+
+def read_generator_settings(submission: Path) -> GeneratorSettings:
+    path = submission / "config.json"
+    try:
+        given = read_json_object(path.read_bytes(), str(path)) if path.is_file() else {}
+    except InputError as error:
+        raise SubmissionError(str(error)) from error
+    try:
+        train = _task_config(given, "train_config", N=5)
+        in_tasks = given.get("train_data_format", "task") == "task"
+        return GeneratorSettings(
+            None if in_tasks else _whole("batch_size", given.get("batch_size", 16), 1),
+            _whole("validation_datasets", given.get("validation_datasets") or 0, 0, 9),
+            train["N"],
+            _shape(train),
+            _shape(_task_config(given, "valid_config")),
+        )
+    except ValueError as error:
+        raise SubmissionError(f"{path}: {error}.") from error
+
+
+def _task_config(given: dict[str, Any], key: str, **defaults: int) -> dict[str, Any]:
+    own = given.get(key) or {}
+    if not isinstance(own, dict):
+        raise ValueError(f"{key} must be an object")
+    return _ANY_TASK | {_QUERIES: 20} | defaults | own
+
+
+def _whole(key: str, value: object, least: int, most: float = float("inf")) -> int:
+    if type(value) is not int or not least <= value <= most:
+        bounds = f"from {least} to {most}" if most < float("inf") else f"of at least {least}"
+        raise ValueError(f"{key} must be a whole number {bounds}, not {value!r}")
+    return value
+
+
+def _shape(config: dict[str, Any]) -> TaskShape:
+    def bounds(key: str, least: int) -> tuple[int, int]:
+        if config[key] is not None:
+            return _whole(key, config[key], least), config[key]
+        low = _whole(f"min_{key}", config[f"min_{key}"], least)
+        return low, _whole(f"max_{key}", config[f"max_{key}"], low)
+
+    queries = _whole(_QUERIES, config[_QUERIES], 1, 20)
+    return TaskShape(bounds("N", 2), bounds("k", 1), queries, elastic=True)

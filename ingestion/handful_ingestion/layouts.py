@@ -1,0 +1,51 @@
+"""The competitions' folders, which hold several datasets and say what each is for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .datasets import SPLITS, Dataset, read_dataset
+from .errors import InputError
+from .records import SPEC
+from .text import read_json_object
+
+_META_SPLITS = Path("info", "meta_splits.txt")
+_RECORD_FOLDERS = {"meta_train": ("train", "valid"), "meta_test": ("test",)}
+_ALBUM_LISTS = {"meta-train": "train", "meta-test": "test"}
+
+
+def read_datasets(paths: Sequence[Path]) -> list[Dataset]:
+    return [dataset for path in paths for dataset in _read(path)]
+
+
+def _read(path: Path) -> list[Dataset]:
+    if (path / _META_SPLITS).is_file():
+        return _album(path)
+    found = [name for name in _RECORD_FOLDERS if (path / name / SPEC).is_file()]
+    if not found:
+        return [read_dataset(path)]
+    datasets = []
+    for name in found:
+        dataset = read_dataset(path / name)
+        declared = dataset.declared_splits or {}
+        splits = {s: declared[s] if s in _RECORD_FOLDERS[name] else [] for s in SPLITS}
+        datasets.append(replace(dataset, name=path.resolve().name, declared_splits=splits))
+    return datasets
+
+
+def _album(path: Path) -> list[Dataset]:
+    where = path / _META_SPLITS
+    lists = read_json_object(where.read_bytes(), str(where))
+    datasets, seen = [], set()
+    for key, split in _ALBUM_LISTS.items():
+        names = lists.get(key)
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"{where} needs a list of dataset folders under {key!r}.")
+        for name in names:
+            if name in seen:
+                raise InputError(f"{where} lists {name!r} twice.")
+            seen.add(name)
+            dataset = read_dataset(path / name)
+            splits = {s: list(dataset.classes) if s == split else [] for s in SPLITS}
+            datasets.append(replace(dataset, declared_splits=splits))
+    return datasets

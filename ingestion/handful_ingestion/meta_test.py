@@ -1,0 +1,95 @@
+"""Draws the test tasks, puts them to the submission, and checks and writes its answers."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .datasets import Dataset
+from .errors import SubmissionError
+from .messages import UnlabelledTask
+from .process import SubmissionProcess
+from .protocols import Protocol
+from .splits import ClassSet, split_classes
+from .tasks import Task, TaskSampler
+
+SECONDS_A_TASK = 1000.0
+_REPORT_EVERY = 10.0
+
+log = logging.getLogger(__name__)
+
+Splits = list[tuple[Dataset, Mapping[str, Sequence[str]]]]
+
+
+def split_datasets(datasets: Sequence[Dataset], protocol: Protocol, seed: int) -> Splits:
+    ways = 5 if protocol.uses_tensorflow else protocol.shape.ways[0]
+    return [(d, split_classes(d, seed, ways, protocol.shape.images_a_class)) for d in datasets]
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The test tasks. Equal data, seed and count give equal tasks."""
+
+    protocol: Protocol
+    sampler: TaskSampler
+    count: int
+    seed: int
+
+    @classmethod
+    def prepare(
+        cls, splits: Splits, protocol: Protocol, episodes: int, seed: int, split: str = "test"
+    ) -> "Exam":
+        sets = [ClassSet(dataset, classes[split]) for dataset, classes in splits]
+        sampler = TaskSampler(split, sets, protocol.shape, protocol.side, protocol.resize)
+        sampler.warn_of_small_classes()
+        datasets = 1 if protocol.uses_tensorflow else sum(bool(s.names) for s in sets)
+        return cls(protocol, sampler, episodes * datasets, seed)
+
+    def tasks(self) -> Iterator[Task]:
+        return self.sampler.take(self.count, self.seed)
+
+    def sit(
+        self, process: SubmissionProcess, folder: Path, seconds_a_task: float = SECONDS_A_TASK
+    ) -> list[dict[str, Any]]:
+        """Write `task_<i>.predict` files, and return each task's `answer_key`."""
+        keys = []
+        reported = time.monotonic()
+        for number, task in enumerate(self.tasks(), start=1):
+            question = UnlabelledTask(
+                task.support_images, task.support_labels, task.original_labels, task.query_images
+            )
+            answer = process.ask(question, seconds_a_task, f"on test task {number}")
+            np.savetxt(folder / f"task_{number}.predict", answer, self._check(answer, task, number))
+            keys.append(answer_key(task))
+            if time.monotonic() - reported > _REPORT_EVERY:
+                log.info("Meta-test: %d of %d tasks", number, self.count)
+                reported = time.monotonic()
+        return keys
+
+    def _check(self, answer: NDArray[Any], task: Task, number: int) -> str:
+        """Returns the format in which the edition writes such an answer."""
+        expected = (len(task.query_labels), task.ways)
+        if np.isnan(answer).any():
+            raise SubmissionError(f"Test task {number}: predict returned NaN.")
+        if answer.shape == expected:
+            return "%.17g" if self.protocol.uses_tensorflow else "%f"
+        if self.protocol.uses_tensorflow or answer.shape != expected[:1]:
+            raise SubmissionError(
+                f"Test task {number}: predict returned shape {answer.shape}, "
+                f"not {expected}: a row of class scores for each query."
+            )
+        if not np.isin(answer, range(task.ways)).all():
+            raise SubmissionError(
+                f"Test task {number}: predict returned labels other than 0 to {task.ways - 1}."
+            )
+        return "%d"
+
+
+def answer_key(task: Task) -> dict[str, Any]:
+    labels = task.query_labels.tolist()
+    return {"dataset": task.dataset, "ways": task.ways, "shots": task.shots, "labels": labels}

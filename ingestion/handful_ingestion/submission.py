@@ -1,0 +1,51 @@
+"""The steps of driving a submission that every edition shares."""
+
+import importlib.util
+import os
+import sys
+import time
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .datasets import read_dataset
+from .errors import SubmissionError
+from .messages import MetaTrain
+from .organisers import provide_modules
+from .splits import ClassSet
+
+
+def import_model(folder: Path, path_index: int) -> ModuleType:
+    sys.path.insert(path_index, str(folder))
+    provide_modules()
+    spec = importlib.util.spec_from_file_location("model", folder / "model.py")
+    if spec is None or spec.loader is None:
+        raise SubmissionError(f"Cannot import {folder / 'model.py'}.")
+    model = sys.modules["model"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(model)
+    for name in ("MyMetaLearner", "MyLearner"):
+        if not hasattr(model, name):
+            raise SubmissionError(f"{folder / 'model.py'} does not define {name}.")
+    return model
+
+
+def base_sets(phase: MetaTrain) -> tuple[list[ClassSet], list[ClassSet]]:
+    """The train and the valid classes."""
+    datasets = [(read_dataset(path), splits) for path, splits in phase.splits]
+    train, valid = (
+        [ClassSet(dataset, splits[split]) for dataset, splits in datasets]
+        for split in ("train", "valid")
+    )
+    return train, valid
+
+
+def announce_budget(phase: MetaTrain) -> None:
+    """No edition has a way to, so the seconds left after start-up go in the environment."""
+    os.environ["HANDFUL_TIME_LIMIT"] = f"{max(0.01, phase.ends_at - time.monotonic()):.2f}"
+    os.environ["HANDFUL_SEED"] = str(phase.seed)
+
+
+def checked_learner(learner: Any) -> Any:
+    if not hasattr(learner, "save"):
+        raise SubmissionError(f"meta_fit returned {type(learner).__name__}, not a learner.")
+    return learner

@@ -1,0 +1,51 @@
+"""Scoring on a platform, where only this program may see the labels and so draws the tasks."""
+
+import re
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from handful_ingestion.ingest import test_saved_model
+from handful_ingestion.layouts import read_datasets
+from handful_ingestion.meta_test import Exam, answer_key, split_datasets
+from handful_ingestion.protocols import PROTOCOLS, Protocol
+
+from .results import Results, ScoringError, read_predictions, read_record, read_training
+
+
+def results_of_saved_model(
+    model_dir: Path, data: Path, protocol: Protocol, episodes: int, seed: int, split: str
+) -> Results:
+    """2020 and 2021: the meta-test runs here."""
+    began = time.monotonic()
+    splits = split_datasets(read_datasets([data]), protocol, seed)
+    exam = Exam.prepare(splits, protocol, episodes, seed, split)
+    with TemporaryDirectory(prefix="handful-") as scratch:
+        keys = test_saved_model(model_dir, exam, Path(scratch))
+        tasks = read_predictions(Path(scratch), keys, labels_allowed=False)
+    run: dict[str, Any] = {"protocol": protocol.name, "seed": seed, "split": split}
+    run["meta_test_seconds"] = time.monotonic() - began
+    metadata = model_dir / "metadata"
+    text = metadata.read_text(errors="replace") if metadata.is_file() else ""
+    if found := re.search(r"^elapsedTime: *(\d+(\.\d*)?)", text, re.MULTILINE):
+        run["meta_train_seconds"] = float(found[1])
+    return Results(run, tasks, read_training(model_dir))
+
+
+def results_without_labels(folder: Path, data: Path, episodes: int, seed: int) -> Results:
+    """2022: the tasks are drawn again from the seed."""
+    protocol = PROTOCOLS["2022"]
+    run = read_record(folder / "run.json")
+    if "meta_test_seconds" not in run:
+        raise ScoringError(f"Ingestion did not finish in {folder}.")
+    if (run["seed"], run["episodes"]) != (seed, episodes):
+        raise ScoringError(
+            f"Ingestion used --seed={run['seed']} --test_tasks_per_dataset={run['episodes']}, "
+            "and scoring must draw the same tasks."
+        )
+    exam = Exam.prepare(
+        split_datasets(read_datasets([data]), protocol, seed), protocol, episodes, seed
+    )
+    tasks = read_predictions(folder, list(map(answer_key, exam.tasks())), labels_allowed=True)
+    return Results(run, tasks, read_training(folder / "model"))

@@ -1,0 +1,119 @@
+"""`handful bundle`."""
+
+import json
+import re
+import sys
+import zipfile
+from argparse import Namespace
+from pathlib import Path
+
+from ..errors import HandfulError
+from ..hosts.environment import BUNDLED_PLAN
+from ..learners.registry import is_built_in, learner_class
+from ..plan import preset_path, read_plan, read_values
+from .packing import Contents, folder_files, program_files, submission_files
+
+CODALAB_LIMIT = 300_000_000
+_MARK = b"Made by handful bundle"
+
+
+def main(arguments: Namespace) -> None:
+    out = arguments.out or Path(f"{arguments.part}.zip")
+    if out.exists() and not _is_bundle(out):
+        raise HandfulError(f"{out} exists and is not a bundle. Choose another --out.")
+    if arguments.part == "submission":
+        plan = arguments.config or preset_path(arguments.preset or "default")
+        contents = _submission(plan, arguments.time_limit, arguments.weights)
+    elif arguments.weights or arguments.config or arguments.preset:
+        raise HandfulError("--weights, --preset and --config apply only to the submission.")
+    else:
+        options = arguments.protocol, arguments.platform, arguments.time_limit
+        contents = program_files(arguments.part, *options)
+    _write(contents, out)
+    size = out.stat().st_size
+    print(f"Wrote {out} ({size / 1e6:.1f} MB).")
+    if size > CODALAB_LIMIT and arguments.platform == "codalab":
+        print("warning: that is above CodaLab's default upload limit of 300 MB.", file=sys.stderr)
+
+
+def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents:
+    specs = {spec.name: spec for spec in read_plan(path).learners}
+    values = read_values(path)
+    values["learners"] = [entry for entry in values["learners"] if entry["name"] in specs]
+    if time_limit:
+        values["time_limit"] = time_limit
+    files: dict[str, Path | bytes] = dict(submission_files())
+    folders: dict[str, str] = {}
+    for entry in values["learners"]:
+        spec = specs[entry["name"]]
+        if not is_built_in(spec.kind):
+            files |= _own_code(spec.kind, path.resolve().parent)
+            continue
+        encoder = spec.settings["encoder"]
+        # A local folder would not exist on the platform, so it always goes in.
+        if encoder != "convnet" and (weights or Path(encoder).is_dir()):
+            if encoder not in folders:
+                name = re.sub(r"[^\w.-]", "-", Path(encoder).name)
+                folders[encoder] = f"weights/{len(folders) + 1}-{name}"
+                files |= _weights(encoder, folders[encoder])
+            entry["settings"]["encoder"] = folders[encoder]
+    return files | {BUNDLED_PLAN: json.dumps(values, indent=2).encode()}
+
+
+def _own_code(kind: str, beside: Path) -> dict[str, Path]:
+    """A learner's module or package, if it lies beside the hyperparameter file."""
+    top = learner_class(kind).__module__.partition(".")[0]
+    if (beside / f"{top}.py").is_file():
+        return {f"{top}.py": beside / f"{top}.py"}
+    if (beside / top).is_dir():
+        return folder_files(beside / top, top)
+    print(f"warning: {kind} is not included, so the platform must have it.", file=sys.stderr)
+    return {}
+
+
+def _weights(encoder: str, prefix: str) -> dict[str, Path]:
+    if Path(encoder).is_dir():
+        return folder_files(Path(encoder), prefix)
+    from huggingface_hub import hf_hub_download
+
+    repository = encoder.removeprefix("hf-hub:") if "/" in encoder else f"timm/{encoder}"
+    files = {}
+    for name in ("config.json", "model.safetensors", "preprocessor_config.json"):
+        try:
+            files[f"{prefix}/{name}"] = Path(hf_hub_download(repository, name))
+        except Exception as error:  # Hub clients raise many unrelated types.
+            if name != "preprocessor_config.json":
+                raise HandfulError(
+                    f"Cannot get {name} of {repository} ({type(error).__name__}). "
+                    "Save the model to a folder, and give that as the learner's encoder."
+                ) from error
+    return files
+
+
+def _is_bundle(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.comment == _MARK
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def _write(contents: Contents, out: Path) -> None:
+    partial = out.with_name(out.name + ".partial")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with zipfile.ZipFile(
+                partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+            ) as archive:
+                archive.comment = _MARK
+                for name, content in contents.items():
+                    if isinstance(content, bytes):
+                        archive.writestr(name, content)
+                    else:
+                        archive.write(content, name)
+            partial.replace(out)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise HandfulError(f"Cannot write {out}: {error.strerror}.") from error
