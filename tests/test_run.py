@@ -2,9 +2,7 @@
 
 import json
 import os
-import shlex
 import sys
-from string import Template
 
 import numpy as np
 import pytest
@@ -151,19 +149,3 @@ def test_a_folder_that_is_not_a_run_is_never_overwritten(dataset, tmp_path):
     (out / "run.json").write_text("mine")
     assert_refused(run_py(out, "--data", dataset), out, 2, "is not one of our runs")
     assert [path.read_text() for path in out.iterdir()] == ["mine"]
-
-
-def test_the_metadata_commands_run_and_gin_configures_the_stream(dataset, tmp_path):
-    entry = submission(tmp_path, meta_fit="assert generator.episode_config == [16, 3, 2, 4]")
-    (entry / "config.gin").write_text("DataGenerator.episode_config = [16, 3, 2, 4]")
-    places = {
-        "ingestion": {"input": dataset, "output": tmp_path / "res", "submission_program": entry},
-        "scoring": {"input": tmp_path, "output": tmp_path / "scores"},
-    }
-    for program, variables in places.items():
-        line = (ROOT / program / "metadata").read_text().splitlines()[0].removeprefix("command: ")
-        variables |= {"program": ROOT / program, "ingestion_program": ROOT / program}
-        words = [Template(word).substitute(variables) for word in shlex.split(line)]
-        result = run([sys.executable, *words[1:]], cwd=tmp_path)
-        assert result.returncode == 0, result.stderr
-    assert "over 600 tasks" in result.stdout

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, precision_recall_fscore_support
 
 from handful_scoring.metrics import TaskResult, estimate
 from support import ROOT, run
@@ -20,6 +20,17 @@ def test_metrics_agree_with_scikit_learn(seed, ways):
     assert task.accuracy == pytest.approx(accuracy_score(labels, predicted))
     expected = balanced_accuracy_score(labels, predicted, adjusted=True)
     assert task.normalized_accuracy == pytest.approx(expected)
+    macro = precision_recall_fscore_support(labels, predicted, average="macro", zero_division=0)
+    assert (task.macro_precision, task.macro_recall, task.macro_f1_score) == pytest.approx(
+        macro[:3]
+    )
+
+
+def test_metrics_of_a_worked_case():
+    task = TaskResult("data", 2, 1, np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1]))
+    found = task.accuracy, task.macro_recall, task.macro_precision, task.macro_f1_score
+    assert found == pytest.approx((3 / 4, (2 / 3 + 1) / 2, (1 + 1 / 2) / 2, (4 / 5 + 2 / 3) / 2))
+    assert task.normalized_accuracy == pytest.approx(2 / 3)
 
 
 def test_the_interval_is_students():

@@ -11,7 +11,7 @@ from handful_ingestion.errors import InputError, SubmissionError
 
 from .platforms import results_of_saved_model, results_without_labels
 from .results import Results, ScoringError, read_results
-from .score import Disclosure, score
+from .score import Disclosure, retire_scores, score
 
 
 def main() -> int:
@@ -29,6 +29,7 @@ def main() -> int:
     logging.basicConfig(format="%(message)s", level=logging.INFO if arguments.verbose else None)
     try:
         out = arguments.out or arguments.score_dir or Path("scoring_output")
+        retire_scores(out)
         print(score(_results(arguments), out, disclosure_from(arguments)))
     except (ScoringError, InputError, SubmissionError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -57,7 +58,8 @@ def _results(arguments: argparse.Namespace) -> Results:
     model_dir = arguments.saved_model_dir or Path("model_dir")
     data = arguments.meta_test_dir
     if data is None or not data.exists():
-        data = reference if (reference := model_dir / ".." / "ref").exists() else data or reference
+        reference = model_dir / ".." / "ref"
+        data = reference if data is None or reference.exists() else data
     split = {"val": "valid"}.get(arguments.evaltype, arguments.evaltype)
     protocol = protocol.with_queries(arguments.query_size_per_class)
     return results_of_saved_model(model_dir, data, protocol, episodes, seed, split)

@@ -49,6 +49,17 @@ def score(results: Results, out: Path, disclosure: Disclosure) -> str:
     return f"Test {name}: {overall.mean:.4f} ± {overall.ci95:.4f} over {overall.count} episodes"
 
 
+def retire_scores(out: Path) -> None:
+    """Move earlier scores to `previous/`, so that a run which fails shows none."""
+    try:
+        for name in ("scores.txt", "scores.json", REPORT):
+            if (out / name).is_file():
+                (out / "previous").mkdir(exist_ok=True)
+                (out / name).replace(out / "previous" / name)
+    except OSError as error:
+        raise ScoringError(f"Cannot write to {out}: {error.strerror}.") from error
+
+
 def score_sets(sets: Sequence[Results], out: Path) -> None:
     """The 2021 parent scorer: one score for each meta-dataset, and an empty overall one."""
     scores = {f"set{n}_score": mean_of(one.tasks, "accuracy") for n, one in enumerate(sets, 1)}

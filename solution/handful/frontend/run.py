@@ -14,7 +14,7 @@ from handful_ingestion.layouts import read_datasets
 from handful_ingestion.run_folder import check_run_folder, start_run_folder
 from handful_scoring.cli import disclosure_from
 from handful_scoring.results import Results, ScoringError, read_results
-from handful_scoring.score import REPORT, score, score_sets
+from handful_scoring.score import REPORT, retire_scores, score, score_sets
 
 from ..errors import HandfulError
 from ..hosts.environment import host_plan, host_time_limit
@@ -50,6 +50,8 @@ def main(arguments: Namespace) -> None:
 
 
 def _run(job: Ingestion, arguments: Namespace, model_dir: Path | None, scores: Path) -> Results:
+    if scores.resolve() != job.out.resolve():
+        retire_scores(scores)
     ingest(job, model_dir)
     results = read_results(job.out, model_dir)
     summary = score(results, scores, disclosure_from(arguments))

@@ -1,0 +1,98 @@
+"""Rewrites datasets in the competitions' own formats.
+
+python benchmarks/convert.py records DATASET OUT
+python benchmarks/convert.py album OUT --train DATASET... --test DATASET...
+"""
+
+import argparse
+import csv
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from handful_ingestion.datasets import SPLITS, Dataset, read_dataset
+from handful_ingestion.splits import ClassSet, split_classes
+
+
+def write_records(
+    dataset: Dataset, splits: Mapping[str, Sequence[str]], out: Path, offset: bool = False
+) -> None:
+    """`meta_train/` and `meta_test/`. With `offset`, each spec lists every split."""
+    import tensorflow as tf
+
+    for folder, served in (("meta_train", ("train", "valid")), ("meta_test", ("test",))):
+        listed = SPLITS if offset else served
+        classes = dict(enumerate((split, name) for split in listed for name in splits[split]))
+        spec = {
+            "__class__": "DatasetSpecification",
+            "name": dataset.name,
+            "path": folder,
+            "file_pattern": "{}.tfrecords",
+            "classes_per_split": {s.upper(): len(splits[s]) * (s in listed) for s in SPLITS},
+            "images_per_class": {n: len(dataset.classes[name]) for n, (_, name) in classes.items()},
+            "class_names": {n: name for n, (_, name) in classes.items()},
+        }
+        (out / folder).mkdir(parents=True)
+        (out / folder / "dataset_spec.json").write_text(json.dumps(spec, indent=2))
+        for class_id, (split, name) in classes.items():
+            if split in served:
+                with tf.io.TFRecordWriter(str(out / folder / f"{class_id}.tfrecords")) as writer:
+                    for file_name in dataset.classes[name]:
+                        example = tf.train.Example()
+                        fields = example.features.feature
+                        fields["label"].int64_list.value.append(class_id)
+                        fields["image"].bytes_list.value.append(dataset.files.read(file_name))
+                        writer.write(example.SerializeToString())
+
+
+def write_album(train: Mapping[str, ClassSet], test: Mapping[str, ClassSet], out: Path) -> None:
+    """The 2022 folder, with one dataset for each set of classes."""
+    (out / "info").mkdir(parents=True)
+    lists = {"meta-train": list(train), "meta-test": list(test)}
+    (out / "info" / "meta_splits.txt").write_text(json.dumps(lists))
+    for folder, classes in {**train, **test}.items():
+        (out / folder / "images").mkdir(parents=True)
+        rows = [("FILE_NAME", "CATEGORY")]
+        for name in classes.names:
+            for file_name in classes.dataset.classes[name]:
+                rows.append((f"{len(rows)}{Path(file_name).suffix}", name))
+                image = classes.dataset.files.read(file_name)
+                (out / folder / "images" / rows[-1][0]).write_bytes(image)
+        with (out / folder / "labels.csv").open("w", newline="", encoding="utf-8") as table:
+            csv.writer(table).writerows(rows)
+        columns = {"image_column_name": "FILE_NAME", "category_column_name": "CATEGORY"}
+        (out / folder / "info.json").write_text(json.dumps(columns))
+
+
+def _splits(dataset: Dataset) -> Mapping[str, Sequence[str]]:
+    return split_classes(dataset, seed=0, ways=5, images_a_class=20)
+
+
+def _class_sets(paths: Sequence[Path], wanted: Sequence[str]) -> dict[str, ClassSet]:
+    return {
+        dataset.name: ClassSet(dataset, [n for split in wanted for n in _splits(dataset)[split]])
+        for dataset in map(read_dataset, paths)
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    formats = parser.add_subparsers(dest="format", required=True)
+    records = formats.add_parser("records", help="TFRecords, for 2020 and 2021")
+    records.add_argument("dataset", type=Path)
+    records.add_argument("out", type=Path)
+    album = formats.add_parser("album", help="the 2022 folder")
+    album.add_argument("out", type=Path)
+    album.add_argument("--train", type=Path, nargs="+", required=True, help="their base classes")
+    album.add_argument("--test", type=Path, nargs="+", required=True, help="their test classes")
+    options = parser.parse_args()
+    if options.format == "records":
+        dataset = read_dataset(options.dataset)
+        write_records(dataset, _splits(dataset), options.out)
+    else:
+        train = _class_sets(options.train, ("train", "valid"))
+        write_album(train, _class_sets(options.test, ("test",)), options.out)
+
+
+if __name__ == "__main__":
+    main()
