@@ -1,5 +1,6 @@
 """The entry point that a MetaDL host imports."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -20,6 +21,8 @@ def _wait_for_copy() -> None:
 
 if _HERE.name == "code_dir":
     _wait_for_copy()
+# The 2020 host leaves TensorFlow free to reserve nearly all GPU memory on first use.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 # Hosts put this folder last on the path, where an installed copy of Handful would win.
 sys.path.insert(0, str(_HERE))
 

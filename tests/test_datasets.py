@@ -15,6 +15,7 @@ from handful_ingestion.datasets import read_dataset
 from handful_ingestion.errors import InputError
 from handful_ingestion.glyphs import write_glyphs
 from handful_ingestion.images import decode_image
+from handful_ingestion.layouts import read_datasets
 from handful_ingestion.text import read_label_table, tidy
 from support import write_class_folders
 
@@ -43,6 +44,16 @@ def test_a_zip_reads_like_its_folder(album, tmp_path, wrapped):
         assert (packed.name, list(packed.classes)) == (plain.name, list(plain.classes))
         for ours, theirs in zip(plain.classes.values(), packed.classes.values(), strict=True):
             assert [plain.image(name) for name in ours] == [packed.image(name) for name in theirs]
+
+
+def test_splits_are_found_in_a_folder_that_wraps_the_classes(tmp_path):
+    write_class_folders(tmp_path / "data" / "images", 3, 1)
+    (tmp_path / "data" / "splits.json").write_text('{"test": ["class1"]}')
+    assert read_dataset(zipped(tmp_path / "data", True)).declared_splits["test"] == ["class1"]
+
+
+def test_datasets_of_one_name_are_told_apart(album):
+    assert [dataset.name for dataset in read_datasets([album, album])] == ["album", "album (2)"]
 
 
 def test_strays_are_ignored_and_nested_folders_belong_to_their_class(tmp_path):

@@ -188,6 +188,7 @@ def test_bundled_programs_score_a_random_submission_at_chance(
         line = metadata.read_text().splitlines()[0].removeprefix("command: python3 ")
         variables |= {"program": home, "ingestion_program": home}
         words = [Template(word).substitute(variables) for word in shlex.split(line)]
+        words += ["--episodes=70"] if protocol != "2022" else []  # 600 would take minutes.
         result = run([sys.executable, "-S", *words], cwd=tmp_path, env=environment)
         assert result.returncode == 0, result.stderr
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import ROOT, run, tiny, write_class_folders, write_plan
+from support import ROOT, handful, run, tiny, write_class_folders, write_plan
 
 SUBMISSION = """
 import os, time
@@ -86,6 +86,9 @@ def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(data
     assert scores(out)["Duration"] < 25
     assert scores(out)["set1_score"] > 0.9
     assert not np.loadtxt(log)[:, -1].any()
+    options = "--mode", "balanced", "--episodes", 2, "--allow", "tiny_learners:Tiny"
+    later = handful("evaluate", "--model", out / "model", dataset, *options)
+    assert "Leaving out 24 classes" in later.stderr
 
 
 def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
@@ -93,6 +96,9 @@ def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
     result = run_py(out, "--data", dataset, "--submission", submission(tmp_path), "--episodes", 60)
     assert result.returncode == 0, result.stderr
     assert scores(out)["set1_score"] == pytest.approx(0.2, abs=0.03)
+
+    result = run_py(out, "--data", dataset, "--submission", out / "model" / "code_dir")
+    assert "which this run would replace" in result.stderr
 
     # A second run that fails shows no stale score, and loses nothing.
     earlier = scores(out)
@@ -107,7 +113,10 @@ def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
     ("fault", "words"),
     [
         ({"meta_fit": "time.sleep(3600)"}, "overran its time limit during meta-training"),
-        ({"meta_fit": "os._exit(0)"}, "ended with status 0 during meta-training"),
+        (
+            {"meta_fit": "os._exit(0) if os.fork() else time.sleep(3600)"},
+            "ended with status 0 during meta-training",
+        ),
         ({"predict": "np.zeros(95)"}, "returned shape (95,), not (95, 5)"),
         ({"predict": "np.full((95, 5), np.nan)"}, "task 1: predict returned NaN"),
     ],

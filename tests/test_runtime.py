@@ -13,7 +13,7 @@ from handful.runtime.deadline import Deadline
 from handful.runtime.feed import Feed
 from handful.runtime.inline import InlineBackend
 from handful.runtime.local import LocalBackend
-from handful.runtime.placement import Hardware, detect_hardware
+from handful.runtime.placement import Hardware, detect_hardware, visible_gpus
 from handful.runtime.schedule import Claim, share_time
 from support import episode_stream, wait_until
 
@@ -121,7 +121,13 @@ def test_visible_gpus_are_honoured(tmp_path, monkeypatch, visible, gpus):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert detect_hardware().gpus == gpus
+    assert visible_gpus() == gpus
+
+
+def test_a_gpu_that_torch_cannot_use_is_not_planned_for(monkeypatch, capsys):
+    monkeypatch.setattr("handful.runtime.placement.visible_gpus", lambda: ("GPU-absent",))
+    assert detect_hardware().device == "cpu"
+    assert "cannot use the GPU" in capsys.readouterr().err
 
 
 def test_threads_are_shared_out():

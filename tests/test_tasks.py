@@ -13,7 +13,7 @@ from handful_ingestion.errors import InputError
 from handful_ingestion.gin_settings import StreamSettings
 from handful_ingestion.images import resize_aligned, resize_smooth
 from handful_ingestion.sampling import TaskShape, draw_task
-from handful_ingestion.splits import ClassSet, split_classes
+from handful_ingestion.splits import ClassSet, split_classes, unseen_classes
 from handful_ingestion.tasks import TaskSampler
 from handful_ingestion.tf_pipelines import DataGenerator, query_dataset, support_dataset
 from support import class_images, write_class_folders
@@ -116,3 +116,14 @@ def test_the_submission_recovers_exact_pixels_and_classes(dataset):
     support = support_dataset(images, episode.query_labels).unbatch().batch(5)
     assert (tf_streams.support_set(support)[0] == images).all()
     assert (tf_streams.query_set(query_dataset(images).unbatch().batch(5)) == images).all()
+
+
+def test_classes_seen_in_training_are_never_test_classes(dataset):
+    data = read_dataset(dataset)
+
+    def unseen(name, train):
+        record = {"name": name, "splits": {"train": train, "valid": []}}
+        return len(unseen_classes(data, [record]).names)
+
+    assert unseen("renamed", ["class0", "class1", "since removed"]) == 28
+    assert unseen("another", ["class0", "cat", "dog"]) == 30

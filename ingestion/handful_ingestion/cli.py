@@ -33,7 +33,7 @@ def main() -> int:
     try:
         if arguments.out is not None:
             ingest(job_from(arguments, arguments.out), arguments.model_dir)
-        elif protocol_from(arguments).uses_tensorflow:
+        elif _protocol_from(arguments).uses_tensorflow:
             train_only(job_from(arguments, arguments.model_dir or Path("model_dir")))
         else:
             out = arguments.output_dir_ingestion or Path("ingestion_output")
@@ -44,13 +44,18 @@ def main() -> int:
     return 0
 
 
-def protocol_from(arguments: argparse.Namespace) -> Protocol:
+def _protocol_from(arguments: argparse.Namespace) -> Protocol:
     protocol = PROTOCOLS[arguments.protocol or ("2022" if arguments.input_data_dir else "2020")]
-    return replace(protocol, side=getattr(arguments, "image_size", None) or protocol.side)
+    return replace(protocol, side=arguments.image_size or protocol.side)
+
+
+def episodes_and_seed(arguments: argparse.Namespace, protocol: Protocol) -> tuple[int, int]:
+    seed = protocol.seed if arguments.seed is None else arguments.seed
+    return arguments.episodes or protocol.episodes, seed
 
 
 def job_from(arguments: argparse.Namespace, out: Path) -> Ingestion:
-    protocol = protocol_from(arguments)
+    protocol = _protocol_from(arguments)
     return Ingestion(
         protocol,
         arguments.data or [arguments.input_data_dir],
@@ -58,7 +63,7 @@ def job_from(arguments: argparse.Namespace, out: Path) -> Ingestion:
         out,
         arguments.started,
         arguments.time_limit or DEFAULT_TIME_LIMIT,
-        arguments.episodes or protocol.episodes,
-        protocol.seed if arguments.seed is None else arguments.seed,
+        *episodes_and_seed(arguments, protocol),
         arguments.max_time or SECONDS_A_TASK,
+        announce=arguments.time_limit is not None,
     )

@@ -54,8 +54,15 @@ def read_dataset(path: Path) -> Dataset:
             "or images/ with labels.csv."
         )
     splits = None
-    if "splits.json" in notes:
-        splits = _declared_splits(*_read(files, notes["splits.json"]), classes)
+    # It may lie beside the classes, or in any folder that wraps them.
+    declared = [
+        name
+        for name in files.names
+        if posixpath.basename(name).lower() == "splits.json"
+        and root.startswith(name[: -len("splits.json")])
+    ]
+    if declared:
+        splits = _declared_splits(*_read(files, max(declared, key=len)), classes)
     name = path.resolve().name if path.is_dir() else path.stem
     return Dataset(name, files, classes, splits)
 

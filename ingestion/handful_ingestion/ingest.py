@@ -14,6 +14,7 @@ from .errors import InputError
 from .layouts import read_datasets
 from .messages import MetaTest, MetaTrain
 from .meta_test import SECONDS_A_TASK, Exam, Splits, split_datasets
+from .model_folder import check_model_folder, finish_model_folder, start_model_folder
 from .process import SubmissionProcess
 from .protocols import Protocol
 
@@ -35,6 +36,8 @@ class Ingestion:
     episodes: int
     seed: int
     seconds_a_task: float = SECONDS_A_TASK
+    announce: bool = True
+    """Whether the submission is told the time limit, in place of its own."""
     write_labels: bool = True
     """Not on a platform, where participants can download ingestion's output."""
 
@@ -44,13 +47,12 @@ def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
     splits = _prepare(job)
     exam = Exam.prepare(splits, job.protocol, job.episodes, job.seed)
     record = _record(job, splits)
-    if model_dir is not None:
-        _check_apart(job.submission, model_dir)
-        run_folder.check_run_folder(job.out)
-        run_folder.start_model_folder(model_dir)
-    run_folder.start_run_folder(job.out, record)
     model_dir = model_dir or job.out / "model"
-    model_dir.mkdir(exist_ok=True)
+    _check_apart(job, model_dir)
+    if model_dir != job.out / "model":
+        check_model_folder(model_dir)
+    run_folder.start_run_folder(job.out, record)
+    start_model_folder(model_dir)
     with SubmissionProcess() as process:
         if not job.protocol.uses_tensorflow:
             _write_settings(job)
@@ -74,7 +76,7 @@ def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
 def train_only(job: Ingestion) -> None:
     """The organisers' ingestion of 2020 and 2021: `out` is the model's folder."""
     splits = _prepare(job)
-    run_folder.start_model_folder(job.out)
+    start_model_folder(job.out)
     with SubmissionProcess() as process:
         _meta_train(job, splits, job.out, process)
 
@@ -96,15 +98,18 @@ def require_tensorflow(protocol: Protocol) -> None:
         )
 
 
-def _check_apart(submission: Path, output: Path) -> None:
-    if output.resolve().is_relative_to(submission.resolve()):
+def _check_apart(job: Ingestion, output: Path) -> None:
+    if output.resolve().is_relative_to(job.submission.resolve()):
         raise InputError(f"{output} is inside the submission, which is copied into it.")
+    for path in (job.submission, *job.data):
+        if path.resolve().is_relative_to(output.resolve()):
+            raise InputError(f"{path} is inside {output}, which this run would replace.")
 
 
 def _prepare(job: Ingestion) -> Splits:
     if not (job.submission / "model.py").is_file():
         raise InputError(f"{job.submission} is not a submission: it has no model.py.")
-    _check_apart(job.submission, job.out)
+    _check_apart(job, job.out)
     require_tensorflow(job.protocol)
     splits = split_datasets(read_datasets(job.data), job.protocol, job.seed)
     if not any(classes["train"] for _, classes in splits):
@@ -129,22 +134,22 @@ def _meta_train(
 ) -> float:
     """Returns the moment at which the model had been saved."""
     base = [
-        (dataset.files.path.resolve(), {"train": classes["train"], "valid": classes["valid"]})
+        (dataset, {"train": classes["train"], "valid": classes["valid"]})
         for dataset, classes in splits
         if classes["train"] or classes["valid"]
     ]
+    sources = [(d.name, d.files.path.resolve(), classes) for d, classes in base]
     ends_at = job.started + job.time_limit
     folders = job.submission.resolve(), model_dir.resolve(), job.out.resolve() / "logs"
     process.ask(
-        MetaTrain(job.protocol, *folders, base, job.seed, ends_at),
+        MetaTrain(job.protocol, *folders, sources, job.seed, ends_at if job.announce else None),
         ends_at + _OVERRUN_GRACE - time.monotonic(),
         "during meta-training",
     )
     trained = time.monotonic()
     log.info("Meta-training took %.1f of %g s.", trained - job.started, job.time_limit)
-    if job.protocol.uses_tensorflow:
-        text = f"elapsedTime: {trained - job.started}\n"
-        (model_dir / "metadata").write_text(text, encoding="utf-8")
+    seen = [{"name": dataset.name, "splits": classes} for dataset, classes in base]
+    finish_model_folder(model_dir, job.protocol.name, trained - job.started, seen)
     return trained
 
 

@@ -15,7 +15,14 @@ _ALBUM_LISTS = {"meta-train": "train", "meta-test": "test"}
 
 
 def read_datasets(paths: Sequence[Path]) -> list[Dataset]:
-    return [dataset for path in paths for dataset in _read(path)]
+    """Names are made distinct, since scores and class ids are kept apart by them."""
+    datasets: list[Dataset] = []
+    for number, path in enumerate(paths, start=1):
+        taken = {dataset.name for dataset in datasets}
+        for dataset in _read(path):
+            name = f"{dataset.name} ({number})" if dataset.name in taken else dataset.name
+            datasets.append(replace(dataset, name=name))
+    return datasets
 
 
 def _read(path: Path) -> list[Dataset]:

@@ -16,11 +16,11 @@ class MetaTrain:
     submission: Path
     model_dir: Path
     logs_dir: Path
-    splits: Sequence[tuple[Path, Mapping[str, Sequence[str]]]]
-    """Each dataset with its train and valid classes. Test datasets are not named."""
+    splits: Sequence[tuple[str, Path, Mapping[str, Sequence[str]]]]
+    """Each dataset by name and path, with its train and valid classes. Test datasets are not named."""
     seed: int
-    ends_at: float
-    """On the monotonic clock, which one machine's processes share."""
+    ends_at: float | None
+    """On the machine's monotonic clock, or None if the limit is not to be announced."""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,10 @@ class SubmissionProcess:
         # A process that has already failed reads no more, but its report is waiting.
         with suppress(BrokenPipeError, ConnectionResetError):
             self._connection.send(message)
+        # A forked child may hold the pipe open, so the process's exit is watched as well.
+        while not self._connection.poll(0.5):
+            if self._process.poll() is not None and not self._connection.poll():
+                raise EOFError
         return self._connection.recv()
 
     def __exit__(self, *_: object) -> None:

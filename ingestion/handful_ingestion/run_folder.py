@@ -1,4 +1,4 @@
-"""The folders that a run writes to. Only one that a run made is ever reused."""
+"""The folder that a run writes to. Only one that a run made is ever reused."""
 
 import json
 import shutil
@@ -29,7 +29,7 @@ _CONTENTS = (
 
 
 def check_run_folder(out: Path) -> None:
-    if not _is_free(out) and _read_record(out).get("format") != FORMAT:
+    if not is_free(out) and read_json(out / _MARKER).get("format") != FORMAT:
         raise InputError(f"{out} exists and is not one of our runs. Choose another folder.")
 
 
@@ -39,7 +39,9 @@ def start_run_folder(out: Path, record: dict[str, Any]) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         earlier = [path for pattern in _CONTENTS for path in out.glob(pattern)]
-        worth_keeping = "meta_train_seconds" in _read_record(out) or (out / "set1").exists()
+        worth_keeping = any(
+            "meta_train_seconds" in read_json(f / _MARKER) for f in (out, out / "set1")
+        )
         if worth_keeping:
             shutil.rmtree(out / "previous", ignore_errors=True)
             (out / "previous").mkdir()
@@ -55,35 +57,18 @@ def start_run_folder(out: Path, record: dict[str, Any]) -> None:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
 
 
-def start_model_folder(folder: Path) -> None:
-    """An empty `--model_dir`. An earlier model is renamed, never deleted."""
-    try:
-        if not _is_free(folder):
-            if not (folder / "code_dir").is_dir():
-                raise InputError(
-                    f"{folder} exists and is not a saved model. Choose another folder."
-                )
-            names = (
-                folder.resolve().with_name(f"{folder.resolve().name}_{n}") for n in range(1, 10**6)
-            )
-            folder.rename(next(name for name in names if not name.exists()))
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
-
-
 def write_record(out: Path, record: dict[str, Any]) -> None:
     text = json.dumps({"format": FORMAT, "version": VERSION, **record}, indent=1)
     (out / _MARKER).write_text(text, encoding="utf-8")
 
 
-def _is_free(folder: Path) -> bool:
+def is_free(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
-def _read_record(out: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
-        record = json.loads((out / _MARKER).read_bytes())
+        record = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}

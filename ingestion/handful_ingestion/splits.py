@@ -1,7 +1,9 @@
 """Divides a dataset's classes into train, valid and test."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from .datasets import Dataset
 from .errors import InputError
 
 _HELD_OUT_SHARE = 0.2
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,3 +46,17 @@ def split_classes(
     test, valid = order[:held_out], order[held_out : 2 * held_out]
     train = set(names).difference(test, valid)
     return {"train": sorted(train), "valid": sorted(valid), "test": sorted(test)}
+
+
+def unseen_classes(dataset: Dataset, trained_on: Sequence[Mapping[str, Any]]) -> ClassSet:
+    """The classes to test on: the declared ones, or else all that training did not see."""
+    if dataset.declared_splits is not None:
+        return ClassSet(dataset, dataset.declared_splits["test"])
+    names = set(dataset.classes)
+    for record in trained_on:
+        seen = {*record["splits"]["train"], *record["splits"]["valid"]}
+        # Known by its classes, since a dataset may have been renamed, zipped or edited.
+        if seen & names and (record["name"] == dataset.name or len(seen & names) > len(seen) / 2):
+            log.warning("Leaving out %d classes that the model was trained on.", len(seen & names))
+            names -= seen
+    return ClassSet(dataset, sorted(names))

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -31,7 +32,9 @@ def import_model(folder: Path, path_index: int) -> ModuleType:
 
 def base_sets(phase: MetaTrain) -> tuple[list[ClassSet], list[ClassSet]]:
     """The train and the valid classes."""
-    datasets = [(read_dataset(path), splits) for path, splits in phase.splits]
+    datasets = [
+        (replace(read_dataset(path), name=name), splits) for name, path, splits in phase.splits
+    ]
     train, valid = (
         [ClassSet(dataset, splits[split]) for dataset, splits in datasets]
         for split in ("train", "valid")
@@ -41,8 +44,9 @@ def base_sets(phase: MetaTrain) -> tuple[list[ClassSet], list[ClassSet]]:
 
 def announce_budget(phase: MetaTrain) -> None:
     """No edition has a way to, so the seconds left after start-up go in the environment."""
-    os.environ["HANDFUL_TIME_LIMIT"] = f"{max(0.01, phase.ends_at - time.monotonic()):.2f}"
-    os.environ["HANDFUL_SEED"] = str(phase.seed)
+    if phase.ends_at is not None:
+        os.environ["HANDFUL_TIME_LIMIT"] = f"{max(0.01, phase.ends_at - time.monotonic()):.2f}"
+    os.environ.setdefault("HANDFUL_SEED", str(phase.seed))
 
 
 def checked_learner(learner: Any) -> Any:

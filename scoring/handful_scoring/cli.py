@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 from handful_ingestion import options
-from handful_ingestion.cli import protocol_from
+from handful_ingestion.cli import episodes_and_seed
 from handful_ingestion.errors import InputError, SubmissionError
+from handful_ingestion.model_folder import read_model_record
+from handful_ingestion.protocols import PROTOCOLS
 
-from .platforms import results_of_saved_model, results_without_labels
+from .platforms import results_of_saved_model, results_without_labels, wait_for_ingestion
 from .results import Results, ScoringError, read_results
 from .score import Disclosure, retire_scores, score
 
@@ -23,7 +25,7 @@ def main() -> int:
     for name in ("meta_test_dir", "saved_model_dir"):
         theirs.add_argument(f"--{name}", type=Path, metavar="DIR")
     theirs.add_argument("--evaltype", choices=["test", "train", "val"], default="test")
-    theirs.add_argument("--query_size_per_class", type=options.count, default=19, metavar="N")
+    theirs.add_argument("--query_size_per_class", type=options.count, metavar="N")
     theirs.add_argument("--ingestion_time_budget", type=options.seconds, metavar="SECONDS")
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO if arguments.verbose else None)
@@ -47,19 +49,26 @@ def disclosure_from(arguments: argparse.Namespace) -> Disclosure:
 
 
 def _results(arguments: argparse.Namespace) -> Results:
-    protocol = protocol_from(arguments)
-    episodes = arguments.episodes or protocol.episodes
-    seed = protocol.seed if arguments.seed is None else arguments.seed
     if arguments.input_data_dir is not None:
         folder = arguments.results or Path("ingestion_output")
-        return results_without_labels(folder, arguments.input_data_dir, episodes, seed)
+        draw = episodes_and_seed(arguments, PROTOCOLS["2022"])
+        return results_without_labels(folder, arguments.input_data_dir, *draw)
     if arguments.results is not None:
         return read_results(arguments.results)
     model_dir = arguments.saved_model_dir or Path("model_dir")
-    data = arguments.meta_test_dir
-    if data is None or not data.exists():
-        reference = model_dir / ".." / "ref"
-        data = reference if data is None or reference.exists() else data
-    split = {"val": "valid"}.get(arguments.evaltype, arguments.evaltype)
-    protocol = protocol.with_queries(arguments.query_size_per_class)
-    return results_of_saved_model(model_dir, data, protocol, episodes, seed, split)
+    wait_for_ingestion(model_dir, arguments.ingestion_time_budget or 0)
+    later_flags = arguments.ingestion_time_budget or arguments.query_size_per_class
+    later = later_flags or read_model_record(model_dir).get("protocol") == "2021"
+    protocol = PROTOCOLS[arguments.protocol or ("2021" if later else "2020")]
+    if not protocol.uses_tensorflow:
+        raise InputError("Scoring under 2022 needs --input_data_dir or --results.")
+    data, reference = arguments.meta_test_dir, model_dir / ".." / "ref"
+    if data is None or (not data.exists() and reference.exists()):
+        data = reference
+    return results_of_saved_model(
+        model_dir,
+        data,
+        protocol.with_queries(arguments.query_size_per_class or 19),
+        *episodes_and_seed(arguments, protocol),
+        split={"val": "valid"}.get(arguments.evaltype, arguments.evaltype),
+    )

@@ -8,10 +8,19 @@ from typing import Any
 
 from handful_ingestion.ingest import test_saved_model
 from handful_ingestion.layouts import read_datasets
-from handful_ingestion.meta_test import Exam, answer_key, split_datasets
+from handful_ingestion.meta_test import Exam, Splits, answer_key, split_datasets
+from handful_ingestion.model_folder import read_model_record
 from handful_ingestion.protocols import PROTOCOLS, Protocol
+from handful_ingestion.splits import unseen_classes
 
 from .results import Results, ScoringError, read_predictions, read_record, read_training
+
+
+def wait_for_ingestion(model_dir: Path, seconds: float) -> None:
+    """In 2021 the two programs may be started together."""
+    ends_at = time.monotonic() + seconds
+    while not (model_dir / "metadata").exists() and time.monotonic() < ends_at:
+        time.sleep(0.5)
 
 
 def results_of_saved_model(
@@ -19,7 +28,13 @@ def results_of_saved_model(
 ) -> Results:
     """2020 and 2021: the meta-test runs here."""
     began = time.monotonic()
-    splits = split_datasets(read_datasets([data]), protocol, seed)
+    datasets = read_datasets([data])
+    splits: Splits
+    if split == "test":
+        trained_on = read_model_record(model_dir).get("datasets", [])
+        splits = [(d, {split: unseen_classes(d, trained_on).names}) for d in datasets]
+    else:
+        splits = split_datasets(datasets, protocol, seed)
     exam = Exam.prepare(splits, protocol, episodes, seed, split)
     with TemporaryDirectory(prefix="handful-") as scratch:
         keys = test_saved_model(model_dir, exam, Path(scratch))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from . import charts
@@ -42,7 +43,7 @@ def score(results: Results, out: Path, disclosure: Disclosure) -> str:
         key = "set1_score" if results.protocol == "2020" else "score"
         duration = results.run.get("meta_train_seconds", -1)
         scores = {key: overall.mean, "conf_int": overall.ci95, "Duration": duration}
-        if results.protocol == "2021":
+        if results.protocol == "2021" and find_spec("matplotlib"):  # Not worth losing a score for.
             files["learning-curve-None.png"] = charts.running_mean_png(values)
         _write(out, files, scores, {key: ".6f", "conf_int": ".3f", "Duration": ".6f"})
     name = results.metric.replace("_", " ")

@@ -1,7 +1,7 @@
 """A saved model: a folder of JSON and safetensors, with no pickle.
 
-Data files are named by their content and `model.json` is replaced last, so a save that stops at
-any point leaves the earlier model whole.
+Data files are named by their content and `model.json` is replaced after them, so a save that
+stops at any point leaves the earlier model whole.
 """
 
 import hashlib
@@ -78,8 +78,9 @@ def save_model(model: Model, folder: Path) -> None:
         }
         for mode, winner in model.winners.items()
     }
-    files[_HISTORY] = _json("handful-training", model.history)
-    files[MANIFEST] = _json("handful-model", {"members": members, "winners": winners})
+    manifest = {"members": members, "winners": winners, "history": model.history}
+    files[MANIFEST] = _json("handful-model", manifest)
+    files[_HISTORY] = _json("handful-training", model.history)  # A copy, for scoring's report.
     try:
         _write_all(folder, files)
     except OSError as error:
@@ -94,12 +95,12 @@ def load_model(folder: Path, allow: Collection[str] = ()) -> Model:
         winners = {mode: _winner(folder, w, members) for mode, w in manifest["winners"].items()}
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise HandfulError(f"{folder / MANIFEST} is damaged: {error!r}") from error
-    history = read_history(folder) if (folder / _HISTORY).exists() else {}
-    return Model(members, winners, history)
+    return Model(members, winners, manifest.get("history", {}))
 
 
 def read_history(folder: Path) -> dict[str, Any]:
-    return _read_json(folder, _HISTORY, "handful-training")
+    history: dict[str, Any] = _read_json(folder, MANIFEST, "handful-model")["history"]
+    return history
 
 
 def _is_ours(name: str) -> bool:

@@ -30,8 +30,16 @@ class Pool:
         return bool(self._shapes)
 
     @property
+    def usable(self) -> bool:
+        datasets = [dataset for (dataset, _), held in self._images.items() if len(held) >= 2]
+        return len(datasets) > len(set(datasets))
+
+    @property
     def complete(self) -> bool:
-        return self._idle >= _IDLE_IMAGES or self._read >= _MOST_IMAGES_READ
+        full = len(self._images) >= self._most_classes and all(
+            len(held) == self._images_a_class for held in self._images.values()
+        )
+        return full or self._idle >= _IDLE_IMAGES or self._read >= _MOST_IMAGES_READ
 
     def add(self, episode: Episode) -> None:
         images = episode.images
@@ -41,7 +49,7 @@ class Pool:
         self._read += len(images)
         self._idle += len(images)
         self._size = min(self._size, _MOST_BYTES // images[0].nbytes)
-        most_classes = max(_FEWEST_WAYS, self._size // _FEWEST_A_CLASS)
+        most_classes = self._most_classes
         datasets = {dataset for dataset, _ in self._images}
         if datasets and len(datasets | {episode.dataset}) > max(
             1, most_classes // _CLASSES_A_DATASET
@@ -57,6 +65,10 @@ class Pool:
         for held in self._images.values():  # New classes leave less room for the earlier ones.
             while len(held) > self._images_a_class:
                 held.popitem()
+
+    @property
+    def _most_classes(self) -> int:
+        return max(_FEWEST_WAYS, self._size // _FEWEST_A_CLASS)
 
     @property
     def _images_a_class(self) -> int:

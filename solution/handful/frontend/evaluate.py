@@ -4,14 +4,12 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from typing import Any
 
-from handful_ingestion.datasets import Dataset
 from handful_ingestion.images import resize_smooth
 from handful_ingestion.layouts import read_datasets
+from handful_ingestion.model_folder import read_model_record
 from handful_ingestion.sampling import TaskShape
-from handful_ingestion.splits import ClassSet
+from handful_ingestion.splits import unseen_classes
 from handful_ingestion.tasks import Task, TaskSampler
 from handful_scoring.metrics import TaskResult, estimate
 
@@ -26,7 +24,8 @@ def main(arguments: Namespace) -> None:
         sys.path.append(os.getcwd())
     datasets = read_datasets(arguments.data)
     model = load_model(arguments.model, arguments.allow)
-    sets = [unseen_classes(dataset, model.history.get("datasets", [])) for dataset in datasets]
+    trained_on = (read_model_record(arguments.model) | model.history).get("datasets", [])
+    sets = [unseen_classes(dataset, trained_on) for dataset in datasets]
     shape = TaskShape(arguments.ways, arguments.shots, arguments.queries)
     sampler = TaskSampler("test", sets, shape, image_side(sets), resize_smooth)
     sampler.warn_of_small_classes()
@@ -40,19 +39,6 @@ def main(arguments: Namespace) -> None:
     else:
         print(f"Accuracy: {accuracy.mean:.2%} ± {accuracy.ci95:.2%} over {accuracy.count} episodes")
         print(f"Normalized accuracy: {normalized.mean:.2%} ± {normalized.ci95:.2%}")
-
-
-def unseen_classes(dataset: Dataset, fitted_on: Sequence[dict[str, Any]]) -> ClassSet:
-    """Its own test classes; else the test classes that `fit` set aside; else all of them."""
-    if dataset.declared_splits is not None:
-        return ClassSet(dataset, dataset.declared_splits["test"])
-    for splits in (record["splits"] for record in fitted_on):
-        # Known by its classes, since a dataset may have been renamed, zipped or added to.
-        if {name for names in splits.values() for name in names} <= dataset.classes.keys():
-            seen = {*splits["train"], *splits["valid"]}
-            print(f"Leaving out {len(seen)} classes that the model was fitted on.", file=sys.stderr)
-            return ClassSet(dataset, [name for name in sorted(dataset.classes) if name not in seen])
-    return ClassSet(dataset, sorted(dataset.classes))
 
 
 def solve(model: Model, task: Task, mode: Mode) -> TaskResult:

@@ -30,10 +30,9 @@ class Budget:
     def elapsed(self) -> float:
         return self.total - (self.end.at - self.end.clock())
 
-    @property
     def panel_end(self) -> Deadline:
         """After this, the panel is made from the validation images at hand."""
-        return self.end.earlier(0.8 * self.total)
+        return self.end.earlier(0.85 * self.end.left)
 
     def soft_end(self, weights: int) -> Deadline:
         """Workers aim to have committed by now."""

@@ -3,10 +3,14 @@
 import math
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
+
+_PROBE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,27 @@ class Hardware:
 
 
 def detect_hardware() -> Hardware:
-    return Hardware(_cores(), _gpus())
+    gpus = visible_gpus()
+    return Hardware(_cores(), gpus if gpus and _torch_can_use(gpus[0]) else ())
+
+
+@cache
+def _torch_can_use(gpu: str) -> bool:
+    """A card is no use with a CPU build, an old driver or no kernels for it. Asked in a child."""
+    try:
+        subprocess.run(
+            [sys.executable, "-c", "import torch; torch.ones(1, device='cuda').add(1).item()"],
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu},
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            check=True,
+        )
+    except subprocess.TimeoutExpired:
+        pass  # Slow is not broken.
+    except subprocess.CalledProcessError:
+        print("This build of torch cannot use the GPU, so the CPU is used.", file=sys.stderr)
+        return False
+    return True
 
 
 def _cores() -> int:
@@ -45,7 +69,7 @@ def _cores() -> int:
     return cores
 
 
-def _gpus() -> tuple[str, ...]:
+def visible_gpus() -> tuple[str, ...]:
     try:
         listing = subprocess.run(
             ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=5, check=True

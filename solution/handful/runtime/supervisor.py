@@ -54,6 +54,7 @@ class Supervisor:
         self._slots = hardware.cores if backend.concurrent and not hardware.gpus else 1
         self._trainees = _place(plan, seed, hardware.gpus if backend.concurrent else ())
         self._pool = Pool(plan.validation.images or budget.validation_images(hardware))
+        self._panel_end = budget.panel_end()
         self._fixed: tuple[Panel, Pixels] | None = None
 
     def run(self, source: Source) -> Training:
@@ -90,7 +91,8 @@ class Supervisor:
         if episode := self._valid.take("panel"):
             self._pool.add(episode)
             self._backend.wake()
-        hurried = self._clocked and self._pool.started and self._budget.panel_end.passed
+        awaited = any(trainee.phase is Phase.STARTED for trainee in self._trainees)
+        hurried = self._clocked and awaited and self._panel_end.passed and self._pool.usable
         if self._pool.complete or hurried:
             panel, images = self._pool.fix(self._plan.validation.episodes, self._seed)
             self._fixed = panel, self._watch.extend(images)
