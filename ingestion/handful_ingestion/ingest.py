@@ -63,7 +63,7 @@ def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
             keys = exam.sit(process, job.out, job.seconds_a_task)
     if job.protocol.uses_tensorflow:
         (job.out / "predictions").mkdir()
-        keys = test_saved_model(model_dir, exam, job.out / "predictions")
+        keys = examine_saved_model(model_dir, exam, job.out / "predictions")
     record["meta_test_seconds"] = time.monotonic() - trained
     if job.write_labels:
         text = json.dumps({"version": run_folder.VERSION, "tasks": keys})
@@ -81,7 +81,7 @@ def train_only(job: Ingestion) -> None:
         _meta_train(job, splits, job.out, process)
 
 
-def test_saved_model(model_dir: Path, exam: Exam, predictions: Path) -> list[dict[str, Any]]:
+def examine_saved_model(model_dir: Path, exam: Exam, predictions: Path) -> list[dict[str, Any]]:
     require_tensorflow(exam.protocol)
     if not (model_dir / "code_dir" / "model.py").is_file():
         raise InputError(f"{model_dir} has no code_dir/model.py: ingestion did not finish.")

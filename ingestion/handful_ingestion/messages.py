@@ -17,7 +17,7 @@ class MetaTrain:
     model_dir: Path
     logs_dir: Path
     splits: Sequence[tuple[str, Path, Mapping[str, Sequence[str]]]]
-    """Each dataset by name and path, with its train and valid classes. Test datasets are not named."""
+    """Name, path, and train and valid classes. Test datasets are not named."""
     seed: int
     ends_at: float | None
     """On the machine's monotonic clock, or None if the limit is not to be announced."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from handful_ingestion.ingest import test_saved_model
+from handful_ingestion.ingest import examine_saved_model
 from handful_ingestion.layouts import read_datasets
 from handful_ingestion.meta_test import Exam, Splits, answer_key, split_datasets
 from handful_ingestion.model_folder import read_model_record
@@ -37,7 +37,7 @@ def results_of_saved_model(
         splits = split_datasets(datasets, protocol, seed)
     exam = Exam.prepare(splits, protocol, episodes, seed, split)
     with TemporaryDirectory(prefix="handful-") as scratch:
-        keys = test_saved_model(model_dir, exam, Path(scratch))
+        keys = examine_saved_model(model_dir, exam, Path(scratch))
         tasks = read_predictions(Path(scratch), keys, labels_allowed=False)
     run: dict[str, Any] = {"protocol": protocol.name, "seed": seed, "split": split}
     run["meta_test_seconds"] = time.monotonic() - began

@@ -40,7 +40,7 @@ def render_report(results: Results) -> str:
     ]
     if results.training is not None:
         try:
-            sections += _training(results.training)
+            sections += _training(results.training, results.run.get("meta_train_seconds"))
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
             # The submission wrote that file, and its mistakes must not cost it the score.
             log.warning("The report leaves out training.json, which is damaged: %r", error)
@@ -103,9 +103,12 @@ def _breakdown(tasks: Sequence[TaskResult], attribute: str, metric: str) -> str:
     )
 
 
-def _training(training: dict[str, Any]) -> list[str]:
+def _training(training: dict[str, Any], seconds_in_all: float | None) -> list[str]:
     decision = training["decisions"][training["mode"]]
     learners = training["learners"]
+    phases = dict(training["phases"])
+    if seconds_in_all is not None:
+        phases["the host's start-up, and saving"] = seconds_in_all - sum(phases.values())
     curves = {
         learner["name"]: [(point["second"], point["accuracy"]) for point in learner["curve"]]
         for learner in learners
@@ -134,7 +137,7 @@ def _training(training: dict[str, Any]) -> list[str]:
         "<h2>Learning curves</h2>",
         charts.curves(curves, training["time_limit"]),
         "<h2>Where the budget went</h2>",
-        _table(("Phase", "Seconds"), ((k, f"{v:.1f}") for k, v in training["phases"].items())),
+        _table(("Phase", "Seconds"), ((k, f"{v:.1f}") for k, v in phases.items())),
         "<br>",
         _table(
             ("Learner", "Seconds of its turns", "Episodes", "Outcome"),

@@ -125,7 +125,9 @@ def _parser() -> argparse.ArgumentParser:
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-limit", type=options.seconds, help="seconds, up to the saved model")
     plans = parser.add_mutually_exclusive_group()
-    plans.add_argument("--preset", help="fast, default, best, scratch, metadelta or metadelta++")
+    plans.add_argument(
+        "--preset", help="default, fast, best, scratch, demo, metadelta or metadelta++"
+    )
     plans.add_argument("--config", type=Path, help="a hyperparameter file")
 
 
