@@ -11,7 +11,7 @@ from PIL import Image
 
 from handful.arrays import MODES
 from handful.episodes import Episode, Source
-from handful.meta_learner import MetaLearner
+from handful.meta_learner import MetaTrainer
 from handful.plan import read_plan
 from handful.runtime.budget import Budget
 from handful.runtime.deadline import Deadline
@@ -84,8 +84,8 @@ def meta_fit(
 ):
     keys.setdefault("max_steps", 4)
     plan = read_plan(write_plan(folder, learners, **keys))
-    meta_learner = MetaLearner(plan, modes, backend=backend, hardware=Hardware(cores))
-    return meta_learner.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds)))
+    trainer = MetaTrainer(plan, modes, backend=backend, hardware=Hardware(cores))
+    return trainer.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds)))
 
 
 def learners_of(model):

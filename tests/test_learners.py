@@ -15,8 +15,9 @@ from handful.errors import HandfulError
 from handful.heads.readout import Readout
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
+from handful.learners.encoders import native
 from handful.member import Member, build_learner, pack_tensors
-from support import class_images, episode_stream, unseen_task
+from support import class_images, episode_stream, python_command, run, unseen_task
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
 PATCHES = {"image_size": 32, "patch_size": 8}
@@ -66,6 +67,73 @@ def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(
     revived = saved("pretrained", settings, learner).revive("cpu")
     np.testing.assert_allclose(revived.embed(images), learner.embed(images), atol=1e-5)
     np.testing.assert_allclose(revived.embed(images[:1]), learner.embed(images)[:1], atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["dinov2", "resnet18", "resnet50"])
+def test_our_own_architectures_compute_what_their_libraries_do(tmp_path, name):
+    if name == "dinov2":
+        config = transformers.AutoConfig.for_model(name, **TRANSFORMERS[name])
+        theirs = transformers.AutoModel.from_config(config)
+    else:
+        theirs = timm.create_model(name)
+    random = torch.Generator().manual_seed(0)
+    for tensor in theirs.state_dict().values():
+        if tensor.ndim == 1:  # Gains, biases and running statistics all start out alike.
+            tensor.uniform_(0.3, 0.8, generator=random)
+    pixels = torch.randn(2, 3, 48, 48, generator=random)
+    if name == "dinov2":
+        theirs.save_pretrained(tmp_path)
+        expected = theirs.eval()(pixels).last_hidden_state
+    else:
+        timm.models._hub.save_for_hf(theirs, tmp_path, safe_serialization=True)
+        expected = theirs.eval().forward_features(pixels)
+    ours = native.fetch(str(tmp_path)).network.eval()
+    for gradients in (True, False):  # Without them, normalisation is folded.
+        with torch.set_grad_enabled(gradients):
+            torch.testing.assert_close(ours(pixels), expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["int8", "bf16"])
+def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, precision):
+    settings = QUICK | {"encoder": save_encoder("dinov2", tmp_path), "learning_rate": 0.01}
+    learner = build_learner("pretrained", settings | {"precision": precision}, Setup())
+    images = class_images(0, 150)
+    before = learner.embed(images)
+    train(learner, 4)
+    low = learner.embed(images)
+    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).revive("cpu")
+    assert 0 < np.abs(low - exact.embed(images)).max() < 0.02 < np.abs(low - before).max()
+    np.testing.assert_allclose(learner.embed(images[:1]), low[:1], atol=2e-3)
+
+
+def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():
+    first = build_learner("convnet", QUICK | {"rotation_loss": 0.5}, Setup())
+    second = saved("convnet", QUICK | {"rotation_loss": 0.5}, first).revive("cpu")
+    train(first, 3)
+    second.load_snapshot(first.snapshot())
+    pixels = torch.rand(4, 3, 32, 32)
+    for learner in (first, second):
+        learner.encoder.train()
+        loss = learner.loss(pixels, learner.encoder(pixels), np.array([1, 2, 3, 4]))
+        learner.optimiser.descend(loss, 0.01, 0.5)
+    assert pack_tensors(first.snapshot()) == pack_tensors(second.snapshot())
+
+
+def test_a_batch_that_does_not_fit_in_memory_shrinks():
+    code = """
+import resource, psutil
+from handful.member import Setup, build_learner
+from support import episode_stream
+settings = {"resolution": 64, "warmup_episodes": 0, "batches_an_episode": 1, "batch_size": 8}
+learner, episode = build_learner("convnet", settings, Setup()), next(episode_stream(range(5))())
+learner.train(episode, 0)
+room = psutil.Process().memory_info().vms + (400 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+learner.batch_size = 2048
+print(learner.train(episode, 0).loss > 0, learner.batch_size < 2048)
+"""
+    result = run(python_command(code))
+    assert result.stdout.split() == ["True", "True"], result.stderr
 
 
 def test_stages_beyond_the_deepest_layer_are_neither_run_nor_counted():

@@ -50,7 +50,8 @@ def test_every_ensemble_survives_as_json_and_safetensors(tmp_path, kind):
     fitted = meta_fit(tmp_path, PAIR, backend="inline", stackers=[kind])
     assert fitted.winners["independent"].kind == kind
     save_model(fitted, tmp_path / "model")
-    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
+    suffixes = {path.suffix for path in (tmp_path / "model").iterdir()}
+    assert suffixes == {".json", ".jsonl", ".safetensors"}
     np.testing.assert_array_equal(answers(load_model(tmp_path / "model", ALLOW)), answers(fitted))
 
 

@@ -1,19 +1,26 @@
 """Reads a dataset: Meta-Album form or a folder a class, zipped or not, or TFRecords."""
 
+import logging
+import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
-from .errors import InputError, UnreadableImageError
+from .errors import InputError
 from .files import Files, open_files
-from .images import IMAGE_SUFFIXES, decode_image
+from .images import is_image, read_image
 from .records import SPEC, read_records
 from .text import read_json_object, read_label_table, tidy
 
 SPLITS = ("train", "valid", "test")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_IMAGE_COLUMNS = ("FILE_NAME", "path", "file", "file_path", "image", "image_path")
+_CLASS_COLUMNS = ("CATEGORY", "label", "class", "class_name")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,30 +31,27 @@ class Dataset:
     """Class name to file names, in order of first appearance."""
     declared_splits: Mapping[str, list[str]] | None
 
-    def image(self, file_name: str) -> Image.Image:
-        try:
-            return decode_image(self.files.read(file_name))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            unknown = isinstance(error, UnidentifiedImageError)
-            cause = "it is not an image" if unknown else error
-            raise UnreadableImageError(
-                f"Cannot read {self.files.path / file_name}: {cause}"
-            ) from error
+    def image(self, file_name: str, side: int | None = None) -> Image.Image:
+        return read_image(self.files, file_name, side)
 
 
 def read_dataset(path: Path) -> Dataset:
     if (path / SPEC).is_file():
         return Dataset(path.resolve().name, *read_records(path))
+    table = None
+    if path.is_file() and path.suffix.lower() in _TABLE_SUFFIXES:
+        table, path = path.name, path.parent
     files = open_files(path)
-    root = _common_root(files.names)
+    images = set() if table else {name for name in files.names if is_image(files, name)}
+    root = "" if table else _common_root(files.names, images)
     # Keyed by the name below the root, in the form that labels are compared in.
     contents = {tidy(name.removeprefix(root)): name for name in files.names}
     notes = {short.lower(): name for short, name in contents.items() if "/" not in short}
 
-    if "labels.csv" in notes:
-        classes = _classes_from_table(files, contents, notes)
+    if table := table or notes.get("labels.csv"):
+        classes = _classes_from_table(files, table, contents, notes)
     else:
-        classes = _classes_from_folders(contents)
+        classes = _classes_from_folders(files, contents, images)
     if not classes:
         raise InputError(
             f"{path} holds no labelled images. Expected a folder of images for each class, "
@@ -67,21 +71,17 @@ def read_dataset(path: Path) -> Dataset:
     return Dataset(name, files, classes, splits)
 
 
-def _common_root(names: list[str]) -> str:
+def _common_root(names: list[str], images: set[str]) -> str:
     """The wrapping folders that zipping a dataset adds, which are not classes."""
     tables = [name for name in names if posixpath.basename(name).lower() == "labels.csv"]
     if len(tables) == 1:
         root = posixpath.dirname(tables[0])
     else:
-        folders = {posixpath.dirname(name) for name in names if _is_image(name) and "/" in name}
+        folders = {posixpath.dirname(name) for name in images if "/" in name}
         root = posixpath.commonpath(folders) if folders else ""
         if len(folders) == 1:  # A lone class is still a class.
             root = posixpath.dirname(root)
     return f"{root}/" if root else ""
-
-
-def _is_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def _read(files: Files, name: str) -> tuple[bytes, str]:
@@ -93,28 +93,39 @@ def _read(files: Files, name: str) -> tuple[bytes, str]:
         raise InputError(f"Cannot read {where}: {error}") from error
 
 
-def _classes_from_folders(contents: Mapping[str, str]) -> dict[str, list[str]]:
+def _classes_from_folders(
+    files: Files, contents: Mapping[str, str], images: set[str]
+) -> dict[str, list[str]]:
     classes: dict[str, list[str]] = {}
+    loose = []
     for short, name in contents.items():
-        if "/" in short and _is_image(short):
-            classes.setdefault(short.split("/")[0], []).append(name)
+        if name in images and "/" in short:
+            classes.setdefault(tidy(short.split("/")[0]), []).append(name)
+        elif name in images:
+            loose.append(name)
+    if loose and classes:
+        log.warning(
+            "Left out of %s, being in no class's folder: %s and %d more.",
+            *(files.path, loose[0], len(loose) - 1),
+        )
     return classes
 
 
 def _classes_from_table(
-    files: Files, contents: Mapping[str, str], notes: Mapping[str, str]
+    files: Files, table: str, contents: Mapping[str, str], notes: Mapping[str, str]
 ) -> dict[str, list[str]]:
     info = read_json_object(*_read(files, notes["info.json"])) if "info.json" in notes else {}
-    raw, where = _read(files, notes["labels.csv"])
+    raw, where = _read(files, table)
     rows = read_label_table(
         raw,
         where,
-        str(info.get("image_column_name", "FILE_NAME")),
-        str(info.get("category_column_name", "CATEGORY")),
+        [str(info["image_column_name"])] if "image_column_name" in info else _IMAGE_COLUMNS,
+        [str(info["category_column_name"])] if "category_column_name" in info else _CLASS_COLUMNS,
     )
     labels: dict[str, str] = {}
     for line, file_name, class_name in rows:
-        name = contents.get(f"images/{file_name}") or contents.get(file_name)
+        relative = os.path.relpath(file_name, files.path) if os.path.isabs(file_name) else file_name
+        name = contents.get(f"images/{relative}") or contents.get(relative)
         if name is None:
             raise InputError(f"{where}, line {line}: there is no image {file_name}.")
         if labels.setdefault(name, class_name) != class_name:

@@ -1,24 +1,96 @@
 """Decoding and resizing."""
 
 import io
+import os
+import posixpath
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif")
+from .errors import UnreadableImageError
+from .files import Files
+
+MAX_PIXELS = 256_000_000
+"""Above a phone's 200 megapixels."""
+
+# Pillow knows many more, some of which start other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
+_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
+_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"}
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1")
+# These begin like TIFF files, but Pillow would read only their thumbnails.
+_CAMERA_RAW = {".arw", ".cr2", ".dng", ".nef", ".orf", ".pef", ".srw"}
 
 # Takes an RGB image and a side; gives [side, side, 3] in 0..255, as uint8 or float32.
 Resize = Callable[[Image.Image, int], NDArray[Any]]
 
 
-def decode_image(raw: bytes) -> Image.Image:
+def is_image(files: Files, name: str) -> bool:
+    """By its extension, or failing that by its first bytes."""
+    suffix = posixpath.splitext(name)[1].lower()
+    if suffix in _SUFFIXES | _CAMERA_RAW:
+        return suffix in _SUFFIXES
+    start = files.peek(name, 12)
+    bitmap = start[:2] == b"BM" and start[6:10] == bytes(4)
+    return (
+        start.startswith(_SIGNATURES) or start[8:] == b"WEBP" or start[4:] in _HEIF_BRANDS or bitmap
+    )
+
+
+def read_image(files: Files, name: str, side: int | None = None) -> Image.Image:
+    try:
+        return decode_image(files.read(name), side)
+    except Exception as error:  # Decoders raise many unrelated types on damaged files.
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise UnreadableImageError(f"Cannot read {files.path / name}: {cause}") from error
+
+
+def decoding_threads() -> int:
+    return min(8, os.cpu_count() or 1)
+
+
+def decode_image(raw: bytes, side: int | None = None) -> Image.Image:
+    """Given the side that it is bound for, a large JPEG is decoded at twice that or more."""
+    with _open(raw) as stored:
+        if stored.width * stored.height > MAX_PIXELS:
+            size = f"{stored.width} by {stored.height} pixels"
+            raise ValueError(f"it has {size}, and the limit is {MAX_PIXELS // 10**6} megapixels")
+        if side is not None:
+            stored.draft(None, (2 * side, 2 * side))
+        return to_rgb(stored)
+
+
+def _open(raw: bytes) -> Image.Image:
+    """Like `Image.open`, whose lower limit on pixels can be changed only for the whole process."""
+    if raw[4:12] in _HEIF_BRANDS and not _has_heif():
+        raise ValueError("HEIC needs the `heic` extra, which installs pillow-heif")
+    for load_plugins in (Image.preinit, Image.init):
+        load_plugins()
+        for factory, accept in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+            if accept is not None and accept(raw[:16]) is True:
+                return factory(io.BytesIO(raw), "")
+    raise ValueError("it is not an image" if raw else "it is empty")
+
+
+@cache
+def _has_heif() -> bool:
+    try:
+        import pillow_heif
+    except ImportError:
+        return False
+    pillow_heif.register_heif_opener()
+    return True
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
     """An upright 8-bit RGB image. Transparent areas become white."""
-    with Image.open(io.BytesIO(raw)) as stored:
-        image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I"):
+    image = ImageOps.exif_transpose(image)
+    if image.mode[0] in "IF":
         image = _narrow_grey(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -27,8 +99,9 @@ def decode_image(raw: bytes) -> Image.Image:
 
 def _narrow_grey(image: Image.Image) -> Image.Image:
     # Pillow's own conversion clips at 255. Files do not record how many of 16 bits are in use.
-    values = np.asarray(image).clip(0, 65535)
-    white = next(top for top in (255, 4095, 65535) if values.max() <= top)
+    values = np.nan_to_num(np.asarray(image)).clip(0, 65535)
+    tops = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
+    white = next(top for top in tops if values.max() <= top)
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 

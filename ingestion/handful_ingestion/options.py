@@ -5,11 +5,15 @@ import math
 from pathlib import Path
 
 
-def seconds(text: str) -> float:
+def positive(text: str, what: str = "number") -> float:
     value = float(text)
     if not (math.isfinite(value) and value > 0):
-        raise argparse.ArgumentTypeError(f"expected a positive number of seconds, not {text}")
+        raise argparse.ArgumentTypeError(f"expected a positive {what}, not {text}")
     return value
+
+
+def seconds(text: str) -> float:
+    return positive(text, "number of seconds")
 
 
 def count(text: str) -> int:

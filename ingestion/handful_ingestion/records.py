@@ -32,6 +32,9 @@ class Records:
             file.seek(start)
             return _image_of(file.read(length))
 
+    def peek(self, name: str, count: int) -> bytes:
+        return self.read(name)[:count]
+
 
 def read_records(path: Path) -> tuple[Records, dict[str, list[str]], dict[str, list[str]]]:
     """The files, each class's images, and the splits. Classes are in the order of their ids."""

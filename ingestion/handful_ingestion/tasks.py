@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError, UnreadableImageError
-from .images import Resize
+from .images import Resize, decoding_threads, resize_smooth
 from .sampling import Indices, TaskShape, draw_task
 from .splits import ClassSet
 
 _CACHE_BYTES = 1 << 30
+_PHOTO_SIDE = 400  # From here on, decoding is worth threads.
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,8 @@ class Task:
     support_labels: Indices
     query_images: NDArray[Any]
     query_labels: Indices
+    files: Sequence[str] = ()
+    """The name of each support image, then of each query."""
 
     @property
     def ways(self) -> int:
@@ -58,6 +62,7 @@ class TaskSampler:
             [list(classes.dataset.classes[name]) for name in classes.names]
             for classes in self._sets
         ]
+        self._photos = False
         self._pixels = lru_cache(_CACHE_BYTES // (side * side * 3 * 4))(self._read)
         for source in range(len(self._sets)):
             self._usable(source)
@@ -114,25 +119,27 @@ class TaskSampler:
             usable = self._usable(source)
             draw = draw_task(random, [len(files[place]) for place in usable], self._shape)
             classes = np.array(usable)[draw.classes]
-            support = self._images(source, classes[draw.support_labels], draw.support_rows)
-            if support is None:
-                continue
-            queries = self._images(source, classes[draw.query_labels], draw.query_rows)
-            if queries is not None:
+            places = classes[np.concatenate([draw.support_labels, draw.query_labels])].tolist()
+            rows = np.concatenate([draw.support_rows, draw.query_rows]).tolist()
+            owners = [files[place] for place in places]
+            names = [owner[row] for owner, row in zip(owners, rows, strict=True)]
+            if (images := self._images(source, owners, names)) is not None:
                 ids = classes + sum(map(len, self._files[:source]))
-                name = self._sets[source].dataset.name
+                support, queries = np.split(images, [len(draw.support_labels)])
                 sets = support, draw.support_labels, queries, draw.query_labels
-                return Task(name, ids, classes, *sets)
+                return Task(self._sets[source].dataset.name, ids, classes, *sets, names)
 
-    def _images(self, source: int, classes: Indices, rows: Indices) -> NDArray[Any] | None:
-        images = []
-        for place, row in zip(classes, rows, strict=True):
-            files = self._files[source][place]
-            image = self._image(source, files, files[row])
-            if image is None:
-                return None
-            images.append(image)
-        return np.stack(images)
+    def _images(
+        self, source: int, owners: list[list[str]], names: list[str]
+    ) -> NDArray[Any] | None:
+        read = partial(self._image, source)
+        if self._photos:
+            with ThreadPoolExecutor(decoding_threads()) as pool:
+                images = list(pool.map(read, owners, names))
+        else:
+            images = list(map(read, owners, names))
+        readable = [image for image in images if image is not None]
+        return np.stack(readable) if len(readable) == len(images) else None
 
     def _image(self, source: int, class_files: list[str], name: str) -> NDArray[Any] | None:
         """None if the image turns out to be unreadable; it is then dropped for good."""
@@ -145,4 +152,8 @@ class TaskSampler:
             return None
 
     def _read(self, source: int, file_name: str) -> NDArray[Any]:
-        return self._resize(self._sets[source].dataset.image(file_name), self._side)
+        # The 2020 resize does not antialias, so it must start from every pixel.
+        least = self._side if self._resize is resize_smooth else None
+        image = self._sets[source].dataset.image(file_name, least)
+        self._photos |= max(image.size) >= _PHOTO_SIDE
+        return self._resize(image, self._side)

@@ -6,6 +6,7 @@ import io
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from .errors import InputError
@@ -39,20 +40,27 @@ def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
 
 
 def read_label_table(
-    raw: bytes, where: str, image_column: str, class_column: str
+    raw: bytes, where: str, image_columns: Sequence[str], class_columns: Sequence[str]
 ) -> list[tuple[int, str, str]]:
-    """Return (line, file name, class name) for each row. Every cell stays text."""
+    """Return (line, file name, class name) for each row. Every cell stays text.
+
+    Of the headings given for a column, the first that the table has is used.
+    """
     text = decode_text(raw)
-    wanted = [_heading(image_column), _heading(class_column)]
     for delimiter in _DELIMITERS:
         rows = _rows(text, delimiter, where)
         for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
             headings = [_heading(cell) for cell in cells]
-            if all(heading in headings for heading in wanted):
-                columns = [headings.index(heading) for heading in wanted]
+            found = [
+                [headings.index(_heading(name)) for name in names if _heading(name) in headings]
+                for names in (image_columns, class_columns)
+            ]
+            if all(found):
+                columns = [places[0] for places in found]
                 body = [row for row in rows[place + 1 :] if row[1] != cells]
                 return [_labelled(line, row, columns, where) for line, row in body]
-    raise InputError(f"{where} has no header with the columns {image_column} and {class_column}.")
+    images, classes = (" or ".join(names[:2]) for names in (image_columns, class_columns))
+    raise InputError(f"{where} has no header with the columns {images}, and {classes}.")
 
 
 def _heading(cell: str) -> str:

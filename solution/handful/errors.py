@@ -9,3 +9,8 @@ class HandfulError(Exception):
 
 class TrainingError(HandfulError):
     """No learner produced a model."""
+
+
+WEIGHTS_REMEDY = (
+    "Download the model on a connected machine, and give its folder as the learner's encoder."
+)

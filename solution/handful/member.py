@@ -1,7 +1,9 @@
 """A trained learner at rest: all that is needed to bring it back, as plain data."""
 
+import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ class Member:
     weights: bytes
     """The learner's state, as safetensors."""
     readout: Readout
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.weights).hexdigest()
 
     def revive(self, device: str, seed: int = 0) -> Learner:
         learner = build_learner(self.kind, self.settings, Setup(seed, device, self.blueprint))

@@ -1,5 +1,6 @@
 """Hyperparameter files: read and checked whole, before anything starts."""
 
+import math
 import os
 import re
 import sys
@@ -14,7 +15,7 @@ from pydantic import Field
 from .arrays import MODES, Mode
 from .ensemble.combiner import ENSEMBLES
 from .errors import HandfulError
-from .heads import parse_head
+from .heads import dump_head, parse_head
 from .heads.base import Head
 from .heads.metric import MetricSettings
 from .learners.registry import is_built_in, settings_class
@@ -40,6 +41,7 @@ class _File(Settings):
     version: Literal[1] = 1
     time_limit: float = Field(default=300, gt=0)
     max_steps: int | None = Field(default=None, ge=0)
+    latency_limit: float | None = Field(default=None, gt=0)
     learners: list[Any] = Field(min_length=1)
     pin: str | None = None
     heads: dict[str, Any] = {}
@@ -75,6 +77,28 @@ class Plan:
     heads: Mapping[Mode, Space[Head]]
     stackers: tuple[str, ...]
     validation: Validation
+    latency_limit: float = math.inf
+    """Seconds an image, on one core or one GPU."""
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON data, less the time limit."""
+
+        def spread(space: Space[Any], values: dict[str, Any]) -> dict[str, Any]:
+            return values | {
+                k: {"min": low, "max": high} for k, (low, high) in space.ranges.items()
+            }
+
+        return {
+            "max_steps": self.max_steps,
+            "latency_limit": 1000 * self.latency_limit if self.latency_limit < math.inf else None,
+            "learners": [
+                vars(s) | {"metric": s.metric and spread(s.metric, s.metric.fixed.model_dump())}
+                for s in self.learners
+            ],
+            "heads": {mode: spread(h, dump_head(h.fixed)) for mode, h in self.heads.items()},
+            "stackers": list(self.stackers),
+            "validation": self.validation.model_dump(),
+        }
 
 
 def preset_path(name: str) -> Path:
@@ -93,14 +117,12 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
         raise HandfulError(f"{path}: {error}") from None
 
 
-def read_values(path: Path) -> Any:
+def read_values(path: Path, what: str = "hyperparameter file") -> Any:
     """The file's JSON, unchecked."""
     try:
         return json5.loads(_text(path), allow_duplicate_keys=False)
     except OSError as error:
-        raise HandfulError(
-            f"Cannot read the hyperparameter file {path}: {error.strerror}."
-        ) from None
+        raise HandfulError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         problem = re.sub(r"^<string>:(\d+)", r"line \1:", str(error))
         raise HandfulError(f"{path} is not valid JSON: {problem}") from None
@@ -140,6 +162,7 @@ def _parse(values: object, folder: Path) -> Plan:
         _heads(file.heads),
         tuple(kind for kind in ENSEMBLES if kind in file.stackers),
         parse_settings(Validation, file.validation, "validation."),
+        (file.latency_limit or math.inf) / 1000,
     )
 
 

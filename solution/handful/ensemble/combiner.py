@@ -1,7 +1,8 @@
 """A way of answering from one or more learners, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +26,16 @@ class Opinions(Protocol):
     def tasks(self, member: str) -> Tasks: ...
 
 
+class Expectation(NamedTuple):
+    """What held-out images of a task's own classes are like."""
+
+    sharpness: float
+    """Multiplies the logits, so that the probabilities are calibrated."""
+    fit: float
+    fit_spread: float
+    """The mean and standard deviation of how well they fit their best class."""
+
+
 @dataclass(frozen=True)
 class Combiner:
     kind: str
@@ -34,6 +45,8 @@ class Combiner:
     head: Head | None = None
     """The head that reads joined features."""
     scale: float = 1.0
+    expectations: tuple[Expectation, ...] = ()
+    """For 1, 2, 4 and 8 shots, in `independent` mode."""
 
     @property
     def name(self) -> str:
@@ -42,9 +55,18 @@ class Combiner:
     def logits(self, opinions: Opinions, mode: Mode) -> Floats:
         if self.head is not None:
             tasks = [opinions.tasks(member) for member in self.members]
-            weights = self.state["weights"][:, None] * task_factors(tasks)
-            return self.head.logits(join(tasks, weights), mode)
-        scores = np.stack([opinions.scores(member) for member in self.members])
+            return self.head.logits(join(tasks, self.task_weights(tasks)), mode)
+        return self.blend(np.stack([opinions.scores(member) for member in self.members]))
+
+    def task_weights(self, tasks: Sequence[Tasks]) -> Floats:
+        """[members, E], for joining their features."""
+        weights = (
+            self.state["weights"] if self.kind in ("joined", "greedy") else np.ones(len(tasks))
+        )
+        return np.asarray(weights[:, None] * task_factors(tasks))
+
+    def blend(self, scores: Floats) -> Floats:
+        """From the members' log-probabilities, [members, ..., N]."""
         if self.kind in STACKERS:
             log_odds = STACKERS[self.kind].log_odds(self.state, pair_rows(scores))
             return np.asarray(log_odds.reshape(scores.shape[1:]) + _TIE_BREAK * scores.mean(axis=0))

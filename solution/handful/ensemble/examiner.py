@@ -45,6 +45,12 @@ class Examiner:
         """Features of base images, from which the metric is learnt."""
         self._base.extend(zip(unit_rows(features), class_ids.tolist(), strict=True))
 
+    def remembered(self) -> tuple[Floats, Integers] | None:
+        if not self._base:
+            return None
+        rows, class_ids = zip(*self._base, strict=True)
+        return np.stack(rows), np.array(class_ids)
+
     def forget(self) -> None:
         self._base.clear()
 
@@ -74,10 +80,9 @@ class Examiner:
     def _choose_metric(self, features: Floats) -> Metric | None:
         """The best metric, or None where the features do better as they are."""
         space = self._metric
-        if space is None or not self._base:
+        if space is None or not (base := self.remembered()):
             return None
-        rows, class_ids = zip(*self._base, strict=True)
-        scatter = within_class_scatter(np.stack(rows), np.array(class_ids))
+        scatter = within_class_scatter(*base)
         if scatter is None:
             return None
         mode, heads = next(iter(self._heads.items()))

@@ -12,6 +12,7 @@ from .evidence import Evidence
 from .joining import join, task_factors
 from .scores import grade
 from .search import search
+from .selection import Candidate, assess
 from .stackers import STACKERS, pair_rows
 
 _GREEDY_ROUNDS = 10
@@ -26,6 +27,17 @@ class Fit:
     mode: Mode
     head: Space[Head]
     seed: int
+
+
+class StackingWorker:
+    """The first request brings the evidence."""
+
+    _evidence: Evidence
+
+    def handle(self, request: tuple[Fit, Evidence | None]) -> Candidate:
+        job, evidence = request
+        self._evidence = evidence or self._evidence
+        return assess(fit_combiner(job, self._evidence), self._evidence, job.mode)
 
 
 def fit_combiner(job: Fit, evidence: Evidence) -> Combiner:

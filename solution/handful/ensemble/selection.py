@@ -1,5 +1,6 @@
 """Chooses between the best single learner and the ensembles, and says why."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,7 @@ def decide(
     seconds_an_image: Mapping[str, float],
     least_margin: float,
     timed: bool = True,
+    latency_limit: float = math.inf,
 ) -> Decision:
     """`left_out` gives the reason for each candidate with no score.
 
@@ -68,8 +70,10 @@ def decide(
             ),
         )
 
-    single = cheapest_of_best([c for c in candidates if c.combiner.kind == "single"])
-    ensembles = [c for c in candidates if len(c.combiner.members) > 1]
+    singles = [c for c in candidates if c.combiner.kind == "single"]
+    limit = max(latency_limit, min(map(seconds, singles)))
+    single = cheapest_of_best([c for c in singles if seconds(c) <= limit])
+    ensembles = [c for c in candidates if len(c.combiner.members) > 1 and seconds(c) <= limit]
     needs = {c.combiner.name: _margin(c, single, least_margin) for c in ensembles}
     passing = [c for c in ensembles if c.accuracy - single.accuracy > needs[c.combiner.name]]
     winner = cheapest_of_best(passing) if passing else single
@@ -81,6 +85,8 @@ def decide(
     def verdict(candidate: Candidate) -> str:
         if candidate is winner:
             return "winner"
+        if seconds(candidate) > limit:
+            return "over the latency limit"
         if candidate is single:
             return "best single learner"
         if candidate.combiner.kind == "single":
@@ -93,7 +99,9 @@ def decide(
             return f"short: {lead(candidate)}"
         return "tied, and no cheaper" if candidate.accuracy > winner.accuracy - TIE else "behind"
 
-    if passing:
+    if limit > latency_limit:
+        reason = "no learner keeps to the latency limit, and it is the quickest"
+    elif passing:
         reason = f"it is the best ensemble to beat every single learner ({lead(winner)})"
     elif ensembles:
         closest = max(ensembles, key=lambda c: c.accuracy)

@@ -22,7 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv, argparse.Namespace(started=started))
     logging.basicConfig(format="%(message)s")
     if getattr(arguments, "verbose", True):
-        logging.getLogger("handful_ingestion").setLevel(logging.INFO)
+        for package in ("handful", "handful_ingestion"):
+            logging.getLogger(package).setLevel(logging.INFO)
     try:
         importlib.import_module(f".{arguments.command}", __package__).main(arguments)
     except (HandfulError, InputError, SubmissionError) as error:
@@ -89,6 +90,16 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
     fit.add_argument("--out", type=Path, required=True, help="the model's folder")
     fit.add_argument("--backend", choices=["local", "inline"], default="local")
+    fit.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    fit.add_argument(
+        "--max-steps", type=options.count, help="episodes a learner, for runs that repeat exactly"
+    )
+    fit.add_argument(
+        "--latency-limit",
+        type=options.positive,
+        metavar="MS",
+        help="the most that the model may take to embed an image, on one core or GPU",
+    )
     _add_training(fit)
     _add_seed(fit)
 

@@ -1,7 +1,8 @@
 """Episodes from datasets on disk, for `fit` and `evaluate`."""
 
+import hashlib
 import itertools
-import sys
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,33 +19,58 @@ from handful_ingestion.tasks import TaskSampler
 from ..episodes import Episode, Source, Stream
 from ..errors import HandfulError
 
-_SIDES = 16, 224
+SIDES = 16, 224
 _WAYS = 5
 _TRAIN_WAYS = 16
 _TRAIN_IMAGES_A_CLASS = 6
 _VALID_IMAGES_A_CLASS = 20
 _MOST_VALID_SHOTS = 4
+_SAMPLED_FILES = 32
+_FEWEST_CLASSES = 4
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class BaseClasses:
-    source: Source
+    train: TaskSampler
+    valid: TaskSampler
+    seed: int
     splits: Sequence[Mapping[str, Sequence[str]]]
     """Each dataset's."""
+
+    def source(self, attempt: int) -> Source:
+        """A resumed run is another attempt, and should not see the same episodes again."""
+        return Source(
+            _stream(self.train, (self.seed, 0, attempt)), _stream(self.valid, (self.seed, 1))
+        )
+
+
+def fingerprint(datasets: Sequence[Dataset]) -> str:
+    """Every file's name and class, and a sample of their contents: all would take too long."""
+    digest = hashlib.sha256()
+    for dataset in datasets:
+        digest.update(repr((list(dataset.classes.items()), dataset.declared_splits)).encode())
+        files = [name for held in dataset.classes.values() for name in held]
+        for name in files[:: max(1, len(files) // _SAMPLED_FILES)]:
+            with suppress(OSError):
+                digest.update(dataset.files.read(name))
+    return digest.hexdigest()
 
 
 def image_side(sets: Sequence[ClassSet]) -> int:
     """The size that keeps the images' detail, up to what encoders use."""
-    sides = [_SIDES[0]]
+    sides = []
     for classes in sets:
         for name in classes.names[:10]:
             with suppress(UnreadableImageError):  # It is reported if a task draws it.
-                sides.append(max(classes.dataset.image(classes.dataset.classes[name][0]).size))
-    return min(max(sides), _SIDES[1])
+                first = classes.dataset.classes[name][0]
+                sides.append(max(classes.dataset.image(first, SIDES[1]).size))
+    return min(max([SIDES[0], *sides]), SIDES[1])
 
 
 def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
-    splits = [split_classes(dataset, seed, _WAYS, images_a_class=2) for dataset in datasets]
+    splits = [_split(dataset, seed) for dataset in datasets]
     train, valid = (
         [ClassSet(d, classes[split]) for d, classes in zip(datasets, splits, strict=True)]
         for split in ("train", "valid")
@@ -55,9 +81,7 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
         place = min((n for n, c in enumerate(train) if c.names), key=lambda n: len(train[n].names))
         held_out = train.pop(place)
         valid = [ClassSet(held_out.dataset, [*valid[place].names, *held_out.names])]
-        print(
-            f"Validating on {held_out.dataset.name}, which training will not see.", file=sys.stderr
-        )
+        log.info("Validating on %s, which training will not see.", held_out.dataset.name)
     elif not any(classes.names for classes in valid):
         train, valid = _set_aside(max(train, key=lambda classes: len(classes.names)), seed)
     side = image_side([*train, *valid])
@@ -67,17 +91,43 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
     ways, images = _fitting_shape("valid", valid, _WAYS, _VALID_IMAGES_A_CLASS)
     shots = min(_MOST_VALID_SHOTS, images // 2)
     valid_shape = TaskShape((ways, ways), (1, shots), images - shots)
-    source = Source(
-        _stream(TaskSampler("train", train, train_shape, side, resize_smooth), (seed, 0)),
-        _stream(TaskSampler("valid", valid, valid_shape, side, resize_smooth), (seed, 1)),
+    log.info(
+        "Training on %d classes, in episodes of %d ways with %d images each. "
+        "Validating on %d others, with %d ways and up to %d shots.",
+        sum(len(classes.names) for classes in train),
+        train_shape.ways[0],
+        train_shape.images_a_class,
+        sum(len(classes.names) for classes in valid),
+        ways,
+        shots,
     )
-    return BaseClasses(source, splits)
+    samplers = (
+        TaskSampler("train", train, train_shape, side, resize_smooth),
+        TaskSampler("valid", valid, valid_shape, side, resize_smooth),
+    )
+    for sampler in samplers:
+        sampler.warn_of_small_classes()
+    return BaseClasses(*samplers, seed, splits)
+
+
+def _split(dataset: Dataset, seed: int) -> Mapping[str, Sequence[str]]:
+    usable = sorted(name for name, files in dataset.classes.items() if len(files) >= 2)
+    if dataset.declared_splits is not None or len(usable) >= 3 * _WAYS:
+        return split_classes(dataset, seed, _WAYS, images_a_class=2)
+    if len(usable) < _FEWEST_CLASSES:
+        raise HandfulError(
+            f"{dataset.files.path} has {len(usable)} classes with two images or more, and fit "
+            f"needs {_FEWEST_CLASSES}. `handful predict --support` needs no training."
+        )
+    log.warning("%s has only %d classes, so none is kept for testing.", dataset.name, len(usable))
+    (train,), (valid,) = _set_aside(ClassSet(dataset, usable), seed)
+    return {"train": sorted(train.names), "valid": sorted(valid.names), "test": []}
 
 
 def _set_aside(classes: ClassSet, seed: int) -> tuple[list[ClassSet], list[ClassSet]]:
     """Train and valid classes, for a dataset that declares only train classes."""
     names = np.random.default_rng(seed).permutation(classes.names).tolist()
-    count = max(2, len(names) // 4)
+    count = max(2, len(names) // 4, min(_WAYS, len(names) // 2))
     return [ClassSet(classes.dataset, names[count:])], [ClassSet(classes.dataset, names[:count])]
 
 

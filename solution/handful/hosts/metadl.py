@@ -7,8 +7,8 @@ from typing import Any
 from ..arrays import Floats
 from ..episodes import Source
 from ..errors import HandfulError
-from ..meta_learner import MetaLearner
-from ..model import Model, Predictor
+from ..meta_learner import MetaTrainer
+from ..model import Adapted, Model
 from ..runtime.budget import Budget
 from ..runtime.deadline import Deadline
 from ..storage import MANIFEST, load_model, save_model
@@ -33,7 +33,7 @@ class MyMetaLearner:
         seconds = host_time_limit(plan)
         self._budget = Budget(seconds, Deadline(now.at + seconds))
         # `joint` answers any task whose queries turn out not to be balanced.
-        self._meta_learner = MetaLearner(plan, ("balanced", "joint"), host_seed())
+        self._trainer = MetaTrainer(plan, ("balanced", "joint"), host_seed())
 
     def meta_fit(self, generator: Any, valid_generator: Any = None) -> "MyLearner":
         if hasattr(generator, "meta_train_pipeline"):
@@ -43,7 +43,7 @@ class MyMetaLearner:
             )
         else:
             source = torch_streams.TorchHost(generator, valid_generator, self._logger).source()
-        return MyLearner(self._meta_learner.meta_fit(source, self._budget))
+        return MyLearner(self._trainer.meta_fit(source, self._budget))
 
 
 class MyLearner:
@@ -71,7 +71,7 @@ class MyLearner:
 
 
 class MyPredictor:
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Adapted) -> None:
         self._predictor = predictor
 
     def predict(self, queries: Any) -> Floats:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 import numpy as np
 
-from ..arrays import Integers, Pixels
+from ..arrays import Integers, Pixels, Tensors
 from ..episodes import Episode, image_key
 
 _DEFAULT_BYTES = 384 << 20
@@ -60,6 +60,18 @@ class ImageBank:
                 break
         self._taken.update(chosen)
         return self._gather(chosen) if chosen else None
+
+    def taken(self) -> Tensors:
+        entries = sorted(self._taken)
+        keys = np.frombuffer(b"".join(key for _, key in entries), np.uint8)
+        return {"taken_classes": np.array([c for c, _ in entries], np.int64), "taken_keys": keys}
+
+    def mark_taken(self, taken: Tensors) -> None:
+        classes = taken["taken_classes"].tolist()
+        keys = np.split(taken["taken_keys"], len(classes)) if classes else []
+        for class_id, key in zip(classes, keys, strict=True):
+            self._taken.add((class_id, key.tobytes()))
+            self._taken_of[class_id] = self._taken_of.get(class_id, 0) + 1
 
     def _gather(self, chosen: list[tuple[int, bytes]]) -> tuple[Pixels, Integers]:
         images = np.stack([self._images[entry] for entry in chosen])

@@ -59,6 +59,14 @@ class Learner(ABC):
     def load_state(self, state: Tensors) -> None:
         """Go back to what `state` returned."""
 
+    def snapshot(self) -> Tensors:
+        """Where training stands, with any optimiser, for a worker that takes over from this one."""
+        return self.state()
+
+    def load_snapshot(self, snapshot: Tensors) -> None:
+        """Go on from `snapshot`. The best `state` so far has just been loaded."""
+        self.load_state(snapshot)
+
     def blueprint(self) -> dict[str, Any]:
         """JSON data that is needed to rebuild the learner; it returns as `Setup.blueprint`."""
         return {}

@@ -1,6 +1,5 @@
-"""What the built-in learners share: an encoder, an image bank and a scheduled optimiser."""
+"""What the built-in learners share: an encoder, an image bank and an optimiser."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,13 +14,13 @@ from ..episodes import Episode
 from .augment import jitter, resize
 from .bank import ImageBank
 from .base import Learner, Setup, Step
+from .devices import choose_precision, in_passes, is_out_of_memory, to_device
 from .encoders import build_encoder
+from .optimiser import WARM_SHARE, Optimiser
 from .settings import NetworkSettings
 
 COSINE_SCALE = 16.0
-_WARM_SHARE = 0.1
-# Pixels in one forward pass: a CPU is fastest when the activations stay in its cache.
-_PIXELS_A_PASS = {"cpu": 4 * 224 * 224, "cuda": 128 * 224 * 224}
+_SMALLEST_BATCH = 4
 # A frozen learner only gathers features for the metric, which gains little from more.
 _METRIC_IMAGES = 2000
 _METRIC_IMAGES_A_CLASS = 8
@@ -43,12 +42,14 @@ class NetworkLearner(Learner):
             self.encoder = build_encoder(settings.encoder, settings.layers, saved.get("encoder"))
         self.encoder.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder.unfreeze(settings.trainable_stages)
+        self.encoder.prepare(choose_precision(settings.precision, self.device))
         self.frozen = settings.trainable_stages == 0
         wanted = [saved["resolution"]] if saved else settings.resolution
         self._resolutions = sorted({self.encoder.fixed_side or side for side in wanted})
-        self._bf16 = _use_bf16(settings.precision, self.device)
+        self.batch_size = settings.batch_size
         self._episodes = self._metric_images = 0
-        self._optimizer: torch.optim.Optimizer | None = None
+        self._first_progress: float | None = None
+        self._optimiser: Optimiser | None = None
 
     @abstractmethod
     def draw_batch(self) -> tuple[Pixels, Integers]:
@@ -62,6 +63,12 @@ class NetworkLearner(Learner):
     def resolution(self) -> int:
         return self._resolutions[-1]
 
+    @property
+    def optimiser(self) -> Optimiser:
+        if self._optimiser is None:
+            self._optimiser = Optimiser(self.encoder.trainable(), self.settings.weight_decay)
+        return self._optimiser
+
     def shrink(self) -> bool:
         if len(self._resolutions) == 1:
             return False
@@ -72,31 +79,44 @@ class NetworkLearner(Learner):
         return {"encoder": self.encoder.blueprint, "resolution": self.resolution}
 
     def state(self) -> Tensors:
-        return {name: t.cpu().numpy().copy() for name, t in self.encoder.state_dict().items()}
+        return _arrays(self.encoder.weights_in_use())
 
     def load_state(self, state: Tensors) -> None:
-        self.encoder.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
-        self._optimizer = None
+        if state.keys() != self.encoder.weights_in_use().keys():
+            raise ValueError("the saved weights are not those of this encoder")
+        self.encoder.set_weights(state)
+        self._optimiser = None
+
+    def snapshot(self) -> Tensors:
+        if self.frozen:
+            return {"metric_images": np.array(self._metric_images)} | self.bank.taken()
+        return _arrays(self.encoder.changing_weights()) | self.optimiser.state()
+
+    def load_snapshot(self, snapshot: Tensors) -> None:
+        if self.frozen:
+            self._metric_images = int(snapshot["metric_images"])
+            self.bank.mark_taken(snapshot)
+        else:
+            self.encoder.set_weights({k: snapshot[k] for k in self.encoder.changing_weights()})
+            self.optimiser.load_state(snapshot, self.device)
 
     def embed(self, images: Pixels) -> Floats:
-        self.encoder.eval()
-        size = max(1, _PIXELS_A_PASS[self.device.type] // self.resolution**2)
-        with torch.no_grad():
-            passes = [
-                self.forward(self._pixels(images[start : start + size]))
-                for start in range(0, len(images), size)
-            ]
-        return torch.cat(passes).cpu().numpy()
+        @torch.no_grad()
+        def compute(part: Pixels) -> Tensor:
+            features: Tensor = self.encoder(self._pixels(part))
+            return features
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
-            features: Tensor = self.encoder(pixels.contiguous(memory_format=torch.channels_last))
-        return features
+        self.encoder.eval()
+        passes = in_passes(compute, images, self.resolution, self.device)
+        return torch.cat(list(passes)).cpu().numpy()
 
     def train(self, episode: Episode, progress: float) -> Step:
         self.bank.add(episode)
         self._episodes += 1
-        if self._episodes <= self.settings.warmup_episodes and progress < _WARM_SHARE:
+        if self._first_progress is None:
+            self._first_progress = progress
+        early = progress < self._first_progress + WARM_SHARE
+        if self._episodes <= self.settings.warmup_episodes and early:
             return Step()  # An episode has few classes: gather some before learning from them.
         if self.frozen:
             return self._gather_features()
@@ -106,31 +126,25 @@ class NetworkLearner(Learner):
         losses, features, class_ids = zip(*batches, strict=True)
         return Step(float(np.mean(losses)), np.concatenate(features), np.concatenate(class_ids))
 
-    @property
-    def optimizer(self) -> torch.optim.Optimizer:
-        if self._optimizer is None:
-            self._optimizer = torch.optim.AdamW(
-                [{"params": self.encoder.trainable(), "peak": self.settings.learning_rate}],
-                weight_decay=self.settings.weight_decay,
-            )
-        return self._optimizer
-
     def _descend(self, progress: float) -> tuple[float, Floats, Integers]:
+        while True:
+            try:
+                return self._descend_once(progress)
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error) or self.batch_size < 2 * _SMALLEST_BATCH:
+                    raise
+                self.batch_size //= 2
+
+    def _descend_once(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
         pixels = jitter(self._pixels(images), self.settings.augment, self.settings.flip)
-        features = self.forward(pixels)
+        features = self.encoder(pixels)
         loss = self.loss(pixels, features, class_ids)
-        rate = min(1.0, 0.02 + progress / _WARM_SHARE) * (1 + math.cos(math.pi * progress)) / 2
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * rate
-        self.optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        torch.nn.utils.clip_grad_norm_(self.encoder.trainable(), 1.0)
-        self.optimizer.step()
+        self.optimiser.descend(loss, self.settings.learning_rate, progress)
         return loss.item(), features.detach().cpu().numpy(), class_ids
 
     def _gather_features(self) -> Step:
-        batch = self.bank.take_new(self.settings.batch_size, _METRIC_IMAGES_A_CLASS)
+        batch = self.bank.take_new(self.batch_size, _METRIC_IMAGES_A_CLASS)
         if batch is None:
             return Step(done=True)
         images, class_ids = batch
@@ -138,7 +152,7 @@ class NetworkLearner(Learner):
         return Step(None, self.embed(images), class_ids, self._metric_images >= _METRIC_IMAGES)
 
     def _pixels(self, images: Pixels) -> Tensor:
-        return resize(torch.tensor(images, device=self.device), self.resolution)
+        return resize(to_device(images, self.device), self.resolution)
 
     @contextmanager
     def _own_random_state(self) -> Iterator[None]:
@@ -152,11 +166,5 @@ class NetworkLearner(Learner):
             yield
 
 
-def _use_bf16(precision: str, device: torch.device) -> bool:
-    if precision != "auto":
-        return precision == "bf16"
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    # Emulated bf16 is slower than fp32.
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+def _arrays(tensors: dict[str, Tensor]) -> Tensors:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}

@@ -17,7 +17,7 @@ class PrototypicalLearner(NetworkLearner):
     settings: PrototypicalSettings
 
     def draw_batch(self) -> tuple[Pixels, Integers]:
-        return self.bank.sample(self.settings.batch_size, self.settings.images_a_class)
+        return self.bank.sample(self.batch_size, self.settings.images_a_class)
 
     def loss(self, pixels: Tensor, features: Tensor, class_ids: Integers) -> Tensor:
         """Every image is a query, and the other images of the episode are its support."""

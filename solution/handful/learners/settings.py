@@ -25,7 +25,7 @@ class NetworkSettings(Settings):
     warmup_episodes: int = Field(default=30, ge=0)
     augment: float = Field(default=1.0, ge=0, le=3)
     flip: bool = False
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
 
 
 class ClassifierSettings(NetworkSettings):

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from ..errors import HandfulError
+from .placement import Hardware, detect_hardware
+
+GRACE = 2.0
+"""The longest wait, in seconds, for anything to end: a killed worker, or a last write."""
+
+BACKENDS = {"local": ".local:LocalBackend", "inline": ".inline:InlineBackend"}
 
 
 class Handler(Protocol):
@@ -52,6 +58,9 @@ class Backend(ABC):
     concurrent: bool
     """Whether several workers can compute at once."""
 
+    def hardware(self) -> Hardware:
+        return detect_hardware()
+
     @abstractmethod
     def start(self, handler: str, threads: int, gpu: str | None = None) -> int:
         """Start a `module:Class` worker, and return a number that is never used again."""
@@ -80,6 +89,12 @@ class Backend(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def open_backend(name: str) -> Backend:
+    module, _, kind = BACKENDS[name].partition(":")
+    backend: Backend = getattr(importlib.import_module(module, __package__), kind)()
+    return backend
 
 
 class Service:

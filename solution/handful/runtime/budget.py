@@ -7,17 +7,19 @@ from .deadline import Deadline
 from .placement import Hardware
 
 _LEAST_SECONDS = 2.0
-_SAVE_BYTES_A_SECOND = 80e6
+_FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
 _IMAGES_A_ROOT_SECOND = 14
 _CORES_A_GPU = 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budget:
     """Methods take the bytes of the checkpoints so far, since those must still be saved."""
 
     total: float
     end: Deadline
+    saving_speed: float = 80e6
+    """Bytes a second: assumed, until checkpoints have been written."""
 
     def __post_init__(self) -> None:
         if self.end.left < _LEAST_SECONDS:
@@ -29,6 +31,14 @@ class Budget:
     @property
     def elapsed(self) -> float:
         return self.total - (self.end.at - self.end.clock())
+
+    @property
+    def slow_start(self) -> float:
+        """Seconds after which a worker's start is taken to be waiting on a download."""
+        return min(25.0, 0.4 * self.total)
+
+    def change_limit(self, total: float) -> None:
+        self.end, self.total = self.end.earlier(self.total - total), total
 
     def panel_end(self) -> Deadline:
         """After this, the panel is made from the validation images at hand."""
@@ -45,7 +55,8 @@ class Budget:
 
     def selection_end(self, weights: int) -> Deadline:
         """Ensembles not yet fitted are skipped."""
-        return self.end.earlier(min(0.15 * self.total, 1.5) + weights / _SAVE_BYTES_A_SECOND)
+        saving = weights / min(self.saving_speed, _FASTEST_SAVING)
+        return self.end.earlier(min(0.15 * self.total, 1.5) + saving)
 
     def validation_images(self, hardware: Hardware) -> int:
         """Grows slower than the budget, as does the precision that more images buy."""

@@ -8,13 +8,14 @@ import threading
 from multiprocessing.connection import Connection
 
 from .backend import Ready, Service
+from .channel import Channel, Segments
 
 
 def main() -> None:
     descriptor, worker, handler = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
     os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.
-    pipe = Connection(descriptor)
+    pipe = Channel(Connection(descriptor), Segments(limit=0))
     inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
     threading.Thread(target=_read, args=(pipe, inbox), daemon=True).start()
     service = Service(worker, handler)
@@ -27,11 +28,11 @@ def main() -> None:
         os._exit(0)
 
 
-def _read(pipe: Connection, inbox: "queue.SimpleQueue[object]") -> None:
+def _read(pipe: Channel, inbox: "queue.SimpleQueue[object]") -> None:
     """Receive the next request while this one is computed, and never outlive the coordinator."""
     try:
         while True:
-            inbox.put(pipe.recv())
+            inbox.put(pipe.receive())
     except (EOFError, OSError):
         os._exit(0)
     except Exception:

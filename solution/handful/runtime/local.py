@@ -16,10 +16,9 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
-from .backend import Backend, Died, Event
-
-GRACE = 2.0
-"""The longest wait, in seconds, for killed workers to be reaped."""
+from .backend import GRACE, Backend, Died, Event
+from .channel import Channel, Segments
+from .deadline import Deadline
 
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
@@ -35,10 +34,11 @@ class LocalBackend(Backend):
         self._numbers = itertools.count()
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._children: dict[int, _Child] = {}
+        self._segments = Segments()
 
     def start(self, handler: str, threads: int, gpu: str | None = None) -> int:
         worker = next(self._numbers)
-        self._children[worker] = _Child(worker, handler, threads, gpu, self._events)
+        self._children[worker] = _Child(worker, handler, threads, gpu, self._events, self._segments)
         return worker
 
     def send(self, worker: int, request: object) -> None:
@@ -59,9 +59,11 @@ class LocalBackend(Backend):
     def close(self) -> None:
         for child in self._children.values():
             child.kill()
+        deadline = Deadline.after(GRACE)
         for child in self._children.values():
-            child.join()
+            child.join(deadline.left)
         self._children.clear()
+        self._segments.close()
 
 
 class _Child:
@@ -74,10 +76,12 @@ class _Child:
         threads: int,
         gpu: str | None,
         events: "queue.SimpleQueue[Event | None]",
+        segments: Segments,
     ) -> None:
         self.outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._worker, self._events = worker, events
-        self._pipe, theirs = Pipe()
+        ours, theirs = Pipe()
+        self._pipe = Channel(ours, segments)
         # This very copy of the package comes first, whatever else is installed.
         path = json.dumps([str(Path(__file__).parents[2]), *map(str, sys.path)])
         environment = os.environ | {
@@ -107,8 +111,8 @@ class _Child:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
-    def join(self) -> None:
-        self._receiver.join(GRACE)
+    def join(self, timeout: float) -> None:
+        self._receiver.join(timeout)
 
     def _send(self) -> None:
         with suppress(OSError):  # The receiver reports the death.
@@ -121,7 +125,7 @@ class _Child:
             # The worker's own children may hold the pipe open, so its exit is watched as well.
             while (readable := self._pipe.poll(_EXIT_POLL)) or self._process.poll() is None:
                 if readable:
-                    self._events.put(self._pipe.recv())
+                    self._events.put(self._pipe.receive())
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_EXIT_POLL)

@@ -9,7 +9,7 @@ from ..ensemble.scores import Grade, ScoreTable
 from ..episodes import Episode
 from ..heads.base import Head
 from ..member import Member
-from ..plan import LearnerSpec, Validation
+from ..plan import LearnerSpec, Plan
 from ..settings import Space
 
 
@@ -28,24 +28,44 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Grant:
-    """What a worker may use, as of this request."""
+class Snapshot:
+    """Where training stands, better or not, for a worker that takes over."""
 
+    learner: bytes
+    worker: bytes
+    """Features that would be dear to compute again. Both are safetensors."""
+    step: int
+    progress: float
+    unchecked_steps: int
+    misses: int
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a worker may use and must do, as of this request."""
+
+    request: int
+    """Counts up, so that a late or repeated reply is known for what it is."""
     allowance: float
     """Seconds of work in all, counted from the worker's start."""
     seconds_left: float
+    time_limit: float
     threads: int | None
+    learning_rate: float | None
+    stop: bool
+    resend: bool
+    """The reply with the best checkpoint never arrived."""
 
 
 @dataclass(frozen=True)
 class Start:
     spec: LearnerSpec
+    plan: Plan
     heads: Mapping[Mode, Space[Head]]
-    validation: Validation
-    max_steps: int | None
     seed: int
     device: str
-    resume: Checkpoint | None
+    best: Checkpoint | None
+    last: Snapshot | None
     grant: Grant
 
 
@@ -67,11 +87,15 @@ class Train:
 class Report:
     """The reply to every request."""
 
+    request: int
     seconds: float
     step: int
     check_seconds: float
     """What validating and committing would take now."""
-    grade: Grade | None = None
-    checkpoint: Checkpoint | None = None
-    outcome: str | None = None
+    loss: float | None
+    best_step: int | None
+    grade: Grade | None
+    checkpoint: Checkpoint | None
+    snapshot: Snapshot | None
+    outcome: str | None
     """Why the worker has finished, once it has."""

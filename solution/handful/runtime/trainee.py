@@ -1,11 +1,14 @@
 """The supervisor's record of one learner."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
-from ..plan import LearnerSpec
-from .messages import Checkpoint
+import numpy as np
+
+from ..plan import LearnerSpec, Plan
+from .checkpoints import Standing
+from .messages import Checkpoint, Snapshot
 from .schedule import Claim
 
 
@@ -29,10 +32,16 @@ class Trainee:
     worker: int = -1
     has_credit: bool = False
     """Its worker has asked for the next request."""
-    unanswered: int = 0
+    sent: int = 0
+    answered: int = 0
+    """The number of the latest request that has been answered."""
     has_turn: bool = False
     heard_at: float = 0.0
     """When its present request began, or its last one ended."""
+    idle_since: float | None = None
+    """Set while it has its turn and nothing to work on."""
+    waited: float = 0.0
+    logged_at: float = 0.0
     seconds: float = 0.0
     seconds_before_restart: float = 0.0
     check_seconds: float = 0.0
@@ -40,7 +49,10 @@ class Trainee:
     misses: int = 0
     restarts: int = 0
     best: Checkpoint | None = None
-    curve: list[dict[str, float]] = field(default_factory=list)
+    last: Snapshot | None = None
+    lacks_best: bool = False
+    """The reply with its worker's best checkpoint was lost."""
+    learning_rate: float | None = None
     outcome: str = "was not needed"
     failure: str = ""
     """The traceback, if it failed."""
@@ -53,6 +65,10 @@ class Trainee:
     def active(self) -> bool:
         return self.phase not in (Phase.STANDBY, Phase.FINISHED)
 
+    @property
+    def unanswered(self) -> int:
+        return self.sent - self.answered
+
     def used(self, now: float) -> float:
         return self.seconds + (now - self.heard_at if self.unanswered else 0.0)
 
@@ -60,21 +76,35 @@ class Trainee:
         """Each check without improvement hands a share of its time to the others."""
         return Claim(self.spec.share * 0.7**self.misses, self.used(now))
 
-    def status(self) -> str:
-        if self.best is None:
-            words = {Phase.WAITING: "waiting", Phase.TRAINING: "scoring", Phase.FINISHED: "out"}
-            return f"{self.name} {words.get(self.phase, 'starting')}"
-        return f"{self.name} step {self.step}: {self.best.grade.accuracy:.1%}"
+    def lose_worker(self, now: float) -> None:
+        self.seconds = self.seconds_before_restart = self.used(now)
+        self.worker, self.answered, self.idle_since = -1, self.sent, None
+        self.has_credit = self.lacks_best = False
 
-    def summary(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "kind": self.spec.kind,
-            "settings": self.spec.settings,
-            "seconds": self.seconds,
-            "steps": self.step,
-            "best_step": self.best.step if self.best else None,
-            "restarts": self.restarts,
-            "outcome": self.outcome,
-            "curve": self.curve,
-        }
+    def standing(self) -> Standing:
+        """One that failed gets another chance when the run is resumed."""
+        over = self.phase is Phase.FINISHED and not self.failure
+        last, outcome = (None, self.outcome) if over else (self.last, None)
+        return Standing(self.best, last, self.seconds, self.step, self.learning_rate, outcome)
+
+    def take_up(self, standing: Standing) -> None:
+        self.best, self.last, self.step = standing.best, standing.last, standing.step
+        self.seconds = self.seconds_before_restart = standing.seconds
+        self.learning_rate = standing.learning_rate
+        if standing.best is not None:
+            self.phase = Phase.WAITING
+
+
+def place(plan: Plan, seed: int, gpus: Sequence[str]) -> list[Trainee]:
+    """Give each learner its own seed, and the GPU with the least work so far."""
+    load = dict.fromkeys(gpus, 0.0)
+    trainees = []
+    seeds = np.random.SeedSequence(seed).generate_state(len(plan.learners)).tolist()
+    for spec, own_seed in zip(plan.learners, seeds, strict=True):
+        gpu = min(load, key=load.__getitem__, default=None)
+        if gpu is not None and not spec.standby:
+            load[gpu] += spec.share
+        trainees.append(
+            Trainee(spec, own_seed, gpu, Phase.STANDBY if spec.standby else Phase.WAITING)
+        )
+    return trainees

@@ -5,6 +5,7 @@ import sys
 import time
 
 import numpy as np
+import safetensors.numpy
 
 from ..arrays import Floats, Pixels
 from ..ensemble.examiner import Examiner
@@ -13,14 +14,15 @@ from ..episodes import Episode
 from ..learners.base import Setup
 from ..member import Member, build_learner, checked_features, pack_tensors
 from .deadline import Deadline
-from .messages import Checkpoint, Grant, Report, Start, Train, Validate
+from .messages import Checkpoint, Grant, Report, Snapshot, Start, Train, Validate
 from .pace import Pace
 
 _PROBE_IMAGES = 8
 # The most of its time that one pass over the panel may take. A frozen learner makes one pass;
-# one that trains makes at least two.
+# one that trains makes several, and gains more from steps than from pixels.
 _FROZEN_PASS_SHARE = 0.5
-_TRAINED_PASS_SHARE = 0.12
+_TRAINED_PASS_SHARE = 0.04
+_SNAPSHOT_SHARE = 0.05  # Of the time limit: the most work that a lost worker takes with it.
 
 
 class LearnerWorker:
@@ -28,41 +30,58 @@ class LearnerWorker:
 
     def __init__(self) -> None:
         self._deadline = Deadline(math.inf)
+        self._time_limit = 0.0
         self._session: _Session | None = None
+        self._snapshot_at = 0.0
 
     def handle(self, request: Start | Validate | Train) -> Report:
-        began = time.monotonic()
+        began, grant = time.monotonic(), request.grant
         # A request may have waited in the pipe, so the earliest deadline heard is the truest.
-        self._deadline = Deadline(min(self._deadline.at, began + request.grant.seconds_left))
+        earlier = self._deadline.at if grant.time_limit == self._time_limit else math.inf
+        self._deadline = Deadline(min(earlier, began + grant.seconds_left))
+        self._time_limit = grant.time_limit
         if isinstance(request, Start):
             self._session = _Session(request)
         session = self._session
         assert session is not None
-        session.accept(request.grant, self._deadline)
-        best = session.best
-        grade = None
+        session.accept(grant, self._deadline)
+        best, pace = session.best, session.pace
+        grade = snapshot = None
         if isinstance(request, Validate):
             grade = session.begin(request)
         elif isinstance(request, Train) and session.outcome is None:
-            grade = session.advance(request.episode)
+            grade = session.advance(request.episode, grant.stop)
+        overdue = pace.used - self._snapshot_at > _SNAPSHOT_SHARE * grant.time_limit
+        if session.outcome is None and (grade or (overdue and pace.unchecked_steps)):
+            snapshot, self._snapshot_at = session.snapshot(), pace.used
         seconds = time.monotonic() - began
-        pace = session.pace
         pace.used += seconds
-        promoted = session.best if session.best is not best else None
-        return Report(seconds, pace.step, pace.check_seconds, grade, promoted, session.outcome)
+        return Report(
+            request=grant.request,
+            seconds=seconds,
+            step=pace.step,
+            check_seconds=pace.check_seconds,
+            loss=session.loss,
+            best_step=session.best.step if session.best else None,
+            grade=grade,
+            checkpoint=session.best if session.best is not best or grant.resend else None,
+            snapshot=snapshot,
+            outcome=session.outcome,
+        )
 
 
 class _Session:
-    """One learner's training, from its construction or its last checkpoint."""
+    """One learner's training, from its construction or from where another worker left it."""
 
     _examiner: Examiner
     _images: Pixels
 
     def __init__(self, start: Start) -> None:
-        self._start = start
-        self.best = start.resume
+        self._start, self._plan = start, start.plan
+        self.best = start.best
         self.outcome: str | None = None
-        self.pace = Pace(start.validation.checks, start.max_steps)
+        self.loss: float | None = None
+        self.pace = Pace(start.plan.validation.checks, start.plan.max_steps)
         self._deadline = Deadline(math.inf)
         self._threads = 1
         self._misses = 0
@@ -71,38 +90,63 @@ class _Session:
         if self.best is None:
             setup = Setup(start.seed, start.device)
             self._learner = build_learner(start.spec.kind, start.spec.settings, setup)
-        else:
-            self._learner = self.best.member.revive(start.device, start.seed + self.best.step)
-            self.pace.step, self.pace.progress = self.best.step, self.best.progress
+            return
+        latest = start.last or self.best
+        self._learner = self.best.member.revive(start.device, start.seed + latest.step)
+        self._seconds_an_image = self.best.seconds_an_image
+        self.pace.step, self.pace.progress = latest.step, latest.progress
+        if start.last is not None:
+            self._learner.load_snapshot(safetensors.numpy.load(start.last.learner))
+            self._misses, self.pace.unchecked_steps = start.last.misses, start.last.unchecked_steps
 
     def accept(self, grant: Grant, deadline: Deadline) -> None:
         self.pace.allowance, self._deadline = grant.allowance, deadline
         if grant.threads is not None and (torch := sys.modules.get("torch")):
             torch.set_num_threads(grant.threads)
             self._threads = grant.threads if self._start.device == "cpu" else 1
+        if grant.learning_rate is not None:
+            change = {"learning_rate": grant.learning_rate}
+            self._learner.settings = self._learner.settings.model_copy(update=change)
 
     def begin(self, request: Validate) -> Grade | None:
         start = self._start
         self._images = request.images
         self._examiner = Examiner(request.panel, start.heads, start.spec.metric, start.seed)
-        if self.best is not None:
-            self.pace.check_seconds = self.best.seconds_an_image * len(self._images) + 1
-            return None
-        if start.max_steps is None:
+        if self.best is None:
             self._shrink_to_fit()
-        return self._check()
+            return self._check()
+        if start.last is not None:
+            kept = safetensors.numpy.load(start.last.worker)
+            self._features = kept.get("panel")
+            if "base" in kept:
+                self._examiner.remember(kept["base"], kept["classes"])
+        embedding = self._seconds_an_image * len(self._images) * (self._features is None)
+        self.pace.check_seconds = embedding + 1
+        return None
 
-    def advance(self, episode: Episode | None) -> Grade | None:
+    def advance(self, episode: Episode | None, stop: bool) -> Grade | None:
         pace = self.pace
-        ending = pace.ending(self._deadline.left)
+        ending = "was stopped" if stop else pace.ending(self._deadline.left)
         if ending is None and episode is not None:
             ending = self._train(episode) or pace.ending(self._deadline.left)
         due = ending is not None or pace.check_due(self._deadline.left)
         grade = self._check() if due and pace.unchecked_steps else None
-        if self._misses >= self._start.validation.patience:
+        if self._misses >= self._plan.validation.patience:
             ending = ending or "stopped improving"
         self.outcome = ending
         return grade
+
+    def snapshot(self) -> Snapshot | None:
+        pace, frozen = self.pace, self._learner.frozen
+        if not (pace.step or frozen):
+            return None  # The first checkpoint says it all.
+        kept = {}
+        if base := self._examiner.remembered():
+            kept["base"], kept["classes"] = base
+        if frozen and self._features is not None:
+            kept["panel"] = self._features
+        states = pack_tensors(self._learner.snapshot()), pack_tensors(kept)
+        return Snapshot(*states, pace.step, pace.progress, pace.unchecked_steps, self._misses)
 
     def _train(self, episode: Episode) -> str | None:
         began = time.monotonic()
@@ -111,7 +155,9 @@ class _Session:
         finite = step.features is None or np.isfinite(step.features).all()
         if not finite or (step.loss is not None and not math.isfinite(step.loss)):
             self._roll_back()
-        elif step.features is not None and step.class_ids is not None:
+            return None
+        self.loss = None if step.loss is None else float(step.loss)
+        if step.features is not None and step.class_ids is not None:
             self._examiner.remember(step.features, step.class_ids)
         return "learnt all it could" if step.done else None
 
@@ -122,10 +168,13 @@ class _Session:
         self._misses += 1
 
     def _shrink_to_fit(self) -> None:
-        share = _FROZEN_PASS_SHARE if self._learner.frozen else _TRAINED_PASS_SHARE
-        affordable = share * self.pace.seconds_left(self._deadline.left) / len(self._images)
+        affordable = self._plan.latency_limit / self._threads
+        if self._plan.max_steps is None:
+            share = _FROZEN_PASS_SHARE if self._learner.frozen else _TRAINED_PASS_SHARE
+            seconds = share * self.pace.seconds_left(self._deadline.left)
+            affordable = min(affordable, seconds / len(self._images))
         probe = self._images[:_PROBE_IMAGES]
-        while True:
+        while affordable < math.inf:
             self._learner.embed(probe[:1])  # The first call at a size pays for set-up.
             began = time.monotonic()
             self._learner.embed(probe)
@@ -133,11 +182,11 @@ class _Session:
                 return
 
     def _check(self) -> Grade:
-        began = time.monotonic()
-        if self._features is None or not self._learner.frozen:
-            self._features = checked_features(self._learner, self._images)
+        began, learner = time.monotonic(), self._learner
+        if self._features is None or not learner.frozen:
+            self._features = checked_features(learner, self._images)
             self._seconds_an_image = (time.monotonic() - began) * self._threads / len(self._images)
-        if self._learner.frozen:  # It never embeds the panel again.
+        if learner.frozen:  # It never embeds the panel again.
             began = time.monotonic()
         verdict = self._examiner.examine(self._features)
         if self.best is not None and not verdict.grade.beats(self.best.grade):
@@ -145,10 +194,12 @@ class _Session:
             self.pace.record_check(max(self.pace.check_seconds, time.monotonic() - began))
             return verdict.grade
         self._misses = 0
-        spec, learner = self._start.spec, self._learner
+        spec = self._start.spec
         weights = pack_tensors(learner.state())
+        member = Member(spec.kind, spec.settings, learner.blueprint(), weights, verdict.readout)
+        _ = member.sha256  # Hashed here, where it holds up no other learner.
         self.best = Checkpoint(
-            Member(spec.kind, spec.settings, learner.blueprint(), weights, verdict.readout),
+            member,
             verdict.grade,
             self._examiner.score_tables(verdict),
             verdict.features,

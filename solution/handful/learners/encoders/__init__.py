@@ -5,33 +5,40 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...errors import HandfulError
+from ...errors import WEIGHTS_REMEDY, HandfulError
+from . import native
 from .base import Backbone, Encoder
+from .convnet import convnet_backbone
 
 
 def build_encoder(name: str, layers: Sequence[int], blueprint: dict[str, Any] | None) -> Encoder:
     """With a blueprint, the architecture alone is rebuilt and nothing is fetched."""
     library = blueprint["library"] if blueprint else _library_of(name)
-    # Each library takes seconds to import, so only the one in use is.
     if library == "convnet":
-        from .convnet import convnet_backbone
-
         return Encoder(convnet_backbone(), layers)
-    if library == "timm":
-        from .timm_models import fetch, rebuild
-    else:
-        from .transformers_models import fetch, rebuild
     if blueprint:
-        return Encoder(rebuild(blueprint), layers)
+        return Encoder(_module_of(library).rebuild(blueprint), layers)
     try:
-        backbone: Backbone = fetch(name)
+        backbone: Backbone = native.fetch(name) or _module_of(library).fetch(name)
     except Exception as error:  # Hub clients raise many unrelated types.
         cause = str(error).strip().partition("\n")[0]
         raise HandfulError(
-            f"Cannot get the weights of {name} ({type(error).__name__}: {cause}). Download the "
-            "model on a connected machine, and give its folder as the learner's encoder."
+            f"Cannot get the weights of {name} ({type(error).__name__}: {cause}). {WEIGHTS_REMEDY}"
         ) from error
     return Encoder(backbone, layers)
+
+
+def _module_of(library: str) -> Any:
+    """Each library takes seconds to import, so only the one in use is."""
+    if library in native.NATIVE:
+        return native.NATIVE[library]
+    if library == "timm":
+        from . import timm_models
+
+        return timm_models
+    from . import transformers_models
+
+    return transformers_models
 
 
 def _library_of(name: str) -> str:

@@ -1,7 +1,8 @@
 """One interface over any backbone: pixels in, pooled features of chosen stages out."""
 
+import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -10,7 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...arrays import Tensors
 from ...errors import HandfulError
+from .layers import Prepared
+
+IMAGENET_INPUTS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_this_pass = threading.local()  # Several threads may run one encoder at once.
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,40 @@ class Encoder(nn.Module):
         self._backbone, self._layers = backbone, sorted(set(layers))
         self._frozen: list[nn.Module] = []
         self._top_width = 0
+        self._bf16 = False
+        for layer in self._layers:
+            if layer != -1:
+                backbone.stages[layer].register_forward_hook(partial(self._keep, layer))
+
+    def prepare(self, precision: str) -> None:
+        """int8 applies only to our own linear layers, and only where no gradient passes."""
+        self._bf16 = precision == "bf16"
+        for layer in self._prepared_layers():
+            layer.precision = precision
+            layer.forget()
+
+    def _prepared_layers(self) -> list[Prepared]:
+        return [module for module in self.modules() if isinstance(module, Prepared)]
+
+    def weights_in_use(self) -> dict[str, Tensor]:
+        """Parameters and buffers, less those of stages that are never run."""
+        stages = self._backbone.stages
+        used = len(stages) + self._layers[-1] + 1
+        before, after = (
+            {id(t) for stage in part for t in stage.state_dict(keep_vars=True).values()}
+            for part in (stages[:used], stages[used:])
+        )
+        unused = after - before
+        return {k: t for k, t in self.state_dict(keep_vars=True).items() if id(t) not in unused}
+
+    def changing_weights(self) -> dict[str, Tensor]:
+        weights = self.weights_in_use().items()
+        return {k: t for k, t in weights if t.requires_grad or not isinstance(t, nn.Parameter)}
+
+    def set_weights(self, weights: Tensors) -> None:
+        self.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()}, strict=False)
+        for layer in self._prepared_layers():
+            layer.forget()
 
     def unfreeze(self, stages: int) -> None:
         """Train the last `stages` of the stages in use, and whatever follows them."""
@@ -58,8 +98,8 @@ class Encoder(nn.Module):
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
 
-    def trainable(self) -> list[nn.Parameter]:
-        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: p for name, p in self.named_parameters() if p.requires_grad}
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -69,22 +109,20 @@ class Encoder(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         mean, std = (pixels.new_tensor(self.blueprint[k]).view(-1, 1, 1) for k in ("mean", "std"))
+        pixels = ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
         parts: dict[int, list[Tensor]] = {}
-
-        def keep(layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
-            parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
-            if layer == self._layers[-1]:
-                raise _DeepEnough
-
-        with ExitStack() as hooks, suppress(_DeepEnough):
-            for layer in self._layers:
-                if layer != -1:
-                    stage = self._backbone.stages[layer]
-                    hooks.enter_context(stage.register_forward_hook(partial(keep, layer)))
-            parts[-1] = self._pool(self._backbone.last_output((pixels - mean) / std))
+        _this_pass.parts = parts
+        with torch.autocast(pixels.device.type, torch.bfloat16, self._bf16), suppress(_DeepEnough):
+            parts[-1] = self._pool(self._backbone.last_output(pixels))
+        del _this_pass.parts
         self._top_width = sum(part.shape[1] for part in parts[self._layers[-1]])
         units = [functional.normalize(part) for layer in self._layers for part in parts[layer]]
         return functional.normalize(torch.cat(units, dim=1))
+
+    def _keep(self, layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
+        _this_pass.parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
+        if layer == self._layers[-1]:
+            raise _DeepEnough
 
     def top_features(self, features: Tensor) -> Tensor:
         """The deepest layer's share of `forward`'s output, which is what a loss should shape."""

@@ -12,9 +12,8 @@ from transformers import AutoConfig, AutoModel
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
-from .base import Backbone
+from .base import IMAGENET_INPUTS, Backbone
 
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 # Through these a configuration can name code or weights elsewhere, and a saved one must not.
 _OUTSIDE = ("implementation", "auto_map", "quantization", "backbone", "kernel_config", "_path")
 
@@ -35,7 +34,7 @@ def rebuild(blueprint: dict[str, Any]) -> Backbone:
 def _load(name: str, offline: bool) -> Backbone:
     with _quiet():
         model = AutoModel.from_pretrained(name, local_files_only=offline, trust_remote_code=False)
-    inputs = dict(_IMAGENET)
+    inputs = dict(IMAGENET_INPUTS)
     try:
         path = cached_file(name, "preprocessor_config.json", local_files_only=offline)
         inputs |= json.loads(Path(str(path)).read_bytes())

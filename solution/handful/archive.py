@@ -1,0 +1,121 @@
+"""The folders that Handful stores: JSON manifests and safetensors, with no pickle.
+
+Data files are named by their content and manifests are replaced after them, so a write that
+stops at any point leaves what was there before whole.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+
+from .arrays import Tensors
+from .errors import HandfulError
+from .member import pack_tensors
+
+VERSION = 1
+_DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")
+_PARTIAL = ".handful-partial"
+
+
+class Parcel:
+    """Files to be written together, in the order that they were added."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    def add(self, data: bytes | Tensors, sha256: str | None = None) -> str:
+        content = data if isinstance(data, bytes) else pack_tensors(data)
+        name = _data_name(sha256 or hashlib.sha256(content).hexdigest())
+        self.files[name] = content
+        return name
+
+    def add_json(self, name: str, form: str, record: Mapping[str, Any]) -> None:
+        versioned = {"format": form, "version": VERSION, **record}
+        self.files[name] = json.dumps(versioned, indent=1).encode()
+
+    def write(self, folder: Path, at_hand: Mapping[str, Path] | None = None) -> None:
+        """`at_hand` says where some of the data files already are, so that a link will do."""
+        folder.mkdir(parents=True, exist_ok=True)
+        copies = at_hand or {}
+        pending = [name for name in self.files if copies.get(name) != folder / name]
+        try:
+            for name in pending:
+                _write(folder / (name + _PARTIAL), self.files[name], copies.get(name))
+            for name in pending:
+                (folder / (name + _PARTIAL)).replace(folder / name)
+        finally:
+            for name in pending:
+                (folder / (name + _PARTIAL)).unlink(missing_ok=True)
+        for path in folder.iterdir():
+            if is_data_file(path.name) and path.name not in self.files:
+                with suppress(OSError):
+                    path.unlink()
+
+
+def is_data_file(name: str) -> bool:
+    return name.endswith(_PARTIAL) or bool(_DATA_FILE.fullmatch(name))
+
+
+def read_json(folder: Path, name: str, form: str) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / name).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        what = form.removeprefix("handful-")
+        raise HandfulError(f"{folder} is not a saved {what}: it has no {name}.") from None
+    except (OSError, ValueError) as error:
+        raise HandfulError(f"Cannot read {folder / name}: {error}") from error
+    if not isinstance(record, dict) or record.get("format") != form:
+        raise HandfulError(f"{folder / name} was not written by Handful.")
+    if record.get("version") != VERSION:
+        raise HandfulError(
+            f"{folder / name} has format version {record.get('version')}, "
+            f"and this Handful reads version {VERSION}. Upgrade Handful."
+        )
+    return record
+
+
+def read_data(folder: Path, name: str) -> bytes:
+    if not _DATA_FILE.fullmatch(name):
+        raise HandfulError(f"{folder} names {name!r}, which is not one of its files.")
+    try:
+        content = (folder / name).read_bytes()
+    except OSError as error:
+        raise HandfulError(f"Cannot read {folder / name}: {error.strerror}.") from error
+    if _data_name(hashlib.sha256(content).hexdigest()) != name:
+        raise HandfulError(f"{folder / name} is damaged: its checksum does not match.")
+    return content
+
+
+def read_tensors(folder: Path, name: str | None) -> Tensors:
+    return safetensors.numpy.load(read_data(folder, name)) if name else {}
+
+
+@contextmanager
+def naming_damage(manifest: Path) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise HandfulError(f"{manifest} is damaged: {error!r}") from error
+
+
+def _data_name(sha256: str) -> str:
+    return f"handful-{sha256[:20]}.safetensors"
+
+
+def _write(path: Path, content: bytes, copy: Path | None) -> None:
+    path.unlink(missing_ok=True)  # A leftover may be a link to a file that is in use.
+    if copy is not None:
+        with suppress(OSError):
+            path.hardlink_to(copy)
+            return
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,60 @@
+"""What suits the hardware that is present: precision, batch size and threads."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from ..arrays import Pixels
+
+# A CPU is fastest when a pass's activations stay in its cache.
+_PIXELS_A_PASS = {"cpu": 256 * 256, "cuda": 128 * 224 * 224}
+_MOST_LANES = 8  # More would queue for the interpreter's lock.
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return wanted if wanted in ("fp32", "bf16") else "bf16" if native else "fp32"
+    if wanted != "auto":
+        return wanted
+    # Without these instructions, either is slower than fp32.
+    capabilities = torch.cpu.get_capabilities()
+    if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+        return "bf16"
+    return "int8" if capabilities.get("avx512_vnni") else "fp32"
+
+
+def to_device(images: Pixels, device: torch.device) -> Tensor:
+    """On a GPU the copy overlaps with the pass before it."""
+    if device.type == "cpu":
+        return torch.tensor(images)
+    return torch.tensor(images).pin_memory().to(device, non_blocking=True)
+
+
+def in_passes(
+    compute: Callable[[Pixels], Tensor], images: Pixels, side: int, device: torch.device
+) -> Sequence[Tensor]:
+    """On a CPU, threads that each take whole passes beat threads that share every operation."""
+    size = max(1, _PIXELS_A_PASS[device.type] // side**2)
+    passes = [images[start : start + size] for start in range(0, len(images), size)]
+    threads = torch.get_num_threads()
+    lanes = min(threads, len(passes), _MOST_LANES)
+    if device.type != "cpu" or lanes < 2:
+        return [compute(part) for part in passes]
+
+    def narrow() -> None:
+        torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
+        torch.set_num_threads(threads // lanes)
+
+    try:
+        with ThreadPoolExecutor(lanes, initializer=narrow) as pool:
+            return list(pool.map(compute, passes))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return typed or "can't allocate memory" in str(error)

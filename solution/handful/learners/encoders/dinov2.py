@@ -1,0 +1,114 @@
+"""DINOv2 (Oquab et al. 2023) in plain torch, from the files that transformers saves.
+
+Importing transformers costs every process seconds, and its layers cannot run in int8.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .base import Backbone
+from .layers import Linear
+
+_SIZES = (
+    "hidden_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "mlp_ratio",
+    "patch_size",
+    "image_size",
+    "layer_norm_eps",
+)
+_ASSUMED = {"hidden_act": "gelu", "qkv_bias": True, "use_swiglu_ffn": False, "num_channels": 3}
+_BLOCK_PARTS = {
+    "norm1": "norm1",
+    "norm2": "norm2",
+    "mix": "attention.output.dense",
+    "widen": "mlp.fc1",
+    "narrow": "mlp.fc2",
+}
+
+
+class _Block(nn.Module):
+    def __init__(self, sizes: dict[str, Any]) -> None:
+        super().__init__()
+        width, hidden = sizes["hidden_size"], int(sizes["hidden_size"] * sizes["mlp_ratio"])
+        self.heads = sizes["num_attention_heads"]
+        self.gains = nn.Parameter(torch.empty(2, width))
+        self.norm1 = nn.LayerNorm(width, sizes["layer_norm_eps"])
+        self.attend, self.mix = Linear(width, 3 * width), Linear(width, width)
+        self.norm2 = nn.LayerNorm(width, sizes["layer_norm_eps"])
+        self.widen, self.narrow = Linear(width, hidden), Linear(hidden, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        triple = self.attend(self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
+        attended = functional.scaled_dot_product_attention(*triple.permute(2, 0, 3, 1, 4))
+        tokens = tokens.addcmul(self.mix(attended.transpose(1, 2).flatten(2)), self.gains[0])
+        hidden = functional.gelu(self.widen(self.norm2(tokens)))
+        return tokens.addcmul(self.narrow(hidden), self.gains[1])
+
+
+class _Network(nn.Module):
+    def __init__(self, sizes: dict[str, Any]) -> None:
+        super().__init__()
+        width, patch = sizes["hidden_size"], sizes["patch_size"]
+        grid = sizes["image_size"] // patch
+        self.first_token = nn.Parameter(torch.empty(1, 1, width))
+        self.positions = nn.Parameter(torch.empty(1, width, grid, grid))
+        self.patches = nn.Conv2d(3, width, patch, patch)
+        self.blocks = nn.Sequential(*(_Block(sizes) for _ in range(sizes["num_hidden_layers"])))
+        self.norm = nn.LayerNorm(width, sizes["layer_norm_eps"])
+        # In int8 the first block turns plain backgrounds to noise: ten times the others' error.
+        for layer in self.blocks[0].children():
+            if isinstance(layer, Linear):
+                layer.quantizable = False
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        grid = self.patches(pixels)
+        grid = grid + functional.interpolate(self.positions, grid.shape[2:], mode="bicubic")
+        first = self.first_token.expand(grid.shape[0], -1, -1)
+        outputs: Tensor = self.norm(self.blocks(torch.cat([first, grid.flatten(2).mT], dim=1)))
+        return outputs
+
+
+def describe(config: dict[str, Any]) -> dict[str, Any] | None:
+    """The sizes, if this is a model that the code here computes."""
+    usual = all(config.get(key, value) == value for key, value in _ASSUMED.items())
+    if config.get("model_type") != "dinov2" or not usual:
+        return None
+    sizes = {key: config.get(key) for key in _SIZES}
+    return sizes if all(isinstance(size, int | float) for size in sizes.values()) else None
+
+
+def rebuild(blueprint: dict[str, Any]) -> Backbone:
+    network = _Network(blueprint["sizes"])
+    return Backbone(network, network, list(network.blocks), blueprint, prefix_tokens=1)
+
+
+def translate(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:
+    """The saved weights under our names."""
+    positions = saved["embeddings.position_embeddings"]
+    grid = sizes["image_size"] // sizes["patch_size"]
+    state = {
+        "first_token": saved["embeddings.cls_token"] + positions[:, :1],
+        "positions": positions[:, 1:].mT.unflatten(2, (grid, grid)),
+    }
+    for part in ("weight", "bias"):
+        state[f"patches.{part}"] = saved[f"embeddings.patch_embeddings.projection.{part}"]
+        state[f"norm.{part}"] = saved[f"layernorm.{part}"]
+    for block in range(sizes["num_hidden_layers"]):
+        theirs, ours = f"encoder.layer.{block}", f"blocks.{block}"
+        gains = [saved[f"{theirs}.layer_scale{n}.lambda1"] for n in (1, 2)]
+        state[f"{ours}.gains"] = torch.stack(gains)
+        for part in ("weight", "bias"):
+            state[f"{ours}.attend.{part}"] = torch.cat(
+                [
+                    saved[f"{theirs}.attention.attention.{n}.{part}"]
+                    for n in ("query", "key", "value")
+                ]
+            )
+            for name, their_name in _BLOCK_PARTS.items():
+                state[f"{ours}.{name}.{part}"] = saved[f"{theirs}.{their_name}.{part}"]
+    return state

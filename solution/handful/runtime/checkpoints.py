@@ -1,0 +1,109 @@
+"""The stored form of a run in progress."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..archive import Parcel, naming_damage, read_data, read_tensors
+from ..arrays import Pixels, Tensors
+from ..ensemble.panel import EpisodeBatch, Panel
+from ..ensemble.scores import Grade
+from ..errors import HandfulError
+from ..storage import dump_member, parse_member
+from .messages import Checkpoint, Snapshot
+
+_BATCH_ARRAYS = ("ids", "rows", "support_labels", "query_labels")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where one learner stands."""
+
+    best: Checkpoint | None = None
+    last: Snapshot | None = None
+    seconds: float = 0.0
+    step: int = 0
+    learning_rate: float | None = None
+    outcome: str | None = None
+    """Set once it has finished for good."""
+
+
+@dataclass(frozen=True)
+class RunState:
+    panel: tuple[Panel, Pixels] | None
+    learners: Mapping[str, Standing]
+
+
+def dump_panel(fixed: tuple[Panel, Pixels], parcel: Parcel) -> dict[str, Any]:
+    panel, images = fixed
+    tensors: Tensors = {"images": images, "classes": panel.classes}
+    ways = {}
+    for (role, mode), batches in panel.batches.items():
+        ways[f"{role}/{mode}"] = [batch.ways for batch in batches]
+        for place, batch in enumerate(batches):
+            for key in _BATCH_ARRAYS:
+                tensors[f"{role}/{mode}/{place}/{key}"] = np.asarray(getattr(batch, key))
+    return {"data": parcel.add(tensors), "ways": ways, "disjoint": panel.disjoint_classes}
+
+
+def dump_checkpoint(best: Checkpoint, parcel: Parcel) -> dict[str, Any]:
+    tables = {f"{m}/{i}": rows for m, table in best.tables.items() for i, rows in table.items()}
+    return {
+        "member": dump_member(best.member, parcel),
+        "scores": parcel.add({"features": best.features, **tables}),
+        "grade": asdict(best.grade),
+        "step": best.step,
+        "progress": best.progress,
+        "seconds_an_image": best.seconds_an_image,
+    }
+
+
+def dump_snapshot(last: Snapshot, parcel: Parcel) -> dict[str, Any]:
+    return vars(last) | {"learner": parcel.add(last.learner), "worker": parcel.add(last.worker)}
+
+
+def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> RunState:
+    """A learner whose files cannot be read is left out, with the reason as its outcome."""
+    with naming_damage(manifest):
+        panel = saved["panel"] and _parse_panel(manifest.parent, saved["panel"])
+        records = dict(saved["learners"])
+    learners = {}
+    for name, record in records.items():
+        try:
+            with naming_damage(manifest):
+                learners[name] = _parse_standing(manifest.parent, record, allow)
+        except HandfulError as error:
+            learners[name] = Standing(outcome=f"left out, its checkpoint is unreadable: {error}")
+    return RunState(panel, learners)
+
+
+def _parse_panel(folder: Path, saved: Mapping[str, Any]) -> tuple[Panel, Pixels]:
+    tensors = read_tensors(folder, saved["data"])
+    batches: dict[Any, list[EpisodeBatch]] = {}
+    for group, all_ways in saved["ways"].items():
+        for place, ways in enumerate(all_ways):
+            ids, rows, support, queries = (tensors[f"{group}/{place}/{k}"] for k in _BATCH_ARRAYS)
+            batch = EpisodeBatch(ids.tolist(), rows, support, queries, ways)
+            batches.setdefault(tuple(group.split("/")), []).append(batch)
+    return Panel(tensors["classes"], batches, saved["disjoint"]), tensors["images"]
+
+
+def _parse_standing(folder: Path, saved: Mapping[str, Any], allow: set[str]) -> Standing:
+    standing = Standing(**saved)
+    if best := saved["best"]:
+        scores = read_tensors(folder, best["scores"])
+        features = scores.pop("features")
+        tables: dict[Any, dict[int, Any]] = {}
+        for key, rows in scores.items():
+            mode, episode = key.split("/")
+            tables.setdefault(mode, {})[int(episode)] = rows
+        member, grade = parse_member(folder, best["member"], allow), Grade(**best["grade"])
+        timing = best["step"], best["progress"], best["seconds_an_image"]
+        standing = replace(standing, best=Checkpoint(member, grade, tables, features, *timing))
+    if last := saved["last"]:
+        data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}
+        standing = replace(standing, last=Snapshot(**last | data))
+    return standing

@@ -1,0 +1,204 @@
+"""Where a live run keeps its log, its control file and what `--resume` needs."""
+
+import fcntl
+import json
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from ..archive import Parcel, is_data_file, read_json
+from ..errors import HandfulError
+from ..storage import EVENTS, check_destination
+from .backend import GRACE
+from .budget import Budget
+from .checkpoints import RunState, dump_checkpoint, dump_panel, dump_snapshot, parse_state
+from .control import Control
+from .journal import Entry, Journal
+
+_STATE, _FORM = "state.json", "handful-checkpoints"
+_CONTROL = "control.json"
+_MEASURABLE_BYTES = 8 << 20
+
+
+class RunFolder:
+    """`<model>/run`. It goes once the model is saved, or if the run left nothing to resume.
+
+    A thread does the writing, so a slow disk holds up no worker. It skips to the latest state.
+    """
+
+    def __init__(self, out: Path, identity: Mapping[str, Any], resume: bool) -> None:
+        self._out, self._resume = out, resume
+        self._identity = json.loads(json.dumps(identity))
+        self.path, self._aside = out / "run", out / "run.previous"
+        self.restored: RunState | None = None
+        self.events: list[Entry] = []
+        self.at_hand: dict[str, Path] = {}
+        """The data files that are safely on disk."""
+        self._parts: dict[int, tuple[object, dict[str, Any], Parcel]] = {}
+        self._changed = threading.Condition()
+        self._pending: RunState | None = None
+        self._closing = self._saved = False
+        self._writer = threading.Thread(target=self._keep_writing, name="checkpoints", daemon=True)
+
+    def __enter__(self) -> Self:
+        ours = [path for path in (self.path, self._aside) if _is_run(path)]
+        check_destination(self._out, beside=ours)
+        for path in (self.path, self._aside):
+            if path.exists() and path not in ours:
+                raise HandfulError(f"{path} is in the way. Move it, or choose another folder.")
+        if self._resume and not (self.path / _STATE).is_file():
+            raise HandfulError(f"There is no unfinished run in {self._out} to resume.")
+        self._made_out = not self._out.exists()
+        self._out.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(self._out, os.O_RDONLY)
+        try:
+            self._open()
+        except BaseException:
+            os.close(self._lock)
+            raise
+        return self
+
+    def _open(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HandfulError(f"Another run is writing to {self._out}.") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        self._moved_aside = not self._resume and (self.path / _STATE).is_file()
+        try:
+            if self._resume:
+                self._restore()
+            elif self._moved_aside:
+                shutil.rmtree(self._aside, ignore_errors=True)
+                self.path.rename(self._aside)
+            self.path.mkdir(exist_ok=True)
+            # Rewritten, since a kill may have cut its last line short.
+            lines = "".join(f"{json.dumps(event)}\n" for event in self.events)
+            (self.path / EVENTS).write_text(lines)
+        except OSError as error:
+            raise HandfulError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        self.control = Control(self.path / _CONTROL)
+
+    def _restore(self) -> None:
+        saved = read_json(self.path, _STATE, _FORM)
+        for key, value in self._identity.items():
+            if saved.get("identity", {}).get(key) != value:
+                raise HandfulError(
+                    f"The run in {self._out} was started with different {key}, so it cannot be "
+                    "resumed. Repeat its command, or start afresh."
+                )
+        kinds = {learner["kind"] for learner in self._identity["settings"]["learners"]}
+        self.restored = parse_state(self.path / _STATE, saved, kinds)
+        with suppress(OSError, ValueError):
+            for line in (self.path / EVENTS).read_bytes().splitlines():
+                self.events.append(json.loads(line))
+
+    @property
+    def seconds_used(self) -> float:
+        return float(self.events[-1]["second"]) if self.events else 0.0
+
+    @property
+    def time_limit(self) -> float | None:
+        """The limit of the run that is being resumed."""
+        return next((e["time_limit"] for e in reversed(self.events) if "time_limit" in e), None)
+
+    def follow(self, journal: Journal, budget: Budget) -> None:
+        self._journal, self._budget = journal, budget
+        journal.events += self.events
+        journal.listeners.append(self._append)
+        if self._moved_aside:
+            text = f"Starting afresh. The unfinished run is kept in {self._aside} until this ends."
+            journal.record("note", text=text)
+        self._writer.start()
+
+    def keep(self, state: RunState) -> None:
+        with self._changed:
+            self._pending = state
+            self._changed.notify()
+
+    def mark_saved(self) -> None:
+        self._saved = True
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closing = True
+            self._pending = None if self._saved else self._pending
+            self._changed.notify()
+        if self._writer.is_alive():
+            self._writer.join(min(GRACE, self._budget.end.left / 2) if self._saved else GRACE)
+        if self._saved:
+            shutil.rmtree(self._aside, ignore_errors=True)
+        if self._saved or not ((self.path / _STATE).is_file() or self._writer.is_alive()):
+            shutil.rmtree(self.path, ignore_errors=True)
+            with suppress(OSError):
+                if self._moved_aside:
+                    self._aside.rename(self.path)
+                elif self._made_out:
+                    self._out.rmdir()
+        os.close(self._lock)
+
+    def _append(self, entry: Entry) -> None:
+        with suppress(OSError), (self.path / EVENTS).open("a") as log:
+            log.write(f"{json.dumps(entry)}\n")
+
+    def _keep_writing(self) -> None:
+        complained = False
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or self._closing)
+                state, self._pending = self._pending, None
+            if state is None:
+                return
+            try:
+                self._write(state)
+            except OSError as error:
+                if not complained and not self._closing:
+                    text = f"Cannot write checkpoints to {self.path}: {error.strerror}."
+                    self._journal.record("note", text=f"{text} Training goes on without.")
+                complained = True
+
+    def _write(self, state: RunState) -> None:
+        parcel, earlier, self._parts = Parcel(), self._parts, {}
+
+        def part(value: Any, dump: Callable[[Any, Parcel], dict[str, Any]]) -> Any:
+            """Most of a state is unchanged, and is not packed and hashed again."""
+            if value is None:
+                return None
+            if id(value) not in earlier:
+                own = Parcel()
+                earlier[id(value)] = value, dump(value, own), own
+            _, record, own = self._parts[id(value)] = earlier[id(value)]
+            parcel.files |= own.files
+            return record
+
+        learners = {
+            name: vars(standing)
+            | {
+                "best": part(standing.best, dump_checkpoint),
+                "last": part(standing.last, dump_snapshot),
+            }
+            for name, standing in state.learners.items()
+        }
+        record = {"panel": part(state.panel, dump_panel), "learners": learners}
+        parcel.add_json(_STATE, _FORM, {"identity": self._identity, **record})
+        size = sum(len(data) for name, data in parcel.files.items() if name not in self.at_hand)
+        began = time.monotonic()
+        parcel.write(self.path, self.at_hand)
+        if size >= _MEASURABLE_BYTES:
+            self._budget.saving_speed = size / (time.monotonic() - began)
+        self.at_hand = {name: self.path / name for name in parcel.files if is_data_file(name)}
+
+
+def _is_run(path: Path) -> bool:
+    known = (_STATE, EVENTS, _CONTROL)
+    if not path.is_dir():
+        return False
+    names = [entry.name for entry in path.iterdir()]
+    logged = EVENTS in names and _STATE in names
+    return logged or all(name in known or is_data_file(name) for name in names)
