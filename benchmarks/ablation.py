@@ -4,73 +4,59 @@ python benchmarks/ablation.py MODEL DATASET
 """
 
 import argparse
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from handful.arrays import Floats, Mode, one_hot
+from accuracy import solve
+from common import print_table
+from handful.arrays import Mode, Pixels
 from handful.ensemble.combiner import Combiner
-from handful.ensemble.examiner import gram_of
-from handful.frontend.sources import image_side
+from handful.ensemble.linear import Features
+from handful.episodes import image_key
 from handful.heads import Prototypes, SoftKMeans
-from handful.heads.base import Tasks
-from handful.heads.readout import Readout, project
+from handful.heads.readout import project
 from handful.member import checked_features
 from handful.model import Model
 from handful.storage import load_model
-from handful_ingestion.datasets import read_dataset
-from handful_ingestion.images import resize_smooth
-from handful_ingestion.sampling import draw_task
-from handful_ingestion.splits import ClassSet
-from suites import SUITES
+from suites import SUITES, pool_of, read_split
 
 _MODES: tuple[Mode, ...] = ("independent", "balanced")
 _PLAIN_HEADS = {"independent": Prototypes(), "balanced": SoftKMeans()}
 
 
-@dataclass(frozen=True)
-class Variant:
-    winners: Mapping[Mode, Combiner]
-    readouts: Mapping[str, Readout]
+class Embedded(Model):
+    """A variant that looks its features up, since none changes an encoder."""
+
+    raw: Features
+    places: dict[bytes, int]
+
+    def features(self, images: Pixels, remember: bool = True) -> Features:
+        rows = [self.places[image_key(image)] for image in images]
+        return {name: project(self.raw[name][rows], r.metric) for name, r in self.readouts.items()}
 
 
-@dataclass(frozen=True)
-class Opinions:
-    grams: Mapping[str, Floats]
-    readouts: Mapping[str, Readout]
-    rows: np.ndarray
-    labels: Floats
-    mode: Mode
-
-    def tasks(self, member: str) -> Tasks:
-        return Tasks(self.grams[member][np.ix_(self.rows, self.rows)][None], self.labels[None])
-
-    def scores(self, member: str) -> Floats:
-        return self.readouts[member].log_probabilities(self.tasks(member), self.mode)
-
-
-def variants(model: Model) -> dict[str, Variant]:
-    readouts = {name: member.readout for name, member in model.members.items()}
-    plain_winners = {
-        mode: replace(winner, head=winner.head and _PLAIN_HEADS.get(mode))
-        for mode, winner in model.winners.items()
-    }
-    found = {
-        "the whole model": Variant(model.winners, readouts),
-        "no learnt metric": Variant(
-            model.winners, {name: replace(r, metric=None) for name, r in readouts.items()}
-        ),
-        "prototypes and soft k-means as heads": Variant(
-            plain_winners, {name: replace(r, heads=_PLAIN_HEADS) for name, r in readouts.items()}
-        ),
-    }
-    for name in readouts:
-        found[f"{name} alone"] = Variant(
-            dict.fromkeys(_MODES, Combiner("single", (name,))), readouts
+def variants(model: Model) -> Iterator[tuple[str, Embedded]]:
+    def variant(winners: dict, **change: object) -> Embedded:
+        members = model.members.items()
+        return Embedded(
+            {n: replace(m, readout=replace(m.readout, **change)) for n, m in members}, winners, {}
         )
-    return found
+
+    winners = {mode: model.winners[mode] for mode in _MODES}
+    plain = {mode: replace(c, head=c.head and _PLAIN_HEADS[mode]) for mode, c in winners.items()}
+    yield "The whole model", variant(winners)
+    yield "No learnt metric", variant(winners, metric=None)
+    yield "Prototypes and soft k-means as heads", variant(plain, heads=_PLAIN_HEADS)
+    names = tuple(model.members)
+    yield "The plain mean of all", variant(dict.fromkeys(_MODES, Combiner("mean", names)))
+    for name in names if len(names) > 2 else ():
+        others = Combiner("mean", tuple(other for other in names if other != name))
+        yield f"The mean without {name}", variant(dict.fromkeys(_MODES, others))
+    for name in names:
+        yield f"{name} alone", variant(dict.fromkeys(_MODES, Combiner("single", (name,))))
 
 
 def main() -> None:
@@ -79,33 +65,19 @@ def main() -> None:
     parser.add_argument("dataset", type=Path, help="one with a splits.json")
     parser.add_argument("--split", choices=["valid", "test"], default="valid")
     options = parser.parse_args()
-    model, dataset = load_model(options.model), read_dataset(options.dataset)
-    names = (dataset.declared_splits or {})[options.split]
-    side = image_side([ClassSet(dataset, names)])
-    files = [dataset.classes[name] for name in names]
-    images = np.stack([resize_smooth(dataset.image(f), side) for held in files for f in held])
-    features = {
-        name: checked_features(m.revive("cuda"), images) for name, m in model.members.items()
-    }
+    model, classes = load_model(options.model), read_split(options.dataset, options.split)
+    pool = pool_of(classes)
+    Embedded.places = {image_key(image): place for place, image in enumerate(pool)}
+    Embedded.raw = {n: checked_features(m.revive("cuda"), pool) for n, m in model.members.items()}
 
-    sizes = [len(held) for held in files]
-    starts, suite, random = np.cumsum([0, *sizes]), SUITES["one-shot"], np.random.RandomState(0)
-    draws = [draw_task(random, sizes, suite.shape) for _ in range(suite.tasks)]
-    print(f"| one-shot, {options.split} classes | {' | '.join(_MODES)} |\n|---|---|---|")
-    for title, variant in variants(model).items():
-        grams = {n: gram_of(project(features[n], r.metric)) for n, r in variant.readouts.items()}
-        right: dict[Mode, list[float]] = {mode: [] for mode in _MODES}
-        for draw in draws:
-            labels = np.concatenate([draw.support_labels, draw.query_labels])
-            rows = starts[draw.classes[labels]] + np.concatenate(
-                [draw.support_rows, draw.query_rows]
-            )
-            support = one_hot(draw.support_labels, len(draw.classes))
-            for mode in _MODES:
-                opinions = Opinions(grams, variant.readouts, rows, support, mode)
-                predicted = variant.winners[mode].logits(opinions, mode)[0].argmax(axis=1)
-                right[mode].append(np.mean(predicted == draw.query_labels))
-        print(f"| {title} | {' | '.join(f'{100 * np.mean(r):.1f}' for r in right.values())} |")
+    def score(variant: Model, mode: Mode) -> str:
+        results = solve(variant, mode, SUITES["one-shot"].draw(classes, seed=0))
+        return f"{100 * np.mean([result.accuracy for result in results]):.1f}"
+
+    print_table(
+        [f"One-shot, {options.split} classes", *_MODES],
+        ([title, *(score(variant, mode) for mode in _MODES)] for title, variant in variants(model)),
+    )
 
 
 if __name__ == "__main__":

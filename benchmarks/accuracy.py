@@ -4,29 +4,28 @@ python benchmarks/accuracy.py DATA_FOLDER --time-limit 300
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from handful.frontend.evaluate import solve
-from handful.frontend.sources import image_side
+from common import handful, print_table, timed
+from confidence import Confidence, measure_confidence
+from handful.arrays import Mode
+from handful.frontend.predictor import MIN_FAMILIARITY
+from handful.frontend.solving import solve_tasks
+from handful.model import Model
 from handful.storage import load_model
-from handful_ingestion.datasets import read_dataset
-from handful_ingestion.images import resize_smooth
-from handful_ingestion.splits import ClassSet
-from handful_ingestion.tasks import Task, TaskSampler
+from handful_ingestion.tasks import Task
 from handful_scoring.metrics import TaskResult, estimate
-from suites import SUITES, Suite
+from suites import SUITES, Suite, pool_of, read_split
 
-Solver = Callable[[Task], TaskResult]
+Solver = Callable[[Iterable[Task]], Iterator[TaskResult]]
 
 
 @dataclass(frozen=True)
@@ -38,38 +37,45 @@ class Row:
     ci95: float
     training_seconds: float
     seconds_a_task: float
-    """With the images' features cached."""
-    embedding_seconds: float
-    """Spent on the first sight of images; a later suite or mode finds them cached."""
+    """With the images' features cached. Drawing the task is included."""
 
 
 def main() -> None:
     options = parse_options()
     options.out.mkdir(parents=True, exist_ok=True)
-    peers = {}
+    peers = None
     if not options.no_peers and find_spec("easyfsl"):
-        from peers import easyfsl_solvers
+        from peers import EasyFsl
 
-        peers = easyfsl_solvers()
+        peers = EasyFsl()
     elif not options.no_peers:
         print('EasyFSL is left out: pip install ".[benchmark]" adds it.', file=sys.stderr)
 
     suites = [SUITES[name] for name in options.suites]
     rows: list[Row] = []
-    for base in dict.fromkeys(base for suite in suites for base, _ in suite.runs(options.datasets)):
-        folder, seconds = fit(base, options)
-        model = load_model(folder)
-        for suite in suites:
-            for name in (name for trained, name in suite.runs(options.datasets) if trained == base):
-                tasks = partial(suite_tasks, suite, options, name)
-                for mode in suite.modes:
-                    solver = partial(solve, model, mode=mode)
-                    rows.append(measure(suite, name, f"Handful {mode}", solver, tasks, seconds))
-                for method, solver in peers.items() if suite.has_peers else ():
-                    rows.append(measure(suite, name, method, solver, tasks, 0.0))
-                (options.out / "rows.json").write_text(json.dumps([asdict(row) for row in rows]))
+    confidence: dict[str, Confidence] = {}
+    runs = dict.fromkeys(run for suite in suites for run in suite.runs(options.datasets))
+    seconds = {base: fit(base, options) for base in dict.fromkeys(base for base, _ in runs)}
+    for base, name in runs:
+        model = load_model(folder_of(base, options))
+        classes = read_split(options.data / f"{name}.zip", options.split)
+        pool = pool_of(classes)
+        dict(model.features(pool))
+        for suite in (suite for suite in suites if (base, name) in suite.all_runs):
+            tasks = partial(suite.draw, classes, options.seed)
+            for mode in suite.modes:
+                solver = partial(solve, model, mode)
+                rows.append(measure(suite, name, f"Handful {mode}", solver, tasks(), seconds[base]))
+            if peers and suite.has_peers:
+                peers.features(pool)
+                for method, solver in peers.solvers.items():
+                    rows.append(measure(suite, name, method, solver, tasks(), 0.0))
+            if suite.name == "five-shot":
+                confidence[name] = measure_confidence(model, tasks(), MIN_FAMILIARITY)
+                print(name, confidence[name], file=sys.stderr)
     for suite in suites:
-        print_table([row for row in rows if row.suite == suite.name])
+        print_scores([row for row in rows if row.suite == suite.name])
+    print_confidence(confidence)
 
 
 def parse_options() -> argparse.Namespace:
@@ -87,75 +93,74 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def fit(base: Sequence[str], options: argparse.Namespace) -> tuple[Path, float]:
+def folder_of(base: Sequence[str], options: argparse.Namespace) -> Path:
+    how = f"{options.preset}-{options.time_limit:g}s-seed{options.seed}"
+    return options.out / f"{'+'.join(base)}-{how}"
+
+
+def fit(base: Sequence[str], options: argparse.Namespace) -> float:
     """Run `handful fit`, and time it from process start to exit."""
-    label = f"{'+'.join(base)}-{options.preset}-{options.time_limit:g}s-seed{options.seed}"
-    folder, timing = options.out / label, options.out / f"{label}.seconds"
+    folder = folder_of(base, options)
+    timing = folder.with_name(f"{folder.name}.seconds")
     if not (options.reuse and timing.exists()):
         data = [options.data / f"{name}.zip" for name in base]
-        flags = (
-            "--preset",
-            options.preset,
-            "--time-limit",
-            options.time_limit,
-            "--seed",
-            options.seed,
+        flags = f"--preset={options.preset} --time-limit={options.time_limit} --seed={options.seed}"
+        seconds, leaderboard = timed(handful("fit", *data, "--out", folder, *flags.split()))
+        print(leaderboard, file=sys.stderr)
+        timing.write_text(str(seconds))
+    return float(timing.read_text())
+
+
+def solve(model: Model, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskResult]:
+    for task, rows in solve_tasks(model, tasks, mode):
+        yield TaskResult(
+            task.dataset, task.ways, task.shots, task.query_labels, rows.argmax(axis=1)
         )
-        command = [sys.executable, "-m", "handful", "fit", *data, "--out", folder, *flags]
-        began = time.monotonic()
-        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
-        timing.write_text(str(time.monotonic() - began))
-    return folder, float(timing.read_text())
-
-
-def suite_tasks(suite: Suite, options: argparse.Namespace, name: str) -> Iterable[Task]:
-    """The tasks that `handful evaluate` draws with the same seed, reshaped if the suite says so."""
-    dataset = read_dataset(options.data / f"{name}.zip")
-    splits = dataset.declared_splits or {}
-    sets = [ClassSet(dataset, splits.get(options.split, []))]
-    sampler = TaskSampler(options.split, sets, suite.shape, image_side(sets), resize_smooth)
-    random = np.random.default_rng(options.seed)
-    return (suite.reshape(task, random) for task in sampler.take(suite.tasks, options.seed))
 
 
 def measure(
-    suite: Suite,
-    dataset: str,
-    method: str,
-    solver: Solver,
-    tasks: Callable[[], Iterable[Task]],
-    training_seconds: float,
+    suite: Suite, dataset: str, method: str, solver: Solver, tasks: Iterable[Task], training: float
 ) -> Row:
-    scores, times = [], []
-    for task in tasks():
-        began = time.perf_counter()
-        result = solver(task)
-        times.append(time.perf_counter() - began)
-        scores.append(result.normalized_accuracy if suite.normalized else result.accuracy)
-    score = estimate(scores)
-    warm = float(np.mean(times[len(times) // 2 :]))
-    cold = max(0.0, sum(times) - warm * len(times))
-    print(f"{suite.name}, {dataset}, {method}: {score.mean:.2%}", file=sys.stderr)
-    return Row(suite.name, dataset, method, score.mean, score.ci95, training_seconds, warm, cold)
+    began = time.perf_counter()
+    score = estimate(
+        [r.normalized_accuracy if suite.normalized else r.accuracy for r in solver(tasks)]
+    )
+    seconds = (time.perf_counter() - began) / score.count
+    print(
+        f"{suite.name}, {dataset}, {method}: {score.mean:.2%} ± {score.ci95:.2%}", file=sys.stderr
+    )
+    return Row(suite.name, dataset, method, score.mean, score.ci95, training, seconds)
 
 
-def print_table(rows: Sequence[Row]) -> None:
-    if not rows:
-        return
-    datasets = list(dict.fromkeys(row.dataset for row in rows))
-    headings = [rows[0].suite, *datasets, "mean", "training s", "embedding s", "ms a task"]
-    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
-    for method in dict.fromkeys(row.method for row in rows):
+def print_scores(rows: Sequence[Row]) -> None:
+    def cells(method: str) -> list[str]:
         own = [row for row in rows if row.method == method]
-        cells = [
+        return [
             method,
             *(f"{100 * row.score:.1f} ± {100 * row.ci95:.1f}" for row in own),
             f"{100 * np.mean([row.score for row in own]):.1f}",
             f"{max(row.training_seconds for row in own):.0f}",
-            f"{np.mean([row.embedding_seconds for row in own]):.0f}",
             f"{1000 * np.mean([row.seconds_a_task for row in own]):.1f}",
         ]
-        print(f"| {' | '.join(cells)} |")
+
+    if rows:
+        datasets = dict.fromkeys(row.dataset for row in rows)
+        headings = [rows[0].suite, *datasets, "mean", "training s", "ms a task"]
+        print_table(headings, map(cells, dict.fromkeys(row.method for row in rows)))
+
+
+def print_confidence(found: Mapping[str, Confidence]) -> None:
+    titles = ["Calibration error", "AUROC of familiarity", "AUROC of the top probability"]
+    titles += ["Known images called unknown", "Unknown images called unknown"]
+    if found:
+        figures = np.array([astuple(one) for one in found.values()]).T
+        print_table(
+            ["five-shot, independent, %", *found, "mean"],
+            (
+                [title, *(f"{100 * value:.1f}" for value in (*row, row.mean()))]
+                for title, row in zip(titles, figures, strict=True)
+            ),
+        )
 
 
 if __name__ == "__main__":

@@ -1,13 +1,18 @@
 """What each suite trains on, and the tasks that score it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from handful.arrays import Mode
+from handful.frontend.sources import image_side
+from handful_ingestion.datasets import read_dataset
+from handful_ingestion.images import resize_smooth
 from handful_ingestion.sampling import TaskShape
-from handful_ingestion.tasks import Task
+from handful_ingestion.splits import ClassSet
+from handful_ingestion.tasks import Task, TaskSampler
 
 Run = tuple[tuple[str, ...], str]
 """The datasets of one model, and a dataset that it is scored on."""
@@ -17,12 +22,26 @@ _ACROSS = [(("omniglot", "plankton", "birds"), name) for name in ("cifar100", "l
 _ONE_SHOT = TaskShape.fixed(ways=5, shots=1, queries=19)
 
 
+def read_split(path: Path, split: str) -> ClassSet:
+    dataset = read_dataset(path)
+    return ClassSet(dataset, (dataset.declared_splits or {}).get(split, []))
+
+
+def pool_of(classes: ClassSet) -> np.ndarray:
+    """Every image of the classes, as tasks show it."""
+    dataset, side = classes.dataset, image_side([classes])
+    files = [file for name in classes.names for file in dataset.classes[name]]
+    return np.stack([resize_smooth(dataset.image(file, side), side) for file in files])
+
+
 def _as_drawn(task: Task, random: np.random.Generator) -> Task:
     return task
 
 
 def _keep(task: Task, kept: np.ndarray) -> Task:
-    return replace(task, query_images=task.query_images[kept], query_labels=task.query_labels[kept])
+    files = np.array(task.files)[np.concatenate([np.ones(len(task.support_labels), bool), kept])]
+    images, labels = task.query_images[kept], task.query_labels[kept]
+    return replace(task, query_images=images, query_labels=labels, files=files.tolist())
 
 
 def _dirichlet(task: Task, random: np.random.Generator) -> Task:
@@ -50,6 +69,12 @@ class Suite:
     @property
     def has_peers(self) -> bool:
         return self.reshape is _as_drawn
+
+    def draw(self, classes: ClassSet, seed: int) -> Iterator[Task]:
+        """The tasks that `handful evaluate` draws with that seed, reshaped if the suite says so."""
+        sampler = TaskSampler("chosen", [classes], self.shape, image_side([classes]), resize_smooth)
+        random = np.random.default_rng(seed)
+        return (self.reshape(task, random) for task in sampler.take(self.tasks, seed))
 
     def runs(self, only: Collection[str] | None) -> list[Run]:
         return [run for run in self.all_runs if only is None or run[1] in only]

@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from support import write_class_folders
+from handful.arrays import MODES
+from handful.storage import save_model
+from support import meta_fit, tiny, write_class_folders
 
 # Nothing here may reach a model hub, in this process or in a worker.
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -18,3 +20,28 @@ settings.load_profile("quick")
 def dataset(tmp_path_factory):
     """30 classes of 20 images, a folder each."""
     return write_class_folders(tmp_path_factory.mktemp("data") / "blocks", classes=30, images=20)
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    """A saved ensemble of two tiny learners, for every mode."""
+    folder = tmp_path_factory.mktemp("saved")
+    pair = [tiny("red", channels=[0]), tiny("rest", channels=[1, 2])]
+    model = meta_fit(folder, pair, backend="inline", modes=MODES, stackers=["joined"])
+    save_model(model, folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    """A small DINOv2 with random weights, in the files that transformers saves."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.Dinov2Config(**sizes, image_size=64, patch_size=32, initializer_range=0.2)
+    folder = tmp_path_factory.mktemp("encoder")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        transformers.Dinov2Model(config).save_pretrained(folder)
+    return folder

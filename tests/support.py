@@ -105,9 +105,24 @@ def run(command, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
 
 
+def handful_command(*arguments):
+    # A test runner in the background may have left Ctrl-C ignored.
+    code = """import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
+from handful.frontend.cli import main; sys.exit(main())"""
+    return python_command(code, *map(str, arguments))
+
+
 def handful(*arguments, **options):
-    code = "from handful.frontend.cli import main; sys.exit(main())"
-    return run(python_command(code, *arguments), **options)
+    return run(handful_command(*arguments), **options)
+
+
+def events_in(folder, kind):
+    """Of a live run or a saved model."""
+    try:
+        lines = (folder / "events.jsonl").read_text().split("\n")[:-1]
+    except FileNotFoundError:
+        return []
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
 def wait_until(condition, seconds=60):

@@ -32,7 +32,8 @@ def test_evaluate_scores_only_the_classes_that_fit_set_aside(dataset, model, mod
         "evaluate", "--model", model, dataset, *shape, "--mode", mode, "--json", *ALLOW
     )
     found = json.loads(result.stdout)
-    assert found.keys() == {"accuracy", "normalized_accuracy", "ci95", "episodes"}
+    assert found.keys() == {"accuracy", "normalized_accuracy", "ci95", "episodes", "recall"}
+    assert len(found["recall"]) == 6
     assert found["accuracy"] > 0.9
     assert found["episodes"] == 20
     assert "Leaving out 24 classes" in result.stderr
@@ -62,6 +63,14 @@ def test_with_several_datasets_one_is_held_out_for_validation(dataset, tmp_path)
     assert "Validating on small" in fit(tmp_path, dataset, small).stderr
     training = json.loads((tmp_path / "model" / "training.json").read_text())
     assert "40 images of 10 classes" in training["validation"]
+
+
+def test_a_few_small_classes_are_enough_and_the_adaptation_is_told(tmp_path):
+    told = fit(tmp_path, write_class_folders(tmp_path / "few", 6, 3)).stderr
+    assert "none is kept for testing" in told
+    assert "Training on 3 classes, in episodes of 3 ways with 3 images each" in told
+    result = handful("fit", write_class_folders(tmp_path / "two", 2, 3), "--out", tmp_path / "m")
+    assert (result.returncode, "predict --support" in result.stderr) == (2, True)
 
 
 def test_declared_splits_are_used(dataset, model, tmp_path):

@@ -108,7 +108,7 @@ def test_info_names_the_columns(album):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("labels.csv", "a,b\n1,2", "no header with the columns FILE_NAME and CATEGORY"),
+        ("labels.csv", "a,b\n1,2", "no header with the columns FILE_NAME or path, and CATEGORY"),
         ("labels.csv", "FILE_NAME,CATEGORY\n", "no labelled images"),
         ("labels.csv", TABLE + "d.png,x", "line 5: there is no image d.png"),
         ("labels.csv", TABLE + "a.png,x", "labelled both 'NA' and 'x'"),

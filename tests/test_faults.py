@@ -4,6 +4,7 @@ import itertools
 import signal
 import subprocess
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from handful.ensemble import stackers
 from handful.episodes import Source
 from handful.errors import HandfulError, TrainingError
+from handful.runtime.backend import BACKENDS
 from handful.runtime.deadline import Deadline
 from support import (
     leaderboard_of,
@@ -21,6 +23,7 @@ from support import (
     python_command,
     source,
     tiny,
+    unseen_task,
     wait_until,
 )
 
@@ -62,7 +65,8 @@ def test_a_frozen_worker_holds_up_neither_the_others_nor_the_deadline(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("nan", "NaN"), ("shape", "shape"), ("raise", "broke")]
+    ("fault", "words"),
+    [("nan", "NaN"), ("shape", "shape"), ("raise", "broke"), ("memory", "MemoryError")],
 )
 def test_a_broken_learner_is_disqualified_by_name(tmp_path, fault, words):
     model = meta_fit(tmp_path, [tiny("bad", fault=fault), tiny("good")])
@@ -150,6 +154,46 @@ def test_a_source_that_blocks_gives_a_model_or_an_error_by_the_deadline(tmp_path
             meta_fit(tmp_path, [tiny("one")], Source(source().train, blocked), seconds=3)
     finally:
         release.set()
+
+
+def test_training_data_is_read_while_validation_data_is_awaited(tmp_path):
+    training_began = threading.Event()
+
+    def train():
+        training_began.set()
+        return source().train()
+
+    def valid():
+        assert training_began.wait(30)
+        return source().valid()
+
+    assert meta_fit(tmp_path, [tiny("one")], Source(train, valid)).members
+
+
+def test_replies_that_are_late_repeated_or_lost_mislabel_nothing(tmp_path, monkeypatch):
+    monkeypatch.setitem(BACKENDS, "unreliable", "unreliable_backend:Unreliable")
+    learners = [tiny(name, noise=400, growth=0.5) for name in "abc"]
+    validation = {"images": 100, "episodes": 10, "checks": 12, "patience": 12}
+    options = {"backend": "unreliable", "max_steps": 12, "validation": validation}
+    model = meta_fit(tmp_path, learners, source(noise=1), stackers=["mean"], **options)
+    assert model.history["stale_replies"] > 5
+    assert {leaderboard_of(model)[name]["accuracy"] for name in "abc"} == {1.0}
+    assert {record["steps"] for record in model.history["learners"]} == {12}
+
+
+def test_a_step_of_the_system_clock_changes_nothing(tmp_path, monkeypatch):
+    hours = itertools.count()
+    monkeypatch.setattr(time, "time", lambda: 3600.0 * next(hours))
+    model = meta_fit(tmp_path, [tiny("one", sleep=0.05)], backend="inline", seconds=60)
+    assert learners_of(model)["one"]["outcome"] == "reached its step cap"
+
+
+def test_a_learner_too_slow_to_be_scored_does_not_make_the_model_late(tmp_path):
+    deadline = Deadline.after(7)
+    model = meta_fit(tmp_path, [tiny("slow", seconds_an_image=1), tiny("quick")], seconds=7)
+    assert not deadline.passed
+    assert model.fit(*unseen_task()[:2], "independent").predict_proba(unseen_task()[2]).any()
+    assert leaderboard_of(model)["slow"]["verdict"] == "ran out of time"
 
 
 def test_a_budget_too_small_for_anything_is_a_prompt_error(tmp_path):

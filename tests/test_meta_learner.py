@@ -104,6 +104,14 @@ def test_a_learner_stops_when_its_patience_runs_out(tmp_path):
     assert learners_of(model)["flat"]["steps"] == 3
 
 
+@pytest.mark.parametrize(("limit", "winner"), [(None, "all"), (1, "red"), (1e-9, "red")])
+def test_selection_keeps_to_a_latency_limit_or_comes_nearest(tmp_path, limit, winner):
+    learners = [tiny("all", seconds_an_image=0.002), RED]
+    model = meta_fit(tmp_path, learners, backend="inline", stackers=[], latency_limit=limit)
+    assert list(model.members) == [winner]
+    assert (leaderboard_of(model)["all"]["verdict"] == "over the latency limit") == bool(limit)
+
+
 def test_a_pinned_learner_ships_although_another_is_better(tmp_path):
     assert list(meta_fit(tmp_path, [tiny("all"), RED], pin="red").members) == ["red"]
 

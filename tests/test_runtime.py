@@ -2,13 +2,18 @@
 
 import itertools
 import os
+import signal
 import time
 
+import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.runtime.backend import Ready, Reply
+from handful.runtime.backend import GRACE, Ready, Reply
+from handful.runtime.budget import Budget
+from handful.runtime.channel import Segments
 from handful.runtime.deadline import Deadline
 from handful.runtime.feed import Feed
 from handful.runtime.inline import InlineBackend
@@ -100,6 +105,64 @@ def test_time_shares_fill_the_slots_and_no_more(claims, slots, left):
 def test_time_is_shared_by_weight_counting_what_was_used():
     further = share_time({"a": Claim(1, 10), "b": Claim(2, 0)}, 1, 80)
     assert further == pytest.approx({"a": 20, "b": 60})
+
+
+@pytest.fixture
+def echo(tmp_path, monkeypatch):
+    (tmp_path / "echo.py").write_text("class Echo:\n def handle(self, request): return request")
+    monkeypatch.syspath_prepend(tmp_path)
+    return "echo:Echo"
+
+
+def test_bulk_data_of_any_layout_crosses_whole_and_leaves_no_descriptor(echo):
+    random, descriptors = np.random.default_rng(0), psutil.Process().num_fds()
+    square = random.random((300, 300))
+    message = [square, square.T, square[::2], square[100:], *random.random((30, 20_000))]
+    with LocalBackend() as backend:
+        worker = backend.start(echo, threads=1)
+        backend.send(worker, (message, bytes(1 << 20)))
+        assert backend.next_event(30) == Ready(worker)
+        arrays, blob = backend.next_event(30).message
+    assert blob == bytes(1 << 20)
+    for sent, received in zip(message, arrays, strict=True):
+        np.testing.assert_array_equal(received, sent)
+    assert psutil.Process().num_fds() <= descriptors
+
+
+def test_an_array_is_written_once_for_all_workers_while_it_fits_in_the_byte_limit():
+    def inode(array):
+        descriptors.append(segments.share(array.data))
+        return os.fstat(descriptors[-1]).st_ino
+
+    segments, descriptors = Segments(limit=1500), []
+    first, second = np.zeros(1000, np.uint8), np.ones(1000, np.uint8)
+    earlier = inode(first)
+    assert inode(first) == earlier != inode(second)
+    assert inode(first) != earlier
+    segments.close()
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+@pytest.mark.parametrize("queued", [0, 3, 600])
+def test_shutdown_ends_within_the_grace_however_full_the_queues_are(echo, queued):
+    with LocalBackend() as backend, Feed("test", Counted(), backend.wake, limit=1) as feed:
+        feed.subscribe("reader")
+        worker = backend.start(echo, threads=1)
+        psutil.Process().children()[0].send_signal(signal.SIGSTOP)
+        for _ in range(queued):
+            backend.send(worker, EPISODE)
+        time.sleep(0.1)
+        deadline = Deadline.after(GRACE)
+    assert not deadline.passed
+    assert psutil.Process().children() == []
+
+
+@given(st.floats(20, 7200), st.integers(0, 250_000_000))
+def test_any_budget_leaves_time_to_train_to_select_and_to_save(total, weights):
+    budget = Budget(total, Deadline.after(total, lambda: 0.0))
+    ends = [end(weights).at for end in (budget.soft_end, budget.training_end, budget.selection_end)]
+    assert 0.35 * total < ends[0] < ends[1] < ends[2] < total - weights / budget.saving_speed
 
 
 def test_a_deadline_follows_its_own_clock():

@@ -1,7 +1,11 @@
 """Saved models, and the predictors that they give."""
 
+import itertools
 import json
+import os
 import resource
+import signal
+import sys
 
 import numpy as np
 import pytest
@@ -116,6 +120,36 @@ def test_a_save_that_runs_out_of_room_leaves_the_earlier_model(model, other, fol
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert sorted(folder.iterdir()) == before
     np.testing.assert_array_equal(answers(load_model(folder, ALLOW)), answers(model))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_kill_at_any_point_of_a_save_leaves_the_old_model_or_the_new(model, other, folder):
+    def save_until(operation):
+        operations = itertools.count()
+
+        def strike(event, _):
+            if event in ("open", "os.rename", "os.remove") and next(operations) == operation:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.addaudithook(strike)
+        save_model(other, folder)
+
+    found = []
+    for operation in itertools.count():
+        save_model(model, folder)
+        if not (child := os.fork()):
+            try:
+                save_until(operation)
+            finally:
+                os._exit(0)
+        killed = os.waitpid(child, 0)[1]
+        loaded = load_model(folder, ALLOW)
+        found.append(other if "all" in loaded.members else model)
+        np.testing.assert_array_equal(answers(loaded), answers(found[-1]))
+        assert loaded.history == json.loads(json.dumps(found[-1].history))
+        if not killed:
+            break
+    assert min(found.count(model), found.count(other)) > 2
 
 
 def test_saving_again_replaces_our_files_and_no_others(other, folder):

@@ -24,6 +24,10 @@ class TinySettings(handful.Settings):
     once: str = ""
     """A file that records the fault, so that it strikes only once."""
     log: str = ""
+    learning_rate: float = 1.0
+    ballast: int = 0
+    """Bytes of weights that do nothing."""
+    seconds_an_image: float = 0.0
 
 
 class Tiny(handful.Learner):
@@ -35,6 +39,7 @@ class Tiny(handful.Learner):
         self._strike()
 
     def embed(self, images):
+        time.sleep(self.settings.seconds_an_image * len(images))
         side = images.shape[1] // 4
         features = images[:, ::side, ::side][..., self.settings.channels].reshape(len(images), -1)
         features = features - 128.0
@@ -52,11 +57,13 @@ class Tiny(handful.Learner):
         if self.settings.log:
             with open(self.settings.log, "a") as log:
                 facts = os.getpid(), episode.id, began, time.monotonic(), progress
-                print(*facts, int("tensorflow" in sys.modules), file=log)
+                more = int("tensorflow" in sys.modules), self.settings.learning_rate, self.steps
+                print(*facts, *more, file=log)
         return handful.Step(loss=np.nan if self._strike() == "diverge" else 1.0)
 
     def state(self):
-        return {"values": np.array([self.noise, self.steps, self.total])}
+        values = np.array([self.noise, self.steps, self.total])
+        return {"values": values, "ballast": np.zeros(self.settings.ballast, np.uint8)}
 
     def load_state(self, state):
         self.noise, self.steps, self.total = state["values"]
@@ -74,6 +81,8 @@ class Tiny(handful.Learner):
         if settings.fault == "stall":
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             time.sleep(3600)
+        if settings.fault == "memory":
+            np.ones(1 << 60, np.uint8)
         if settings.fault == "diverge":
             self.noise = np.nan
         return settings.fault

@@ -31,7 +31,10 @@ class Embedder:
     def _learner(self) -> Learner:
         return self._member.revive(detect_hardware().device)
 
-    def __call__(self, images: Pixels, keys: Sequence[bytes]) -> Floats:
+    def __reduce__(self) -> tuple[type, tuple[str, Member, int]]:
+        return Embedder, (self._name, self._member, self._limit)  # A copy starts afresh.
+
+    def __call__(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> Floats:
         new = {key: place for place, key in enumerate(keys) if key not in self._cache}
         if new:
             try:
@@ -43,6 +46,8 @@ class Embedder:
         result = np.stack([self._cache[key] for key in keys])
         for key in keys:
             self._cache.move_to_end(key)
+        for key in () if remember else new:
+            del self._cache[key]
         while len(self._cache) * result[0].nbytes > self._limit:
             self._cache.popitem(last=False)
         return result
@@ -51,14 +56,14 @@ class Embedder:
 class LazyFeatures(Mapping[str, Floats]):
     """The features of some images. A member that is never asked for costs nothing."""
 
-    def __init__(self, embedders: Mapping[str, Embedder], images: Pixels) -> None:
-        self._embedders, self._images = embedders, images
+    def __init__(self, embedders: Mapping[str, Embedder], images: Pixels, remember: bool) -> None:
+        self._embedders, self._images, self._remember = embedders, images, remember
         self._keys = [image_key(image) for image in images]
         self._known: dict[str, Floats] = {}
 
     def __getitem__(self, member: str) -> Floats:
         if member not in self._known:
-            self._known[member] = self._embedders[member](self._images, self._keys)
+            self._known[member] = self._embedders[member](self._images, self._keys, self._remember)
         return self._known[member]
 
     def __iter__(self) -> Iterator[str]:

@@ -65,6 +65,8 @@ class Source:
     train: Stream
     valid: Stream
     monitor: Monitor | None = None
+    new_domains: bool = False
+    """Whether tasks will come from domains that neither stream shows."""
 
 
 def image_key(image: Pixels) -> bytes:

@@ -53,8 +53,8 @@ class Model:
             raise HandfulError(f"This model serves {' and '.join(self.winners)}, not {mode}.")
         return self.winners[mode]
 
-    def features(self, images: Pixels) -> Features:
-        return LazyFeatures(self._embedders, images)
+    def features(self, images: Pixels, remember: bool = True) -> Features:
+        return LazyFeatures(self._embedders, images, remember)
 
     def fit(self, images: Pixels, labels: Integers, mode: Mode) -> "Adapted":
         """Labels may have gaps, any order and any number of images each."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Floats, Mode, Tensors, log_softmax
 from ..heads.base import Head, Tasks
-from .joining import join, task_factors
+from .joining import EVIDENCE_POWER, join, task_factors
 from .stackers import STACKERS, pair_rows
 
 ENSEMBLES = ("mean", "joined", "greedy", *STACKERS)
@@ -63,7 +63,8 @@ class Combiner:
         weights = (
             self.state["weights"] if self.kind in ("joined", "greedy") else np.ones(len(tasks))
         )
-        return np.asarray(weights[:, None] * task_factors(tasks))
+        power = float(self.state.get("evidence_power", EVIDENCE_POWER))
+        return np.asarray(weights[:, None] * task_factors(tasks, power))
 
     def blend(self, scores: Floats) -> Floats:
         """From the members' log-probabilities, [members, ..., N]."""

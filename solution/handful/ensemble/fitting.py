@@ -16,6 +16,7 @@ from .selection import Candidate, assess
 from .stackers import STACKERS, pair_rows
 
 _GREEDY_ROUNDS = 10
+_NEW_DOMAIN_POWER = 12.0
 _MOST_ROWS = 20_000
 _LEAST_WEIGHT = 0.05  # Below it a member does not repay its embedding time.
 
@@ -27,6 +28,8 @@ class Fit:
     mode: Mode
     head: Space[Head]
     seed: int
+    prior: tuple[float, ...] | None = None
+    """Each member's weight before any validation, if tasks will come from other domains."""
 
 
 class StackingWorker:
@@ -102,7 +105,12 @@ def _joined(job: Fit, evidence: Evidence) -> Combiner:
         return grade(batches, [head.logits(batch, job.mode) for batch in joined]).loss
 
     point = search(loss, count + len(job.head.ranges), job.seed)
-    return _weighted(job, weights_at(point), job.head.at(point[count:]))
+    weights, head = weights_at(point), job.head.at(point[count:])
+    if job.prior is None:
+        return _weighted(job, weights, head)
+    # One domain says little of the next: meet the prior halfway, and leave more to each task.
+    hedged = _weighted(job, weights / weights.sum() + np.array(job.prior) / sum(job.prior), head)
+    return replace(hedged, state=hedged.state | {"evidence_power": np.array(_NEW_DOMAIN_POWER)})
 
 
 def _stacked(job: Fit, evidence: Evidence) -> Combiner:

@@ -10,11 +10,11 @@ from ..heads.base import TINY, Tasks
 
 _REGULARIZATION = 0.3
 _INTERCEPT = 10.0
-_EVIDENCE_POWER = 3.0
+EVIDENCE_POWER = 3.0
 _HALF_TRUST = 20  # The support size at which its evidence counts for half.
 
 
-def task_factors(members: Sequence[Tasks]) -> Floats:
+def task_factors(members: Sequence[Tasks], evidence_power: float = EVIDENCE_POWER) -> Floats:
     """[members, E] multipliers of the fitted weights, from each task's own support set.
 
     They even out the members' spreads, and favour those with a low leave-one-out error.
@@ -25,7 +25,7 @@ def task_factors(members: Sequence[Tasks]) -> Floats:
     errors = np.stack([_leave_one_out_error(support) for support in supports]) + TINY
     # A class's only image can never be got right, so it is no evidence.
     witnesses = _has_classmate(members[0]).sum(axis=1)
-    power = _EVIDENCE_POWER * witnesses / (witnesses + _HALF_TRUST)
+    power = evidence_power * witnesses / (witnesses + _HALF_TRUST)
     return np.asarray((errors.min(axis=0) / errors) ** power / np.maximum(spreads, TINY))
 
 

@@ -14,6 +14,7 @@ from .scores import hits
 
 TIE = 0.001
 """Accuracies closer than this are equal."""
+_DOMAIN_MARGIN = 0.05  # Encoders trade places by this much from one domain to the next.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def decide(
     least_margin: float,
     timed: bool = True,
     latency_limit: float = math.inf,
+    new_domains: bool = False,
 ) -> Decision:
     """`left_out` gives the reason for each candidate with no score.
 
@@ -77,6 +79,11 @@ def decide(
     needs = {c.combiner.name: _margin(c, single, least_margin) for c in ensembles}
     passing = [c for c in ensembles if c.accuracy - single.accuracy > needs[c.combiner.name]]
     winner = cheapest_of_best(passing) if passing else single
+    bar = winner.accuracy - _DOMAIN_MARGIN if new_domains else math.inf
+    adaptive = next(
+        (c for c in ensembles if c.combiner.kind == "joined" and c.accuracy > bar), None
+    )
+    winner = adaptive or winner
 
     def lead(ensemble: Candidate) -> str:
         gain, needed = ensemble.accuracy - single.accuracy, needs[ensemble.combiner.name]
@@ -87,6 +94,8 @@ def decide(
             return "winner"
         if seconds(candidate) > limit:
             return "over the latency limit"
+        if adaptive:
+            return "does not adapt to a new domain"
         if candidate is single:
             return "best single learner"
         if candidate.combiner.kind == "single":
@@ -101,6 +110,11 @@ def decide(
 
     if limit > latency_limit:
         reason = "no learner keeps to the latency limit, and it is the quickest"
+    elif adaptive:
+        reason = (
+            "tasks will come from new domains, and it weighs its members for each task "
+            f"(nothing beat it by {100 * _DOMAIN_MARGIN:.0f} points on the one held out)"
+        )
     elif passing:
         reason = f"it is the best ensemble to beat every single learner ({lead(winner)})"
     elif ensembles:

@@ -11,6 +11,7 @@ from ..errors import HandfulError
 from ..hosts.environment import BUNDLED_PLAN
 from ..learners.registry import is_built_in, learner_class
 from ..plan import preset_path, read_plan, read_values
+from .outputs import replacing
 from .packing import Contents, folder_files, program_files, submission_files
 
 CODALAB_LIMIT = 300_000_000
@@ -19,8 +20,6 @@ _MARK = b"Made by handful bundle"
 
 def main(arguments: Namespace) -> None:
     out = arguments.out or Path(f"{arguments.part}.zip")
-    if out.exists() and not _is_bundle(out):
-        raise HandfulError(f"{out} exists and is not a bundle. Choose another --out.")
     if arguments.part == "submission":
         plan = arguments.config or preset_path(arguments.preset or "default")
         contents = _submission(plan, arguments.time_limit, arguments.weights)
@@ -90,30 +89,16 @@ def _weights(encoder: str, prefix: str) -> dict[str, Path]:
     return files
 
 
-def _is_bundle(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.comment == _MARK
-    except (OSError, zipfile.BadZipFile):
-        return False
-
-
 def _write(contents: Contents, out: Path) -> None:
-    partial = out.with_name(out.name + ".partial")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with zipfile.ZipFile(
-                partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-            ) as archive:
-                archive.comment = _MARK
-                for name, content in contents.items():
-                    if isinstance(content, bytes):
-                        archive.writestr(name, content)
-                    else:
-                        archive.write(content, name)
-            partial.replace(out)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise HandfulError(f"Cannot write {out}: {error.strerror}.") from error
+    with (
+        replacing(out, _MARK, "a bundle") as partial,
+        zipfile.ZipFile(
+            partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as archive,
+    ):
+        archive.comment = _MARK
+        for name, content in contents.items():
+            if isinstance(content, bytes):
+                archive.writestr(name, content)
+            else:
+                archive.write(content, name)

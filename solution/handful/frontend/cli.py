@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import logging
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return 0
 
 
@@ -50,6 +54,12 @@ def _ways(text: str) -> tuple[int, int]:
     if _span(text)[0] < 2:
         raise argparse.ArgumentTypeError("a task has at least 2 ways")
     return _span(text)
+
+
+def _share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, not {text}")
+    return float(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -103,23 +113,51 @@ def _parser() -> argparse.ArgumentParser:
     _add_training(fit)
     _add_seed(fit)
 
-    evaluate = command("evaluate", "Score a model on episodes from test classes.")
+    predict = command("predict", "Label images after a few labelled examples.")
+    predict.add_argument("images", type=Path, nargs="*", help="files, folders or zips")
+    _add_predictor(predict)
+    _add_mode(predict)
+    predict.add_argument("--out", type=Path, metavar="CSV", help="default: standard output")
+    predict.add_argument("--save", type=Path, metavar="DIR", help="keep the predictor here")
+    predict.add_argument("--unknown", action="store_true", help="say so if no class fits")
+    predict.add_argument(
+        "--min-familiarity",
+        type=_share,
+        metavar="SHARE",
+        help="of the classes' own images that --unknown may turn away (default: 0.1)",
+    )
+    for flag, what in (("--top", "likeliest classes"), ("--nearest", "most similar examples")):
+        predict.add_argument(
+            flag, type=options.count, default=0, metavar="K", help=f"list the {what}"
+        )
+
+    evaluate = command("evaluate", "Score a model on episodes, or against a fixed support set.")
     evaluate.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
-    evaluate.add_argument("--model", type=Path, required=True, help="the model's folder")
+    _add_predictor(evaluate)
+    _add_mode(evaluate)
+    evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
+    evaluate.add_argument("--report", type=Path, metavar="HTML", help="write a page of mistakes")
     evaluate.add_argument("--ways", type=_ways, default=(5, 5), help="5, or a range such as 2-20")
     evaluate.add_argument("--shots", type=_span, default=(1, 1), help="1, or a range such as 1-20")
     evaluate.add_argument("--queries", type=options.count, default=19, help="a class (default: 19)")
-    evaluate.add_argument(
-        "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this learner"
-    )
-    evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    _add_mode(evaluate, "independent")
     evaluate.add_argument("--episodes", type=options.count, default=600, help="default: 600")
     _add_seed(evaluate)
 
+    check = command("check", "Audit datasets: counts, unreadable files and duplicates.")
+    check.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
+    check.add_argument("--json", action="store_true", help="print every finding as JSON")
+
+    export = command("export", "Write a predictor as one ONNX file.")
+    _add_predictor(export)
+    export.add_argument("--out", type=Path, required=True, metavar="ONNX")
+    export.add_argument(
+        "--fallback", action="store_true", help="if the winner cannot be, export the next best"
+    )
+    export.set_defaults(mode="independent")
+
     leaderboard = command("leaderboard", "Show a model's candidates, and why the winner won.")
     leaderboard.add_argument("model", type=Path, help="the model's folder")
-    _add_mode(leaderboard, None)
+    _add_mode(leaderboard)
 
     bundle = command("bundle", "Zip the submission, or a program that hosts a competition.")
     bundle.add_argument(
@@ -142,9 +180,22 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     plans.add_argument("--config", type=Path, help="a hyperparameter file")
 
 
+def _add_predictor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--support", type=Path, metavar="DATA", help="labelled examples: a folder, zip or table"
+    )
+    parser.add_argument("--model", type=Path, help="from `handful fit` (default: none needed)")
+    parser.add_argument("--predictor", type=Path, metavar="DIR", help="from `predict --save`")
+    parser.add_argument("--encoder", help="with no --model: a pretrained encoder's name or folder")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "int8"])
+    parser.add_argument(
+        "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this learner"
+    )
+
+
 def _add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=options.seed, default=0, help="default: 0")
 
 
-def _add_mode(parser: argparse.ArgumentParser, default: str | None) -> None:
-    parser.add_argument("--mode", choices=_MODES, default=default, help="how queries are judged")
+def _add_mode(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mode", choices=_MODES, help="how queries are judged")

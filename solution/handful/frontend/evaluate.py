@@ -1,47 +1,131 @@
-"""`handful evaluate`."""
+"""`handful evaluate`: on episodes, or on a labelled folder against a fixed support set."""
 
 import json
-import os
-import sys
+import logging
+import math
 from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
 
+import numpy as np
+
+from handful_ingestion.datasets import Dataset
 from handful_ingestion.images import resize_smooth
 from handful_ingestion.layouts import read_datasets
 from handful_ingestion.model_folder import read_model_record
 from handful_ingestion.sampling import TaskShape
 from handful_ingestion.splits import unseen_classes
-from handful_ingestion.tasks import Task, TaskSampler
+from handful_ingestion.tasks import TaskSampler
 from handful_scoring.metrics import TaskResult, estimate
 
-from ..arrays import Mode
-from ..model import Model
-from ..storage import load_model
+from ..errors import HandfulError
+from .evaluation_page import MARK, render
+from .inputs import file_picture
+from .models import model_from
+from .outputs import replacing
+from .predict import predictor_from
+from .solving import solve_tasks
 from .sources import image_side
+from .tally import Mistake, Tally
+
+_CLASSES_SHOWN = 20
+
+log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace) -> None:
-    if arguments.allow:
-        sys.path.append(os.getcwd())
-    datasets = read_datasets(arguments.data)
-    model = load_model(arguments.model, arguments.allow)
-    trained_on = (read_model_record(arguments.model) | model.history).get("datasets", [])
+    datasets, tally = read_datasets(arguments.data), Tally()
+    fixed = arguments.support or arguments.predictor
+    report = arguments.report and replacing(arguments.report, MARK, "one of our reports")
+    with report or nullcontext() as page:
+        scores = (_against_support if fixed else _on_episodes)(arguments, datasets, tally)
+        over = f"{sum(tally.totals.values())} images" if fixed else f"{scores['episodes']} episodes"
+        headline = f"{scores['accuracy']:.2%} ± {scores['ci95']:.2%}"
+        if page:
+            page.write_text(render(headline, over, tally), "utf-8", "backslashreplace")
+    if arguments.json:
+        print(json.dumps(scores | {"recall": tally.recall}))
+        return
+    print(f"Accuracy: {headline} over {over}")
+    print(f"Normalized accuracy: {scores['normalized_accuracy']:.2%}")
+    ranked = sorted(tally.recall.items(), key=lambda entry: entry[1])
+    print("\nRecall, lowest first:")
+    for name, recall in ranked[:_CLASSES_SHOWN]:
+        print(f"  {recall:7.2%}  {name}")
+    if len(ranked) > _CLASSES_SHOWN:
+        print(f"  and {len(ranked) - _CLASSES_SHOWN} more classes, in --json or --report")
+
+
+def _on_episodes(arguments: Namespace, datasets: Sequence[Dataset], tally: Tally) -> dict[str, Any]:
+    model = model_from(arguments)
+    record = read_model_record(arguments.model) if arguments.model else {}
+    trained_on = (record | model.history).get("datasets", [])
     sets = [unseen_classes(dataset, trained_on) for dataset in datasets]
     shape = TaskShape(arguments.ways, arguments.shots, arguments.queries)
     sampler = TaskSampler("test", sets, shape, image_side(sets), resize_smooth)
     sampler.warn_of_small_classes()
-    tasks = sampler.take(arguments.episodes, arguments.seed)
-    results = [solve(model, task, arguments.mode) for task in tasks]
+    files = {dataset.name: dataset.files for dataset in datasets}
+    several = sum(bool(classes.names) for classes in sets) > 1
+    names = [f"{s.dataset.name}: {name}" if several else name for s in sets for name in s.names]
+    tasks, results = sampler.take(arguments.episodes, arguments.seed), []
+    for task, rows in solve_tasks(model, tasks, arguments.mode or "independent"):
+        truth, answers = task.query_labels, rows.argmax(axis=1)
+        results.append(TaskResult(task.dataset, task.ways, task.shots, truth, answers))
+        named = [names[class_id] for class_id in task.class_ids]
+        pairs = [
+            (named[t], named[a]) for t, a in zip(truth.tolist(), answers.tolist(), strict=True)
+        ]
+        tally.counts.update(pairs)
+        for place in np.flatnonzero(truth != answers) if arguments.report else ():
+            picture = file_picture(
+                files[task.dataset], task.files[len(task.support_labels) + place]
+            )
+            tally.add_mistake(Mistake(picture, *pairs[place], rows[place].max()))
     accuracy = estimate([result.accuracy for result in results])
-    normalized = estimate([result.normalized_accuracy for result in results])
-    if arguments.json:
-        scores = {"accuracy": accuracy.mean, "normalized_accuracy": normalized.mean}
-        print(json.dumps(scores | {"ci95": accuracy.ci95, "episodes": accuracy.count}))
-    else:
-        print(f"Accuracy: {accuracy.mean:.2%} ± {accuracy.ci95:.2%} over {accuracy.count} episodes")
-        print(f"Normalized accuracy: {normalized.mean:.2%} ± {normalized.ci95:.2%}")
+    return {
+        "accuracy": accuracy.mean,
+        "normalized_accuracy": estimate([result.normalized_accuracy for result in results]).mean,
+        "ci95": accuracy.ci95,
+        "episodes": accuracy.count,
+    }
 
 
-def solve(model: Model, task: Task, mode: Mode) -> TaskResult:
-    predictor = model.fit(task.support_images, task.support_labels, mode)
-    predicted = predictor.predict_proba(task.query_images).argmax(axis=1)
-    return TaskResult(task.dataset, task.ways, task.shots, task.query_labels, predicted)
+def _against_support(
+    arguments: Namespace, datasets: Sequence[Dataset], tally: Tally
+) -> dict[str, Any]:
+    predictor = predictor_from(arguments)
+    known = set(map(str, predictor.classes_))
+    if foreign := sorted({name for dataset in datasets for name in dataset.classes} - known):
+        log.warning("Left out, since the support set lacks them: %s", ", ".join(foreign))
+    queries = [
+        (file_picture(dataset.files, file), name)
+        for dataset in datasets
+        for name, files in dataset.classes.items()
+        for file in (files if name in known else ())
+    ]
+    answers = predictor.explain([picture for picture, _ in queries])
+    for (picture, truth), answer in zip(queries, answers, strict=True):
+        if answer.error is None:
+            tally.counts[truth, str(answer.label)] += 1
+            if truth != str(answer.label):
+                tally.add_mistake(Mistake(picture, truth, str(answer.label), answer.confidence))
+    if not (total := sum(tally.totals.values())):
+        raise HandfulError("The data has no readable image of a class in the support set.")
+    accuracy = sum(tally.counts[name, name] for name in tally.totals) / total
+    chance = 1 / len(known)
+    return {
+        "accuracy": accuracy,
+        "normalized_accuracy": (float(np.mean(list(tally.recall.values()))) - chance)
+        / (1 - chance),
+        "ci95": wilson_margin(accuracy, total),
+        "episodes": 1,
+    }
+
+
+def wilson_margin(share: float, count: int) -> float:
+    """The longer arm of Wilson's 95% interval, which is not zero when every answer is right."""
+    weight = 1.96**2 / count
+    centre = (share + weight / 2) / (1 + weight)
+    arm = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
+    return abs(centre - share) + arm

@@ -12,6 +12,8 @@ def main(arguments: Namespace) -> None:
 
 
 def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:
+    if "decisions" not in history:
+        raise HandfulError("This model was never trained, so it has no leaderboard.")
     mode = mode or history["mode"]
     if mode not in history["decisions"]:
         raise HandfulError(f"This model serves {' and '.join(history['decisions'])}, not {mode}.")

@@ -36,14 +36,14 @@ class BaseClasses:
     train: TaskSampler
     valid: TaskSampler
     seed: int
+    new_domains: bool
     splits: Sequence[Mapping[str, Sequence[str]]]
     """Each dataset's."""
 
     def source(self, attempt: int) -> Source:
         """A resumed run is another attempt, and should not see the same episodes again."""
-        return Source(
-            _stream(self.train, (self.seed, 0, attempt)), _stream(self.valid, (self.seed, 1))
-        )
+        streams = _stream(self.train, (self.seed, 0, attempt)), _stream(self.valid, (self.seed, 1))
+        return Source(*streams, new_domains=self.new_domains)
 
 
 def fingerprint(datasets: Sequence[Dataset]) -> str:
@@ -75,7 +75,8 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
         [ClassSet(d, classes[split]) for d, classes in zip(datasets, splits, strict=True)]
         for split in ("train", "valid")
     )
-    if sum(bool(classes.names) for classes in train) > 1:
+    new_domains = sum(bool(classes.names) for classes in train) > 1
+    if new_domains:
         # Only a domain that training never saw says how learners will fare on the next one.
         # The smallest is the least loss to training.
         place = min((n for n, c in enumerate(train) if c.names), key=lambda n: len(train[n].names))
@@ -107,7 +108,7 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
     )
     for sampler in samplers:
         sampler.warn_of_small_classes()
-    return BaseClasses(*samplers, seed, splits)
+    return BaseClasses(*samplers, seed, new_domains, splits)
 
 
 def _split(dataset: Dataset, seed: int) -> Mapping[str, Sequence[str]]:

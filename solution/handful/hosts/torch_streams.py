@@ -56,7 +56,8 @@ class TorchHost:
         self._preview: _Preview | None = None
 
     def source(self) -> Source:
-        return Source(lambda: self._episodes(False), lambda: self._episodes(True), self)
+        train, valid = (lambda: self._episodes(False)), (lambda: self._episodes(True))
+        return Source(train, valid, self, new_domains=True)
 
     def episode(self) -> Episode | None:
         task = self._preview and self._preview.smallest_task

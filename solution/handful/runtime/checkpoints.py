@@ -15,6 +15,7 @@ from ..errors import HandfulError
 from ..storage import dump_member, parse_member
 from .messages import Checkpoint, Snapshot
 
+_CHECKPOINT_FACTS = ("step", "progress", "seconds_an_image", "frozen")
 _BATCH_ARRAYS = ("ids", "rows", "support_labels", "query_labels")
 
 
@@ -55,9 +56,7 @@ def dump_checkpoint(best: Checkpoint, parcel: Parcel) -> dict[str, Any]:
         "member": dump_member(best.member, parcel),
         "scores": parcel.add({"features": best.features, **tables}),
         "grade": asdict(best.grade),
-        "step": best.step,
-        "progress": best.progress,
-        "seconds_an_image": best.seconds_an_image,
+        **{key: getattr(best, key) for key in _CHECKPOINT_FACTS},
     }
 
 
@@ -101,8 +100,8 @@ def _parse_standing(folder: Path, saved: Mapping[str, Any], allow: set[str]) -> 
             mode, episode = key.split("/")
             tables.setdefault(mode, {})[int(episode)] = rows
         member, grade = parse_member(folder, best["member"], allow), Grade(**best["grade"])
-        timing = best["step"], best["progress"], best["seconds_an_image"]
-        standing = replace(standing, best=Checkpoint(member, grade, tables, features, *timing))
+        facts = (best[key] for key in _CHECKPOINT_FACTS)
+        standing = replace(standing, best=Checkpoint(member, grade, tables, features, *facts))
     if last := saved["last"]:
         data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}
         standing = replace(standing, last=Snapshot(**last | data))

@@ -25,6 +25,7 @@ class Checkpoint:
     progress: float
     seconds_an_image: float
     """To embed it, on one thread or one GPU."""
+    frozen: bool
 
 
 @dataclass(frozen=True)

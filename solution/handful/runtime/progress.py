@@ -60,4 +60,5 @@ class Progress(StatusLine):
 def _status(name: str, known: Entry) -> str:
     if "best" in known:
         return f"{name} step {known['step']}: {known['best']:.1%}"
-    return f"{name} {dict(worker='starting', finish='out').get(known['event'], 'scoring')}"
+    words = {"worker": "starting", "finish": "out"}
+    return f"{name} {words.get(known['event'], 'scoring')}"

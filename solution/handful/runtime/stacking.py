@@ -55,7 +55,8 @@ def select(
     )
     members = _within(plan.latency_limit, evidence.distinct_members(), best)
     kinds = plan.stackers if len(members) > 1 else ()
-    jobs = [Fit(kind, members, mode, plan.heads[mode], seed) for mode in modes for kind in kinds]
+    prior = _prior(members, plan, best) if training.new_domains else None
+    jobs = [Fit(kind, members, m, plan.heads[m], seed, prior) for m in modes for kind in kinds]
     # If time runs short, every mode should have its cheap and strong candidates.
     jobs.sort(key=lambda job: job.kind not in ("mean", "joined"))
     deadline = budget.selection_end(sum(len(c.member.weights) for c in best.values()))
@@ -76,15 +77,22 @@ def select(
         candidates += [result for result in results.values() if isinstance(result, Candidate)]
         left_out = {kind: why for kind, why in results.items() if isinstance(why, str)}
         left_out |= {t.name: t.outcome for t in training.trainees if not t.best}
-        decisions[mode] = decide(candidates, left_out, *rules)
+        decisions[mode] = decide(candidates, left_out, *rules, training.new_domains)
         if mode == "independent":
             winner = measured(decisions[mode].winner)
             decisions[mode] = replace(decisions[mode], winner=winner)
             if _can_be_exported(winner, best):
                 portable = winner
             elif plain := [c for c in candidates if _can_be_exported(c.combiner, best)]:
-                portable = measured(decide(plain, {}, *rules).winner)
+                portable = measured(decide(plain, {}, *rules, training.new_domains).winner)
     return Selection(decisions, portable)
+
+
+def _prior(names: Sequence[str], plan: Plan, best: Mapping[str, Checkpoint]) -> tuple[float, ...]:
+    """The plan's shares. A tuned learner must earn all its weight on the held-out domain."""
+    shares = {spec.name: spec.share for spec in plan.learners}
+    general = [name for name in names if best[name].frozen] or names
+    return tuple(shares[name] * (name in general) for name in names)
 
 
 def _can_be_exported(combiner: Combiner, best: Mapping[str, Checkpoint]) -> bool:

@@ -35,6 +35,7 @@ _WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that 
 class Training:
     panel: Panel
     trainees: Sequence[Trainee]
+    new_domains: bool
 
 
 class Supervisor:
@@ -83,7 +84,7 @@ class Supervisor:
                 team.finish(trainee, self._last_words(trainee))
         if self._fixed is None or not team.scored:
             raise TrainingError(self._explain_failure())
-        return Training(self._fixed[0], trainees)
+        return Training(self._fixed[0], trainees, source.new_domains)
 
     def _begin(self) -> None:
         if state := self._folder and self._folder.restored:

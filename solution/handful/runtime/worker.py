@@ -206,6 +206,7 @@ class _Session:
             self.pace.step,
             self.pace.progress,
             self._seconds_an_image,
+            learner.frozen,
         )
         self.pace.record_check(time.monotonic() - began)
         return verdict.grade

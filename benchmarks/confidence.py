@@ -1,0 +1,48 @@
+"""How well calibrated a model is, and how well it tells images of other classes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from handful.model import Model, one_blas_thread
+from handful_ingestion.tasks import Task
+
+_BINS = 15
+
+
+@dataclass(frozen=True)
+class Confidence:
+    calibration_error: float
+    familiarity_auroc: float
+    top_probability_auroc: float
+    """Both over all tasks at once, so that one threshold has to serve them all."""
+    known_rejected: float
+    unknown_rejected: float
+
+
+def measure_confidence(model: Model, tasks: Iterable[Task], threshold: float) -> Confidence:
+    """A task's unknown images are the next task's queries of other classes."""
+    known, familiarity, top, right = [], [], [], []
+    for task, following in pairwise(tasks):
+        other = ~np.isin(following.class_ids[following.query_labels], task.class_ids)
+        queries = model.features(np.concatenate([task.query_images, following.query_images[other]]))
+        with one_blas_thread():
+            judge = model.fit(task.support_images, task.support_labels, "independent").judge
+            probabilities = judge.probabilities(queries)
+            familiarity += list(judge.familiarity(queries))
+        known += [True] * len(task.query_labels) + [False] * other.sum()
+        top += list(probabilities.max(axis=1))
+        right += list(probabilities[: len(task.query_labels)].argmax(axis=1) == task.query_labels)
+    is_known, rejected = np.array(known), np.array(familiarity) < threshold
+    confidence = np.array(top)[is_known]
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    return Confidence(
+        np.abs(np.bincount(bins, confidence - np.array(right))).sum() / len(right),
+        roc_auc_score(known, familiarity),
+        roc_auc_score(known, top),
+        rejected[is_known].mean(),
+        rejected[~is_known].mean(),
+    )

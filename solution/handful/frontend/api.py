@@ -1,0 +1,133 @@
+"""The Python interface: `MetaLearner`, `Model`, `load` and `load_predictor`."""
+
+import math
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from .. import model as core
+from ..arrays import MODES, Mode
+from ..errors import HandfulError
+from ..runtime.backend import BACKENDS
+from ..settings import nearest
+from ..storage import check_destination, save_model
+from .inputs import as_handful_error, labelled
+from .leaderboard import format_leaderboard
+from .models import open_model, with_precision
+from .predictor import Predictor
+from .support import embed_support, read_predictor
+
+AnyPath = str | os.PathLike[str]
+
+
+class Model:
+    """Knows how to compare images, and no classes yet. Made by `load` or `MetaLearner.meta_fit`."""
+
+    def __init__(self, model: core.Model) -> None:
+        self._model = model
+
+    def fit(
+        self, support: Any, labels: Iterable[Any] | None = None, *, mode: str = "independent"
+    ) -> Predictor:
+        """`support` is a dataset's path, a mapping from class to images, pairs, or images."""
+        checked = _mode(mode)
+        self._model.winner(checked)
+        return Predictor(
+            self._model, embed_support(self._model, *labelled(support, labels)), checked
+        )
+
+    def save(self, path: AnyPath) -> None:
+        check_destination(Path(path))
+        save_model(self._model, Path(path))
+
+    def leaderboard(self, mode: str | None = None) -> str:
+        """The candidates as a table, and why the winner won."""
+        return format_leaderboard(self._model.history, mode)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # It never changes, and scikit-learn copies every parameter.
+
+
+@dataclass(frozen=True)
+class MetaLearner:
+    """The options are those of `handful fit`."""
+
+    time_limit: float | None = None
+    _: KW_ONLY
+    preset: str | None = None
+    config: AnyPath | None = None
+    seed: int = 0
+    backend: str = "local"
+    max_steps: int | None = None
+    latency_limit: float | None = None
+    verbose: bool = True
+
+    def meta_fit(
+        self, data: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, resume: bool = False
+    ) -> Model:
+        """With `out`, the model is saved there within the time limit, and the run can resume."""
+        from .fit import Request, fit
+
+        self._check()
+        if resume and out is None:
+            raise HandfulError("resume needs out, the folder of the unfinished run.")
+        paths = [data] if isinstance(data, str | os.PathLike) else list(data)
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
+        request = Request(**vars(self) | {"config": self.config and Path(self.config)})
+        with as_handful_error():
+            return Model(
+                fit(request, list(map(Path, paths)), Path(out) if out else None, resume)[0]
+            )
+
+    def _check(self) -> None:
+        for name in ("time_limit", "max_steps", "latency_limit"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+                raise HandfulError(f"{name} must be a positive number, not {value!r}.")
+        if not (isinstance(self.seed, int) and 0 <= self.seed < 2**32):
+            raise HandfulError(f"seed must be a whole number below 2^32, not {self.seed!r}.")
+        if self.preset and self.config:
+            raise HandfulError("Give a preset or a config, not both.")
+        if self.backend not in BACKENDS:
+            hint = nearest(self.backend, BACKENDS)
+            raise HandfulError(f"There is no back end {self.backend!r}. {hint}")
+
+
+def load(
+    path: AnyPath | None = None,
+    *,
+    encoder: AnyPath | None = None,
+    precision: str | None = None,
+    allow: Collection[str] = (),
+) -> Model:
+    """A saved model or, with no path, a pretrained encoder as it comes.
+
+    `allow` lists the `module:Class` learners that the model may import.
+    """
+    folder, name = None if path is None else Path(path), None if encoder is None else str(encoder)
+    return Model(open_model(folder, name, precision, _kinds(allow)))
+
+
+def load_predictor(
+    path: AnyPath,
+    *,
+    mode: str | None = None,
+    precision: str | None = None,
+    allow: Collection[str] = (),
+) -> Predictor:
+    model, support, saved_mode = read_predictor(Path(path), _kinds(allow))
+    return Predictor(with_precision(model, precision), support, _mode(mode or saved_mode))
+
+
+def _kinds(allow: Collection[str]) -> list[str]:
+    return [allow] if isinstance(allow, str) else list(allow)
+
+
+def _mode(mode: str) -> Mode:
+    for known in MODES:
+        if known == mode:
+            return known
+    raise HandfulError(f"There is no mode {mode!r}. {nearest(mode, MODES)}")

@@ -1,0 +1,54 @@
+"""A scikit-learn classifier around a predictor."""
+
+from collections.abc import Collection
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..errors import HandfulError
+from .api import AnyPath, Model, load
+
+
+class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`X` is a sequence of images, in any form that `Predictor.predict` takes.
+
+    `model` is a `Model`, the path of one, or None for the pretrained `encoder` as it comes.
+    """
+
+    def __init__(
+        self,
+        model: Model | AnyPath | None = None,
+        *,
+        mode: str = "independent",
+        encoder: AnyPath | None = None,
+        allow: Collection[str] = (),
+    ) -> None:
+        self.model, self.mode, self.encoder, self.allow = model, mode, encoder, allow
+
+    def fit(self, X: Any, y: Any) -> Self:
+        model = self.model
+        if not isinstance(model, Model):
+            model = load(model, encoder=self.encoder, allow=self.allow)
+        self.predictor_ = model.fit(_images(X), y, mode=self.mode)
+        self.classes_ = self.predictor_.classes_
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.predictor_.predict(_images(X))
+
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.predictor_.predict_proba(_images(X))
+
+
+def _images(X: Any) -> Any:
+    """The first axis always counts images here, whatever the others look like."""
+    if not hasattr(X, "shape") or (not hasattr(X, "detach") and np.asarray(X).dtype.kind in "OUS"):
+        return X
+    if len(X.shape) < 3:
+        raise HandfulError(f"X has shape {tuple(X.shape)}. Pass images, not rows of features.")
+    return list(X)

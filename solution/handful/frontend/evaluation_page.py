@@ -1,0 +1,88 @@
+"""The report of `handful evaluate`: one self-contained page, with every name escaped."""
+
+import base64
+import io
+from html import escape
+
+from handful_ingestion.errors import UnreadableImageError
+from handful_ingestion.files import natural_order
+from handful_scoring.pages import page, paragraph, table
+
+from .tally import Mistake, Tally
+
+_TITLE = "Handful evaluation"
+MARK = f"<title>{_TITLE}</title>".encode()
+_MOST_CLASSES = 30
+_THUMBNAIL = 160
+_STYLE = """
+.matrix { width: auto; font-size: 12px; }
+.matrix td { text-align: center; min-width: 1.9em; padding: .2rem; border: 1px solid #8882; }
+.matrix th { font-weight: 400; padding: .2rem .4rem; border: 0; white-space: nowrap; }
+.matrix thead th { vertical-align: bottom; } .matrix tbody th { text-align: right; }
+.matrix thead span { writing-mode: vertical-rl; rotate: 180deg; }
+.mistakes { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, 160px); }
+figure { margin: 0; font-size: 13px; overflow-wrap: anywhere; }
+figure img { width: 160px; height: 160px; object-fit: contain; display: block; }
+"""
+
+
+def render(headline: str, over: str, tally: Tally) -> str:
+    totals, recall = tally.totals, tally.recall
+    weakest = sorted(recall, key=recall.__getitem__)
+    shown = sorted(weakest[:_MOST_CLASSES], key=natural_order)
+    subset = f" Only the {len(shown)} weakest classes are shown." * (len(shown) < len(weakest))
+    figures = "".join(map(_figure, tally.worst))
+    sections = [
+        f'<p class="score">{headline}</p>',
+        paragraph(f"Accuracy and its 95% interval over {over}."),
+        "<h2>Confusion matrix</h2>",
+        paragraph(f"A row is a true class, and a column is an answer.{subset}"),
+        _matrix(tally, shown),
+        "<h2>Worst mistakes</h2>",
+        paragraph(
+            "The wrong answers that were given most surely." if figures else "There are none."
+        ),
+        f'<div class="mistakes">{figures}</div>',
+        "<h2>Recall</h2>",
+        table(
+            ("Class", "Queries", "Recall"), ((n, totals[n], f"{recall[n]:.1%}") for n in weakest)
+        ),
+    ]
+    return page(_TITLE, sections, _STYLE)
+
+
+def _matrix(tally: Tally, rows: list[str]) -> str:
+    totals = tally.totals
+    strays = [answer for (truth, answer), _ in tally.counts.most_common() if truth in rows]
+    columns = list(dict.fromkeys([*rows, *strays]))[: _MOST_CLASSES + 10]
+
+    def cell(truth: str, answer: str) -> str:
+        count = tally.counts[truth, answer]
+        colour = "0 114 178" if truth == answer else "213 94 0"
+        opacity = 0.7 * (count / totals[truth]) ** 0.5
+        return f'<td style="background: rgb({colour} / {opacity:.2f})">{count or ""}</td>'
+
+    head = "".join(f"<th><span>{escape(name)}</span></th>" for name in columns)
+    body = "".join(
+        f"<tr><th>{escape(truth)}</th>{''.join(cell(truth, answer) for answer in columns)}</tr>"
+        for truth in rows
+    )
+    return (
+        f'<div class="table"><table class="matrix"><thead><tr><th></th>{head}</tr></thead>'
+        f"<tbody>{body}</tbody></table></div>"
+    )
+
+
+def _figure(mistake: Mistake) -> str:
+    try:
+        image = mistake.picture.open(_THUMBNAIL)
+    except UnreadableImageError:  # It has gone since it was scored.
+        return ""
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    image.save(encoded := io.BytesIO(), "JPEG", quality=85)
+    name, data = escape(mistake.picture.name), base64.b64encode(encoded.getvalue()).decode()
+    return (
+        f'<figure><img src="data:image/jpeg;base64,{data}" alt="{name}" title="{name}">'
+        f"<figcaption><b>{escape(mistake.truth)}</b>, taken for {escape(mistake.answer)} "
+        f"({mistake.confidence:.0%})</figcaption></figure>"
+    )

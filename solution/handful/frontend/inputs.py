@@ -1,0 +1,192 @@
+"""Images as users have them: paths, Pillow images, arrays, tensors and torch datasets."""
+
+import itertools
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from handful_ingestion.datasets import read_dataset
+from handful_ingestion.errors import InputError, UnreadableImageError
+from handful_ingestion.files import Files, Folder, open_files
+from handful_ingestion.images import decoding_threads, is_image, read_image, resize_smooth, to_rgb
+
+from ..arrays import Pixels
+from ..errors import HandfulError
+
+_CHUNK = 64
+_CHANNELS = (1, 3, 4)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    """Its path, or else its place among the images given."""
+    open: Callable[[int], Image.Image]
+    """Takes the side that it is bound for."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    names: list[str]
+    errors: list[str | None]
+    pixels: Pixels
+    """Of those with no error."""
+
+
+@contextmanager
+def as_handful_error() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise HandfulError(str(error)) from error
+
+
+def pictures(images: Any) -> Iterator[Picture]:
+    """One image or many. A folder or a zip stands for every image in it."""
+    for place, item in enumerate(_items(images)):
+        yield from _pictures_of(item[0] if isinstance(item, tuple) else item, place)
+
+
+def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture], list[Any]]:
+    if labels is not None:
+        found, given = list(pictures(support)), list(map(_plain, labels))
+        if len(found) != len(given):
+            raise HandfulError(f"There are {len(found)} images but {len(given)} labels.")
+        return found, given
+    if isinstance(support, str | os.PathLike):
+        with as_handful_error():
+            dataset = read_dataset(Path(support))
+        pairs = [
+            (file_picture(dataset.files, f), c) for c, held in dataset.classes.items() for f in held
+        ]
+    elif isinstance(support, Mapping):
+        pairs = [(one, _plain(c)) for c, held in support.items() for one in pictures(held)]
+    else:
+        pairs, names = [], getattr(support, "classes", None)  # As torchvision's datasets have.
+        for place, item in enumerate(_items(support)):
+            if not isinstance(item, tuple | list) or len(item) < 2:
+                raise HandfulError("These images need labels: pass them too, one for each image.")
+            label = _plain(item[1])
+            label = names[label] if names is not None and isinstance(label, int) else label
+            pairs += [(one, label) for one in _pictures_of(item[0], place)]
+    return [picture for picture, _ in pairs], [label for _, label in pairs]
+
+
+def read_chunks(images: Iterable[Picture], side: int) -> Iterator[Chunk]:
+    """The next chunk is decoded while the caller works on this one."""
+
+    def read(picture: Picture) -> Pixels | str:
+        try:
+            return resize_smooth(picture.open(side), side)
+        except UnreadableImageError as error:
+            return str(error)
+
+    def chunk(names: list[str], decoded: Iterable[Pixels | str]) -> Chunk:
+        results = list(decoded)
+        errors = [result if isinstance(result, str) else None for result in results]
+        for error in filter(None, errors):
+            log.warning("%s.", error.rstrip("."))
+        good = [result for result in results if not isinstance(result, str)]
+        return Chunk(names, errors, np.array(good, np.uint8).reshape(-1, side, side, 3))
+
+    remaining, ahead = iter(images), None
+    with ThreadPoolExecutor(decoding_threads()) as pool:
+        while batch := list(itertools.islice(remaining, _CHUNK)):
+            ready, ahead = ahead, ([picture.name for picture in batch], pool.map(read, batch))
+            if ready:
+                yield chunk(*ready)
+        if ahead:
+            yield chunk(*ahead)
+
+
+def _items(images: Any) -> Iterable[Any]:
+    if isinstance(images, str | os.PathLike | Image.Image):
+        return [images]
+    if hasattr(images, "shape"):
+        is_tensor = hasattr(images, "detach")
+        array = images if is_tensor else np.asarray(images)
+        if not is_tensor and array.dtype.kind in "OUS":
+            return list(array.ravel())
+        shape = array.shape
+        colour = len(shape) == 3 and (
+            shape[2] in _CHANNELS or (is_tensor and shape[0] in _CHANNELS)
+        )
+        return [array] if len(shape) <= 2 or colour else array
+    if isinstance(images, Iterable):
+        return images
+    if hasattr(images, "__getitem__") and hasattr(images, "__len__"):
+        return (images[place] for place in range(len(images)))
+    raise HandfulError(f"A {type(images).__name__} is neither an image nor a collection of them.")
+
+
+def _pictures_of(item: Any, place: int) -> Iterable[Picture]:
+    if isinstance(item, Picture):
+        return [item]
+    if isinstance(item, str | os.PathLike):
+        return _pictures_at(Path(item))
+    name = f"image {place}"
+    image = item if isinstance(item, Image.Image) else _from_array(item, name)
+    try:
+        converted = to_rgb(image)  # At once: the caller may close or reuse it.
+    except OSError as error:
+        return [Picture(name, partial(_refuse, f"Cannot read {name}: {error}"))]
+    return [Picture(name, lambda _: converted)]
+
+
+def _refuse(message: str, side: int) -> Image.Image:
+    raise UnreadableImageError(message)
+
+
+def _pictures_at(path: Path) -> Iterable[Picture]:
+    if path.is_file() and path.suffix.lower() != ".zip":
+        return [file_picture(Folder(path.parent), path.name)]
+    with as_handful_error():
+        files = open_files(path)
+        names = [name for name in files.names if is_image(files, name)]
+    if not names:
+        raise HandfulError(f"{path} holds no images.")
+    return (file_picture(files, name) for name in names)
+
+
+def file_picture(files: Files, name: str) -> Picture:
+    return Picture(str(files.path / name), partial(read_image, files, name))
+
+
+def _from_array(item: Any, name: str) -> Image.Image:
+    is_tensor = hasattr(item, "detach")
+    if is_tensor:
+        item = (item.float() if item.is_floating_point() else item).detach().cpu()
+    array = np.asarray(item)
+    if array.ndim == 3 and array.shape[0] in _CHANNELS:
+        channels_first = is_tensor or array.shape[2] not in _CHANNELS
+        array = np.moveaxis(array, 0, 2) if channels_first else array
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)
+    if not shaped or not array.size or array.dtype.kind not in "buif":
+        raise HandfulError(f"{name} is no image: it has shape {array.shape}, of {array.dtype}.")
+    whites = (1, 255) if array.dtype.kind in "bf" else (255, 4095, 65535)
+    if not 0 <= array.min() <= array.max() <= whites[-1]:
+        raise HandfulError(
+            f"{name} has values from {array.min():g} to {array.max():g}. Pass pixels as they "
+            "are, 0 to 255 or 0 to 1, with no normalisation."
+        )
+    white = next(white for white in whites if array.max() <= white)
+    pixels = np.rint(array * (255 / white)).astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _plain(label: Any) -> Any:
+    label = label.item() if hasattr(label, "item") else label
+    if not isinstance(label, str | int | float) or label != label:
+        raise HandfulError(f"A label must be a name or a number, not {label!r}.")
+    return label

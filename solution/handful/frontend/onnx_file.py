@@ -1,0 +1,179 @@
+"""A predictor as one ONNX graph, from pixels to probabilities."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .. import __version__
+from ..arrays import LOG_FLOOR
+from ..ensemble.combiner import Combiner
+from ..ensemble.confidence import Judge, make_judge
+from ..errors import HandfulError
+from ..learners.network import NetworkLearner
+from ..member import Member
+from ..model import Adapted, Model
+from .outputs import replacing
+
+_PRODUCER = "handful"
+_OPSET = 18  # The first whose Resize antialiases.
+_MOST_BYTES = 2_000_000_000
+
+log = logging.getLogger(__name__)
+
+
+def export_onnx(adapted: Adapted, side: int, path: Path, fallback: bool) -> None:
+    model = adapted.model
+    combiner = _choose(model, fallback)
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise HandfulError("Exporting needs the `onnx` extra, which installs onnx and onnxscript.")
+    members = [model.members[name] for name in combiner.members]
+    if sum(len(member.weights) for member in members) > _MOST_BYTES:
+        raise HandfulError("This model's weights are over the 2 GB that one ONNX file can hold.")
+    with replacing(path, _PRODUCER.encode(), "one of our exports") as partial:
+        judge = make_judge(combiner, model.readouts, adapted.support, adapted.labels)
+        graph = _trace(_Classifier(judge, members, side), side)
+        _finish(graph, side, adapted.classes.tolist())
+        partial.write_bytes(graph.SerializeToString())
+
+
+def _choose(model: Model, fallback: bool) -> Combiner:
+    winner, portable = model.winner("independent"), model.portable
+    if portable is None:
+        raise HandfulError("No candidate can be exported: each needs a learner of your own.")
+    if portable.name != winner.name:
+        rows = model.history["decisions"]["independent"]["leaderboard"]
+        scores = {row["name"]: row["accuracy"] for row in rows}
+        offer = (
+            f"The winner, {winner.name}, cannot be exported. The best candidate that can is "
+            f"{portable.name}, with a selection score of {scores[portable.name]:.2%} against "
+            f"{scores[winner.name]:.2%}."
+        )
+        if not fallback:
+            raise HandfulError(f"{offer} Pass --fallback (in Python, fallback=True) to export it.")
+        log.warning(offer)
+    return portable
+
+
+class _Features(nn.Module):
+    """A member's projected features of [n, 3, side, side] pixels in 0..1."""
+
+    def __init__(self, member: Member, side: int) -> None:
+        super().__init__()
+        learner = replace(member, settings=member.settings | {"precision": "fp32"}).revive("cpu")
+        assert isinstance(learner, NetworkLearner)
+        self.encoder = learner.encoder
+        # As a matrix, the resize is the same to the last digit in any runtime.
+        size, identity = (learner.resolution, side), torch.eye(side)[None, None]
+        self.resize = functional.interpolate(identity, size, mode="bicubic", antialias=True)[0, 0]
+        metric = member.readout.metric
+        self.metric = metric and [_tensor(array) for array in vars(metric).values()]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        features: Tensor = self.encoder((self.resize @ pixels @ self.resize.T).clamp(0, 1))
+        if not self.metric:
+            return features
+        centre, directions, factors = self.metric
+        centred = features - centre
+        return functional.normalize(centred + (centred @ directions.T * (factors - 1)) @ directions)
+
+
+class _Classifier(nn.Module):
+    def __init__(self, judge: Judge, members: Sequence[Member], side: int) -> None:
+        super().__init__()
+        combiner, terms = judge.solution.combiner, judge.solution.terms
+        self.members = nn.ModuleList(_Features(member, side) for member in members)
+        self.terms = [
+            ({combiner.members.index(n): _tensor(w) for n, w in t.weights.items()}, _tensor(t.bias))
+            for t in terms
+        ]
+        weights = combiner.state.get("weights", np.ones(len(terms)))
+        self.blend = None if combiner.head else (weights / weights.sum()).tolist()
+        self.scale = float(judge.expected.sharpness * combiner.scale)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        features = [member(pixels / 255) for member in self.members]
+        terms = [sum((features[n] @ w for n, w in parts.items()), b) for parts, b in self.terms]
+        if self.blend is not None:
+            scores = [term.log_softmax(1).clamp(min=LOG_FLOOR) for term in terms]
+            terms = [weight * score for weight, score in zip(self.blend, scores, strict=True)]
+        return (self.scale * torch.stack(terms).sum(0)).softmax(1)
+
+
+def _tensor(array: Any) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32)
+
+
+def _trace(classifier: nn.Module, side: int) -> Any:
+    try:
+        with _quiet(), torch.no_grad():
+            program = torch.onnx.export(
+                classifier.eval(),
+                (torch.zeros(2, 3, side, side),),
+                input_names=["squeezed"],
+                output_names=["probabilities"],
+                dynamic_shapes=({0: "images"},),
+                opset_version=_OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise HandfulError(f"torch cannot export this encoder: {cause}") from error
+    assert program is not None
+    return program.model_proto
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    exporter = logging.getLogger("torch.onnx")
+    level = exporter.level
+    exporter.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        exporter.setLevel(level)
+
+
+def _finish(model: Any, side: int, classes: Sequence[Any]) -> None:
+    """Take bytes of any height and width, and give class names as well as probabilities."""
+    from onnx import TensorProto, helper
+
+    graph, node = model.graph, helper.make_node
+    names = [str(name).encode() for name in classes]
+    graph.initializer.extend(
+        [
+            helper.make_tensor("square", TensorProto.INT64, [2], [side, side]),
+            helper.make_tensor("classes", TensorProto.STRING, [len(names)], names),
+        ]
+    )
+    resize = {"mode": "linear", "antialias": 1, "exclude_outside": 1, "axes": [2, 3]}
+    nodes = [
+        node("Cast", ["pixels"], ["real"], to=TensorProto.FLOAT),
+        node("Transpose", ["real"], ["planes"], perm=[0, 3, 1, 2]),
+        node("Resize", ["planes", "", "", "square"], ["resized"], **resize),
+        node("Round", ["resized"], ["squeezed"]),
+        *graph.node,
+        node("ArgMax", ["probabilities"], ["column"], axis=1, keepdims=0),
+        node("Gather", ["classes", "column"], ["label"]),
+    ]
+    for traced in nodes:
+        del traced.metadata_props[:]  # Stack traces, with this machine's paths.
+    del graph.node[:], graph.input[:]
+    graph.node.extend(nodes)
+    shape = ["images", "height", "width", 3]
+    graph.input.append(helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape))
+    graph.output.append(helper.make_tensor_value_info("label", TensorProto.STRING, ["images"]))
+    model.producer_name, model.producer_version = _PRODUCER, __version__
+    facts = {"classes": json.dumps(classes), "side": str(side), "format_version": "1"}
+    helper.set_model_props(model, facts)

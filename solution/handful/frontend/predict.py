@@ -1,0 +1,113 @@
+"""`handful predict`."""
+
+import csv
+import os
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from ..errors import HandfulError
+from ..runtime.progress import StatusLine
+from .api import Model, load_predictor
+from .inputs import labelled, pictures
+from .models import allowed, model_from
+from .outputs import replacing
+from .predictor import MIN_FAMILIARITY, Prediction, Predictor
+from .support import check_predictor_folder
+
+_COLUMNS = ["path", "label", "confidence"]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def main(arguments: Namespace) -> None:
+    if not (arguments.images or arguments.save):
+        raise HandfulError("Name the images to label, or pass --save to keep the predictor.")
+    total = sum(1 for _ in pictures(arguments.images))  # Finds a wrong path before any work.
+    if arguments.save:
+        check_predictor_folder(arguments.save)
+    with _output(arguments.out if total else None) as stream:
+        predictor = predictor_from(arguments)
+        if arguments.save:
+            predictor.save(arguments.save)
+            print(f"Saved the predictor to {arguments.save}.", file=sys.stderr)
+        if total:
+            _label(predictor, arguments, total, stream)
+
+
+def predictor_from(arguments: Namespace) -> Predictor:
+    """From `--support`, from `--predictor`, or from both: the examples are then added."""
+    if not (arguments.support or arguments.predictor):
+        raise HandfulError("Pass --support with the labelled examples, or a saved --predictor.")
+    examples = arguments.support and labelled(arguments.support, None)
+    if arguments.predictor is None:
+        model = Model(model_from(arguments))
+        return model.fit(*examples, mode=arguments.mode or "independent")
+    if arguments.model or arguments.encoder:
+        raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
+    options = {"mode": arguments.mode, "precision": arguments.precision}
+    predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
+    return predictor.add(*examples) if examples else predictor
+
+
+def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextIO) -> None:
+    rejecting = arguments.unknown or arguments.min_familiarity is not None
+    top, nearest = min(arguments.top, len(predictor.classes_)), arguments.nearest
+    answers = predictor.explain(
+        arguments.images,
+        top=top,
+        nearest=nearest,
+        unknown="unknown" if rejecting else None,
+        min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY,
+    )
+    columns = _COLUMNS + ["familiarity"] * rejecting
+    columns += [f"{name}_{n + 1}" for n in range(top) for name in ("label", "confidence")]
+    columns += [f"nearest_{n + 1}" for n in range(nearest)]
+    table = csv.writer(stream, lineterminator="\n")
+    table.writerow(columns)
+    status, began, unreadable = StatusLine(not stream.isatty()), time.monotonic(), 0
+    for done, answer in enumerate(answers, start=1):
+        cells = _cells(answer, rejecting)
+        table.writerow(cells + [""] * (len(columns) - len(cells)))
+        unreadable += answer.error is not None
+        if done % 64 == 0:
+            left = (time.monotonic() - began) * (total - done) / done
+            status.update(f"{done} of {total} images, {left:.0f} s left")
+    status.clear()
+    if unreadable:
+        print(
+            f"{unreadable} of {total} images were unreadable, and have no label.", file=sys.stderr
+        )
+
+
+def _cells(answer: Prediction, with_familiarity: bool) -> list[str]:
+    if answer.error is not None:
+        return [_text(answer.image)]
+    cells = [_text(answer.image), _text(answer.label), f"{answer.confidence:.4f}"]
+    cells += [f"{answer.familiarity:.4f}"] * with_familiarity
+    for label, probability in answer.top:
+        cells += [_text(label), f"{probability:.4f}"]
+    return cells + list(map(_text, answer.nearest))
+
+
+def _text(value: object) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    text = os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " ")
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+@contextmanager
+def _output(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    with (
+        replacing(
+            path, ",".join(_COLUMNS).encode(), "a table of predictions", keep=True
+        ) as partial,
+        partial.open("w", encoding="utf-8", newline="") as stream,
+    ):
+        yield stream

@@ -1,0 +1,176 @@
+"""Names images after a few labelled examples."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Mode
+from ..ensemble.linear import Features
+from ..errors import HandfulError
+from ..model import Model, one_blas_thread
+from .inputs import Picture, labelled, pictures, read_chunks
+from .support import Support, embed_support, save_predictor
+
+MIN_FAMILIARITY = 0.1
+_MOST_TOGETHER = 2000  # Judging queries together costs the square of their number, in memory.
+_MOST_REMEMBERED = 1024  # A longer stream would only flush the cache.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For an unreadable image, `error` says why, `label` is None and the numbers are NaN."""
+
+    image: str
+    """Its path, or else its place among the images given."""
+    label: Any
+    confidence: float
+    familiarity: float
+    """About what share of the classes' own images would look less like them than this one."""
+    probabilities: Floats = field(repr=False)
+    """In the order of `classes_`."""
+    top: tuple[tuple[Any, float], ...] = ()
+    """The likeliest classes, with their probabilities."""
+    nearest: tuple[str, ...] = ()
+    """The most similar support images."""
+    error: str | None = None
+
+
+class Predictor:
+    """Made by `Model.fit` or `load_predictor`."""
+
+    def __init__(self, model: Model, support: Support, mode: Mode) -> None:
+        self._model, self._support, self._adapted = model, support, support.adapt(model, mode)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """Sorted."""
+        return self._adapted.classes
+
+    @property
+    def mode(self) -> str:
+        return self._adapted.mode
+
+    def __repr__(self) -> str:
+        return (
+            f"<Predictor of {len(self.classes_)} classes from {len(self._support.labels)} images>"
+        )
+
+    def predict(
+        self, images: Any, *, unknown: Any = None, min_familiarity: float = MIN_FAMILIARITY
+    ) -> NDArray[Any]:
+        """Each image's class: None if it is unreadable, `unknown` if given and none fits."""
+        answers = self.explain(images, unknown=unknown, min_familiarity=min_familiarity)
+        labels = [answer.label for answer in answers]
+        plain = set(labels) <= set(self.classes_.tolist())
+        return np.array(labels, dtype=self.classes_.dtype if plain else object)
+
+    def predict_proba(self, images: Any) -> Floats:
+        """A row for each image, in the order of `classes_`; NaN if it is unreadable."""
+        rows = [answer.probabilities for answer in self.explain(images)]
+        return np.array(rows).reshape(-1, len(self.classes_))
+
+    def explain(
+        self,
+        images: Any,
+        *,
+        top: int = 0,
+        nearest: int = 0,
+        unknown: Any = None,
+        min_familiarity: float = MIN_FAMILIARITY,
+    ) -> Iterator[Prediction]:
+        """A record for each image, in order, as they are read."""
+        if unknown is not None and unknown in self.classes_.tolist():
+            raise HandfulError(f"A class is already named {unknown!r}, so it cannot mean unknown.")
+        if unknown is not None or nearest:
+            self._model.winner("independent")
+        return self._explain(pictures(images), top, nearest, unknown, min_familiarity)
+
+    def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
+        """Learn from more examples, of old classes or new. They come as for `Model.fit`."""
+        grown = embed_support(self._model, *labelled(support, labels), self._support)
+        self._support, self._adapted = grown, grown.adapt(self._model, self._adapted.mode)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """A folder that needs neither the support images nor a network."""
+        save_predictor(self._model, self._support, self._adapted.mode, path)
+
+    def export(self, path: str | os.PathLike[str], *, fallback: bool = False) -> None:
+        """One ONNX file, in `independent` mode. `fallback` accepts the next best candidate."""
+        from .onnx_file import export_onnx
+
+        export_onnx(self._adapted, self._support.side, Path(path), fallback)
+
+    def _explain(
+        self, images: Iterable[Picture], top: int, nearest: int, unknown: Any, least: float
+    ) -> Iterator[Prediction]:
+        classes, nothing = self.classes_.tolist(), np.full(len(self.classes_), np.nan)
+        for names, errors, features in self._groups(images):
+            answers = iter(self._answer(features, errors.count(None), nearest))
+            for name, error in zip(names, errors, strict=True):
+                if error is not None:
+                    yield Prediction(name, None, np.nan, np.nan, nothing, error=error)
+                    continue
+                row, familiarity, neighbours = next(answers)
+                ranked = np.argsort(-row, kind="stable")
+                rejected = unknown is not None and familiarity < least
+                label, confidence = unknown if rejected else classes[ranked[0]], float(row.max())
+                likeliest = tuple((classes[c], float(row[c])) for c in ranked[:top])
+                yield Prediction(name, label, confidence, familiarity, row, likeliest, neighbours)
+
+    def _groups(
+        self, images: Iterable[Picture]
+    ) -> Iterator[tuple[list[str], list[str | None], Features]]:
+        """Names, errors, and the readable ones' features, for images that are judged at once."""
+        winners, mode = self._model.winners, self._adapted.mode
+        modes = {mode, "independent", "joint" if mode == "balanced" else mode}
+        needed = {name for served, c in winners.items() if served in modes for name in c.members}
+        names: list[str] = []
+        errors: list[str | None] = []
+        parts: list[Features] = []
+        seen = 0
+
+        def joined() -> Features:
+            return {n: np.concatenate([part[n] for part in parts]) for n in needed} if parts else {}
+
+        for chunk in read_chunks(images, self._support.side):
+            names, errors, seen = (
+                names + chunk.names,
+                errors + chunk.errors,
+                seen + len(chunk.names),
+            )
+            if len(chunk.pixels):
+                features = self._model.features(chunk.pixels, remember=seen <= _MOST_REMEMBERED)
+                parts.append({name: features[name] for name in needed})
+            if mode == "balanced" and seen > _MOST_TOGETHER:
+                raise HandfulError(
+                    f"balanced mode takes at most {_MOST_TOGETHER} images. Use joint."
+                )
+            if mode == "independent" or len(names) > _MOST_TOGETHER:
+                yield names, errors, joined()
+                names, errors, parts = [], [], []
+        yield names, errors, joined()
+
+    def _answer(
+        self, features: Features, count: int, nearest: int
+    ) -> list[tuple[Floats, float, tuple[str, ...]]]:
+        if not count:
+            return []
+        adapted, support = self._adapted, self._support
+        rows = adapted.probabilities(features, count, adapted.mode)
+        familiarity: Floats = np.full(count, np.nan)
+        neighbours: list[tuple[str, ...]] = [()] * count
+        with one_blas_thread():
+            if "independent" in self._model.winners:
+                familiarity = adapted.judge.familiarity(features)
+            if nearest:
+                shares = adapted.judge.solution.shares.items()
+                alike = sum(share * features[n] @ support.features[n].T for n, share in shares)
+                closest = np.argsort(-np.asarray(alike), axis=1, kind="stable")[:, :nearest]
+                neighbours = [tuple(support.names[place] for place in row) for row in closest]
+        return list(zip(rows, familiarity.tolist(), neighbours, strict=True))

@@ -1,0 +1,99 @@
+"""A support set as features: all that a predictor needs of its examples, and how it is saved."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handful_ingestion.errors import UnreadableImageError
+
+from ..archive import Parcel, naming_damage, read_json, read_tensors
+from ..arrays import Floats, Mode
+from ..errors import HandfulError
+from ..model import Adapted, Model
+from ..storage import check_destination, dump_model, parse_model
+from .inputs import Picture, read_chunks
+from .sources import SIDES
+
+_MANIFEST, _FORM = "predictor.json", "handful-predictor"
+
+
+@dataclass(frozen=True)
+class Support:
+    side: int
+    """Every image is squeezed to this square, so that queries are seen as the examples were."""
+    names: Sequence[str]
+    labels: Sequence[Any]
+    features: Mapping[str, Floats]
+
+    def adapt(self, model: Model, mode: Mode) -> Adapted:
+        model.winner(mode)
+        if len({isinstance(label, str) for label in self.labels}) > 1:
+            raise HandfulError("Labels must be all names or all numbers.")
+        classes, columns = np.unique(np.array(self.labels), return_inverse=True)
+        if len(classes) < 2:
+            raise HandfulError(f"A support set needs two classes or more, not {classes.tolist()}.")
+        return Adapted(model, mode, classes, self.features, columns)
+
+
+def embed_support(
+    model: Model, images: Sequence[Picture], labels: Sequence[Any], earlier: Support | None = None
+) -> Support:
+    """Unreadable images are named and left out. The result includes `earlier`."""
+    side = earlier.side if earlier else _side_of(images)
+    parts, errors = [earlier.features] if earlier else [], []
+    for chunk in read_chunks(images, side):
+        errors += chunk.errors
+        if len(chunk.pixels):
+            parts.append(dict(model.features(chunk.pixels)))
+    names, kept = (list(earlier.names), list(earlier.labels)) if earlier else ([], [])
+    names += [image.name for image, error in zip(images, errors, strict=True) if error is None]
+    kept += [label for label, error in zip(labels, errors, strict=True) if error is None]
+    if lost := set(labels) - set(kept):
+        raise HandfulError(f"The class {min(lost, key=str)!r} has no readable image.")
+    if not kept:
+        raise HandfulError("The support set has no images.")
+    features = {name: np.concatenate([part[name] for part in parts]) for name in model.members}
+    return Support(side, names, kept, features)
+
+
+def _side_of(images: Sequence[Picture]) -> int:
+    side, largest = SIDES
+    for image in images:
+        with suppress(UnreadableImageError):  # It is reported when it is read in earnest.
+            side = max(side, *image.open(largest).size)
+        if side >= largest:
+            break
+    return min(side, largest)
+
+
+def check_predictor_folder(folder: Path) -> None:
+    check_destination(folder, _MANIFEST, _FORM)
+
+
+def save_predictor(
+    model: Model, support: Support, mode: Mode, path: str | os.PathLike[str]
+) -> None:
+    folder, parcel = Path(path), Parcel()
+    check_predictor_folder(folder)
+    saved = vars(support) | {"features": parcel.add(dict(support.features))}
+    record = {"mode": mode, "support": saved, "model": dump_model(model, parcel)}
+    parcel.add_json(_MANIFEST, _FORM, record)
+    try:
+        parcel.write(folder)
+    except OSError as error:
+        raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
+
+
+def read_predictor(folder: Path, allow: Collection[str]) -> tuple[Model, Support, Mode]:
+    record = read_json(folder, _MANIFEST, _FORM)
+    with naming_damage(folder / _MANIFEST):
+        model, saved = parse_model(folder, record["model"], allow), record["support"]
+        support = Support(**saved | {"features": read_tensors(folder, saved["features"])})
+        if any(len(support.features[name]) != len(support.labels) for name in model.members):
+            raise ValueError("the labels do not match the examples")
+        return model, support, record["mode"]

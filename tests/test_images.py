@@ -1,0 +1,100 @@
+"""Image files as people have them."""
+
+import io
+import struct
+import zipfile
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from handful_ingestion.datasets import read_dataset
+from handful_ingestion.errors import UnreadableImageError
+from handful_ingestion.files import Folder
+from handful_ingestion.images import decode_image, read_image, resize_smooth
+
+ROWS, COLUMNS = np.indices((48, 64))
+PHOTO = Image.fromarray(np.stack([5 * ROWS, 4 * COLUMNS, 2 * (ROWS + COLUMNS)], 2).astype(np.uint8))
+# For each EXIF orientation, how a camera stores the upright image.
+STORED = [None, "FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM"]
+STORED += ["TRANSPOSE", "ROTATE_90", "TRANSVERSE", "ROTATE_270"]
+
+
+def encoded(image, form, **options):
+    if form == "HEIF":
+        pillow_heif.register_heif_opener()
+    image.save(raw := io.BytesIO(), form, **options)
+    return raw.getvalue()
+
+
+def distance(first, second):
+    return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "HEIF"])
+def test_every_format_is_read_whatever_its_extension(tmp_path, form):
+    (tmp_path / "class").mkdir()
+    for name in ("a.JPG", "b.png", "c.dat", "d"):
+        (tmp_path / "class" / name).write_bytes(encoded(PHOTO, form))
+    (tmp_path / "class" / "notes.txt").write_text("BMW photos")
+    dataset = read_dataset(tmp_path)
+    assert [distance(dataset.image(n), PHOTO) < 5 for n in dataset.classes["class"]] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("mode", "form"),
+    [("L", "PNG"), ("LA", "PNG"), ("P", "PNG"), ("1", "TIFF"), ("CMYK", "JPEG"), ("F", "TIFF")],
+)
+def test_every_colour_mode_becomes_rgb(mode, form):
+    stored = PHOTO.convert(mode)
+    assert distance(decode_image(encoded(stored, form)), stored.convert("RGB")) < 2
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_put_upright(form, orientation):
+    turn, exif = STORED[orientation - 1], Image.Exif()
+    exif[0x0112] = orientation
+    stored = PHOTO.transpose(Image.Transpose[turn]) if turn else PHOTO
+    assert distance(decode_image(encoded(stored, form, exif=exif)), PHOTO) < 3
+
+
+def test_a_large_photo_is_decoded_small_and_looks_the_same():
+    raw = encoded(PHOTO.resize((2400, 1800)), "JPEG")
+    small, whole = decode_image(raw, 224), decode_image(raw)
+    assert small.size == (600, 450)
+    assert distance(resize_smooth(small, 224), resize_smooth(whole, 224)) < 1
+
+
+def test_the_limit_on_pixels_is_above_a_camera_and_refuses_from_the_header():
+    def claiming(width, height):
+        raw = encoded(PHOTO, "PNG")
+        header = b"IHDR" + struct.pack(">II", width, height) + raw[24:29]
+        return raw[:12] + header + struct.pack(">I", zlib.crc32(header)) + raw[33:]
+
+    with pytest.raises(ValueError, match="limit is 256 megapixels"):
+        decode_image(claiming(60_000, 60_000))
+    phone = encoded(Image.new("L", (16_320, 12_240)), "JPEG")
+    assert decode_image(phone, 224).size == (2040, 1530)
+
+
+@given(st.sampled_from(["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF"]), st.floats(0, 0.9))
+def test_a_file_cut_short_is_never_taken_for_an_image(tmp_path_factory, form, share):
+    folder, raw = tmp_path_factory.mktemp("cut"), encoded(PHOTO, form)
+    (folder / "cut").write_bytes(raw[: int(share * len(raw))])
+    with pytest.raises(UnreadableImageError, match=r"Cannot read .*cut: \w"):
+        read_image(Folder(folder), "cut")
+
+
+def test_a_zip_keeps_unflagged_accents_and_writes_nothing_outside(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        for name in ("cafXX/1.png", "tea/1.png", "../outside/1.png", "__MACOSX/tea/._1.png"):
+            archive.writestr(name, encoded(PHOTO, "PNG"))
+    raw = (tmp_path / "data.zip").read_bytes()
+    (tmp_path / "data.zip").write_bytes(raw.replace(b"cafXX", "café".encode()))
+    assert list(read_dataset(tmp_path / "data.zip").classes) == ["café", "tea"]
+    assert not (tmp_path.parent / "outside").exists()
