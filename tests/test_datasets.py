@@ -52,6 +52,15 @@ def test_splits_are_found_in_a_folder_that_wraps_the_classes(tmp_path):
     assert read_dataset(zipped(tmp_path / "data", True)).declared_splits["test"] == ["class1"]
 
 
+def test_layouts_that_could_be_misread_are_refused(album, tmp_path):
+    for split in ("train", "Test"):
+        write_class_folders(tmp_path / "splits" / split, 2, 1)
+    with pytest.raises(InputError, match="are splits, not classes"):
+        read_dataset(tmp_path / "splits")
+    with pytest.raises(InputError, match=r"both album/labels\.csv and folders of images"):
+        read_dataset(tmp_path)
+
+
 def test_datasets_of_one_name_are_told_apart(album):
     assert [dataset.name for dataset in read_datasets([album, album])] == ["album", "album (2)"]
 
@@ -111,6 +120,8 @@ def test_info_names_the_columns(album):
         ("labels.csv", "a,b\n1,2", "no header with the columns FILE_NAME or path, and CATEGORY"),
         ("labels.csv", "FILE_NAME,CATEGORY\n", "no labelled images"),
         ("labels.csv", TABLE + "d.png,x", "line 5: there is no image d.png"),
+        ("labels.csv", TABLE + "a.png,cat, tabby", "line 5: the row has more cells"),
+        ("labels.csv", TABLE + 'a.png,"cat\nb.png,x', "Is a quote open"),
         ("labels.csv", TABLE + "a.png,x", "labelled both 'NA' and 'x'"),
         ("labels.csv", TABLE + "a.png", "line 5: the row has no class"),
         ("info.json", "{", "info.json, line 1: not valid JSON"),

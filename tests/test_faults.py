@@ -123,6 +123,17 @@ def test_a_stacker_that_stalls_is_skipped_and_the_model_is_on_time(tmp_path, mon
     assert model.winners["independent"].kind == "mean"
 
 
+def test_a_process_that_cannot_be_started_costs_only_its_job(tmp_path, monkeypatch):
+    def train():
+        yield from itertools.islice(source().train(), 3)
+        monkeypatch.setattr("sys.executable", str(tmp_path / "gone"))
+        yield from source().train()
+
+    learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
+    model = meta_fit(tmp_path, learners, Source(train, source().valid), stackers=["mean"])
+    assert "could not be started" in leaderboard_of(model)["mean"]["verdict"]
+
+
 def test_an_error_in_the_source_reaches_the_caller(tmp_path):
     def failing():
         yield from itertools.islice(source().train(), 2)

@@ -19,6 +19,7 @@ from handful_ingestion.images import decode_image, read_image, resize_smooth
 
 ROWS, COLUMNS = np.indices((48, 64))
 PHOTO = Image.fromarray(np.stack([5 * ROWS, 4 * COLUMNS, 2 * (ROWS + COLUMNS)], 2).astype(np.uint8))
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 255, (48, 64, 3), np.uint8))
 # For each EXIF orientation, how a camera stores the upright image.
 STORED = [None, "FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM"]
 STORED += ["TRANSPOSE", "ROTATE_90", "TRANSVERSE", "ROTATE_270"]
@@ -63,6 +64,10 @@ def test_every_orientation_is_put_upright(form, orientation):
     assert distance(decode_image(encoded(stored, form, exif=exif)), PHOTO) < 3
 
 
+def test_damaged_exif_does_not_cost_the_photo():
+    assert distance(decode_image(encoded(PHOTO, "PNG", exif=b"Exif\0\0nonsense")), PHOTO) == 0
+
+
 def test_a_large_photo_is_decoded_small_and_looks_the_same():
     raw = encoded(PHOTO.resize((2400, 1800)), "JPEG")
     small, whole = decode_image(raw, 224), decode_image(raw)
@@ -84,7 +89,7 @@ def test_the_limit_on_pixels_is_above_a_camera_and_refuses_from_the_header():
 
 @given(st.sampled_from(["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF"]), st.floats(0, 0.9))
 def test_a_file_cut_short_is_never_taken_for_an_image(tmp_path_factory, form, share):
-    folder, raw = tmp_path_factory.mktemp("cut"), encoded(PHOTO, form)
+    folder, raw = tmp_path_factory.mktemp("cut"), encoded(NOISE, form)
     (folder / "cut").write_bytes(raw[: int(share * len(raw))])
     with pytest.raises(UnreadableImageError, match=r"Cannot read .*cut: \w"):
         read_image(Folder(folder), "cut")

@@ -110,6 +110,7 @@ def test_resuming_refuses_other_data_settings_or_seed_and_loses_nothing(
         (resume(write_class_folders(tmp_path / "other", 15, 3), unfinished), "different data"),
         (resume(dataset, unfinished, steps=41), "different settings"),
         (resume(dataset, unfinished, "--seed", 1), "different seed"),
+        (resume(dataset, unfinished, "--time-limit", 1), "Resume with --time-limit"),
         (resume(dataset, tmp_path / "nowhere"), "no unfinished run"),
     ]:
         assert (result.returncode, words in result.stderr) == (2, True)
@@ -123,6 +124,14 @@ def test_a_learner_whose_checkpoint_is_unreadable_is_left_out_and_named(dataset,
     model = load_model(unfinished, ALLOW)
     assert "checkpoint is unreadable" in leaderboard_of(model)["a"]["verdict"]
     assert list(model.members) == ["b"]
+
+
+def test_a_run_that_was_moved_aside_resumes_and_a_torn_snapshot_costs_little(dataset, unfinished):
+    state = json.loads((unfinished / "run" / "state.json").read_text())
+    (unfinished / "run" / state["learners"]["a"]["last"]["worker"]).write_bytes(b"torn")
+    (unfinished / "run").rename(unfinished / "run.previous")
+    assert resume(dataset, unfinished).returncode == 0
+    assert learners_of(load_model(unfinished, ALLOW))["a"]["steps"] == 40
 
 
 def test_an_unfinished_run_survives_a_new_one_that_fails(dataset, unfinished, tmp_path):
@@ -150,6 +159,7 @@ def test_the_control_file_steers_a_run_and_a_bad_one_is_ignored(dataset, tmp_pat
         assert "not valid JSON" in order('{"stop": tr', "control_ignored")
         assert "Did you mean 'stop'" in order('{"stopp": true}', "control_ignored")
         assert "no learner is named 'c'" in order('{"drop": ["c"]}', "control_ignored")
+        assert "too near" in order('{"time_limit": 1}', "control_ignored")
         assert "leave none" in order('{"drop": ["a", "b"]}', "control_ignored")
         order('{"drop": ["a"], "learning_rate": {"b": 0.25}, "time_limit": 200}', "control")
         wait_until(lambda: " 0.25 " in log.read_text())

@@ -1,10 +1,13 @@
 """Training, selection and saving, with real worker processes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from handful.arrays import MODES
 from handful.ensemble.combiner import ENSEMBLES
+from handful.episodes import Source
 from handful.storage import save_model
 from support import (
     leaderboard_of,
@@ -110,6 +113,30 @@ def test_selection_keeps_to_a_latency_limit_or_comes_nearest(tmp_path, limit, wi
     model = meta_fit(tmp_path, learners, backend="inline", stackers=[], latency_limit=limit)
     assert list(model.members) == [winner]
     assert (leaderboard_of(model)["all"]["verdict"] == "over the latency limit") == bool(limit)
+
+
+def test_for_new_domains_a_learner_that_validation_cannot_judge_is_kept(tmp_path):
+    """Blue is noise in the base domain, and all that matters in the next."""
+
+    def keeping(channel, images):
+        random = (np.random.default_rng(int(image.sum())) for image in images)
+        noise = np.stack([own.integers(0, 255, images.shape[1:], np.uint8) for own in random])
+        return np.where(np.arange(3) == channel, images, noise)
+
+    def red_only(stream):
+        for episode in stream():
+            support, queries = keeping(0, episode.support_images), keeping(0, episode.query_images)
+            yield replace(episode, support_images=support, query_images=queries)
+
+    base = source(noise=10)
+    data = Source(lambda: red_only(base.train), lambda: red_only(base.valid), new_domains=True)
+    model = meta_fit(tmp_path, [RED, tiny("blue", channels=[2])], data, backend="inline")
+    assert "new domains" in model.history["decisions"]["independent"]["reason"]
+    support, labels, queries, truth = unseen_task(shots=10)
+    answers = model.fit(keeping(2, support), labels, "independent").predict_proba(
+        keeping(2, queries)
+    )
+    assert np.mean(answers.argmax(axis=1) == truth) > 0.5
 
 
 def test_a_pinned_learner_ships_although_another_is_better(tmp_path):

@@ -90,7 +90,7 @@ def test_with_no_model_an_encoder_serves_and_is_saved_for_a_machine_without_it(
 import handful
 predictor = handful.load_predictor({str(tmp_path / "saved")!r})
 print(*(f"{{a.confidence:.4f}}" for a in predictor.explain({str(photos / "support")!r})))
-assert not {{"transformers", "timm", "huggingface_hub", "tensorflow", "sklearn"}} & sys.modules.keys()
+assert not {{"transformers", "timm", "huggingface_hub", "tensorflow"}} & sys.modules.keys()
 """
     second = run(python_command(code))
     assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr

@@ -119,6 +119,25 @@ def test_a_corrupt_image_is_named_keeps_its_row_and_gets_no_class(
         predictor.add([paths[1]], ["lost"])
 
 
+def test_repeated_examples_count_once(model, expected):
+    predictor = model.fit(SUPPORT, LABELS).add(SUPPORT[:7], LABELS[:7])
+    np.testing.assert_allclose(predictor.predict_proba(QUERIES), expected, atol=1e-6)
+    assert [a.is_example for a in predictor.explain([SUPPORT[0], QUERIES[0]])] == [True, False]
+
+
+def test_floats_that_overshoot_a_little_are_not_taken_for_black(model, expected):
+    floats = np.where(QUERIES == 255, 1.05, np.where(QUERIES == 0, -0.05, QUERIES / 255))
+    assert floats.max() > 1
+    np.testing.assert_allclose(model.fit(SUPPORT, LABELS).predict_proba(floats), expected)
+
+
+def test_a_huge_class_is_cut_down_and_a_small_one_is_not(model, monkeypatch, caplog):
+    monkeypatch.setattr("handful.frontend.support._MOST_EXAMPLES", 30)
+    predictor = model.fit({"many": class_images(1, 200), "few": class_images(2, 4)})
+    assert "at most 26 of each class" in caplog.text
+    assert list(predictor.predict(class_images(2, 4))) == ["few"] * 4
+
+
 def test_top_classes_and_nearest_examples(model, expected):
     answers = list(model.fit(SUPPORT, LABELS).explain([SUPPORT[4], QUERIES[0]], top=2, nearest=3))
     assert answers[0].nearest[0] == "image 4"

@@ -70,6 +70,8 @@ def test_in_lockstep_a_slow_reader_holds_the_others_back_and_misses_nothing():
         wait_until(lambda: feed.holds_back("fast"))
         assert take(feed, "slow", 4) == [0, 1, 2, 3]
         assert take(feed, "fast", 1) == [4]
+        feed.stop_waiting_for("slow")
+        assert take(feed, "fast", 20)[-1] == 24
 
 
 def test_an_episode_larger_than_the_queue_still_passes():

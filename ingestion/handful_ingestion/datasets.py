@@ -16,6 +16,7 @@ from .records import SPEC, read_records
 from .text import read_json_object, read_label_table, tidy
 
 SPLITS = ("train", "valid", "test")
+_SPLIT_FOLDERS = {*SPLITS, "training", "val", "validation", "testing"}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _IMAGE_COLUMNS = ("FILE_NAME", "path", "file", "file_path", "image", "image_path")
 _CLASS_COLUMNS = ("CATEGORY", "label", "class", "class_name")
@@ -43,7 +44,7 @@ def read_dataset(path: Path) -> Dataset:
         table, path = path.name, path.parent
     files = open_files(path)
     images = set() if table else {name for name in files.names if is_image(files, name)}
-    root = "" if table else _common_root(files.names, images)
+    root = "" if table else _common_root(files, images)
     # Keyed by the name below the root, in the form that labels are compared in.
     contents = {tidy(name.removeprefix(root)): name for name in files.names}
     notes = {short.lower(): name for short, name in contents.items() if "/" not in short}
@@ -71,11 +72,16 @@ def read_dataset(path: Path) -> Dataset:
     return Dataset(name, files, classes, splits)
 
 
-def _common_root(names: list[str], images: set[str]) -> str:
+def _common_root(files: Files, images: set[str]) -> str:
     """The wrapping folders that zipping a dataset adds, which are not classes."""
-    tables = [name for name in names if posixpath.basename(name).lower() == "labels.csv"]
+    tables = [name for name in files.names if posixpath.basename(name).lower() == "labels.csv"]
     if len(tables) == 1:
         root = posixpath.dirname(tables[0])
+        if root and any("/" in name and not name.startswith(f"{root}/") for name in images):
+            raise InputError(
+                f"{files.path} has both {tables[0]} and folders of images beside {root}. "
+                "Give the table's own folder, or move the table away."
+            )
     else:
         folders = {posixpath.dirname(name) for name in images if "/" in name}
         root = posixpath.commonpath(folders) if folders else ""
@@ -103,6 +109,13 @@ def _classes_from_folders(
             classes.setdefault(tidy(short.split("/")[0]), []).append(name)
         elif name in images:
             loose.append(name)
+    if len(classes) > 1 and {name.lower() for name in classes} <= _SPLIT_FOLDERS:
+        raise InputError(
+            f"The folders of {files.path} ({', '.join(classes)}) are splits, not classes. "
+            "Give one of them."
+        )
+    if classes and (bare := {tidy(s.split("/")[0]) for s in contents if "/" in s} - classes.keys()):
+        log.warning("These folders of %s hold no images: %s", files.path, ", ".join(sorted(bare)))
     if loose and classes:
         log.warning(
             "Left out of %s, being in no class's folder: %s and %d more.",

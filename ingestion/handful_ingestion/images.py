@@ -3,7 +3,9 @@
 import io
 import os
 import posixpath
+import struct
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -18,13 +20,13 @@ MAX_PIXELS = 256_000_000
 """Above a phone's 200 megapixels."""
 
 # Pillow knows many more, some of which start other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "HEIF", "AVIF")
 _SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
 _SUFFIXES |= {".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"}
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1")
-# These begin like TIFF files, but Pillow would read only their thumbnails.
-_CAMERA_RAW = {".arw", ".cr2", ".dng", ".nef", ".orf", ".pef", ".srw"}
+# Many of these begin like TIFF files, but Pillow would read only their thumbnails.
+_CAMERA_RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".srw"}
 
 # Takes an RGB image and a side; gives [side, side, 3] in 0..255, as uint8 or float32.
 Resize = Callable[[Image.Image, int], NDArray[Any]]
@@ -34,7 +36,7 @@ def is_image(files: Files, name: str) -> bool:
     """By its extension, or failing that by its first bytes."""
     suffix = posixpath.splitext(name)[1].lower()
     if suffix in _SUFFIXES | _CAMERA_RAW:
-        return suffix in _SUFFIXES
+        return True
     start = files.peek(name, 12)
     bitmap = start[:2] == b"BM" and start[6:10] == bytes(4)
     return (
@@ -44,6 +46,8 @@ def is_image(files: Files, name: str) -> bool:
 
 def read_image(files: Files, name: str, side: int | None = None) -> Image.Image:
     try:
+        if posixpath.splitext(name)[1].lower() in _CAMERA_RAW:
+            raise ValueError("camera raw files are not supported")
         return decode_image(files.read(name), side)
     except Exception as error:  # Decoders raise many unrelated types on damaged files.
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -69,12 +73,16 @@ def _open(raw: bytes) -> Image.Image:
     """Like `Image.open`, whose lower limit on pixels can be changed only for the whole process."""
     if raw[4:12] in _HEIF_BRANDS and not _has_heif():
         raise ValueError("HEIC needs the `heic` extra, which installs pillow-heif")
+    problem = "it is not an image" if raw else "it is empty"
     for load_plugins in (Image.preinit, Image.init):
         load_plugins()
         for factory, accept in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
             if accept is not None and accept(raw[:16]) is True:
-                return factory(io.BytesIO(raw), "")
-    raise ValueError("it is not an image" if raw else "it is empty")
+                try:
+                    return factory(io.BytesIO(raw), "")
+                except SyntaxError as error:  # HEIC and AVIF files can begin alike.
+                    problem = f"it is damaged ({error})"
+    raise ValueError(problem)
 
 
 @cache
@@ -89,7 +97,9 @@ def _has_heif() -> bool:
 
 def to_rgb(image: Image.Image) -> Image.Image:
     """An upright 8-bit RGB image. Transparent areas become white."""
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    with suppress(SyntaxError, TypeError, ValueError, struct.error):  # Only the EXIF is damaged.
+        image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":
         image = _narrow_grey(image)
     if image.has_transparency_data:
@@ -98,11 +108,18 @@ def to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _narrow_grey(image: Image.Image) -> Image.Image:
-    # Pillow's own conversion clips at 255. Files do not record how many of 16 bits are in use.
-    values = np.nan_to_num(np.asarray(image)).clip(0, 65535)
-    tops = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
-    white = next(top for top in tops if values.max() <= top)
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    # Pillow's own conversion clips at 255.
+    return Image.fromarray(to_bytes(np.nan_to_num(np.asarray(image))))
+
+
+def to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Nothing records which value is white, so it is told from the brightest."""
+    brightest = values.max()
+    if values.dtype.kind in "bf":  # Resizing may have overshot a little.
+        white = next((top for top in (1, 255, 4095) if brightest <= 2 * top), 65535)
+    else:
+        white = next((top for top in (255, 4095) if brightest <= top), 65535)
+    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
 
 
 def resize_smooth(image: Image.Image, side: int) -> NDArray[np.uint8]:

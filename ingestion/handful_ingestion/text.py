@@ -58,6 +58,12 @@ def read_label_table(
             if all(found):
                 columns = [places[0] for places in found]
                 body = [row for row in rows[place + 1 :] if row[1] != cells]
+                for line, row in body:
+                    if any(row[len(cells) :]):
+                        raise InputError(
+                            f"{where}, line {line}: the row has more cells than the header. "
+                            f"Put quotes round a name that contains {delimiter!r}."
+                        )
                 return [_labelled(line, row, columns, where) for line, row in body]
     images, classes = (" or ".join(names[:2]) for names in (image_columns, class_columns))
     raise InputError(f"{where} has no header with the columns {images}, and {classes}.")
@@ -81,4 +87,6 @@ def _labelled(line: int, cells: list[str], columns: list[int], where: str) -> tu
     if not file_name or not class_name:
         missing = "class" if file_name else "file name"
         raise InputError(f"{where}, line {line}: the row has no {missing}.")
+    if "\n" in file_name + class_name:
+        raise InputError(f"{where}, line {line}: a name runs over several lines. Is a quote open?")
     return line, file_name.replace("\\", "/").removeprefix("./"), class_name

@@ -16,7 +16,7 @@ from .runtime.backend import open_backend
 from .runtime.budget import Budget
 from .runtime.history import summarise
 from .runtime.journal import Journal
-from .runtime.placement import Hardware
+from .runtime.placement import Hardware, detect_hardware
 from .runtime.progress import Progress
 from .runtime.run_folder import RunFolder
 from .runtime.stacking import select
@@ -45,8 +45,8 @@ class MetaTrainer:
         if folder is not None:
             folder.follow(journal, budget)
         journal.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
+        hardware = self.hardware or detect_hardware(budget.end.left / 10)
         with open_backend(self.backend) as backend:
-            hardware = self.hardware or backend.hardware()
             try:
                 training = Supervisor(
                     self.plan, self.modes, self.seed, backend, hardware, budget, journal, folder

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -21,6 +22,8 @@ _MODES = ("independent", "joint", "balanced")
 def main(argv: Sequence[str] | None = None) -> int:
     started = time.monotonic()
     arguments = _parser().parse_args(argv, argparse.Namespace(started=started))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not be valid text.
     logging.basicConfig(format="%(message)s")
     if getattr(arguments, "verbose", True):
         for package in ("handful", "handful_ingestion"):
@@ -30,6 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (HandfulError, InputError, SubmissionError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1 if isinstance(error, TrainingError | SubmissionError) else 2
+    except PermissionError as error:
+        print(f"error: Cannot open {error.filename}: {error.strerror}.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130

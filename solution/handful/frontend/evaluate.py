@@ -104,12 +104,16 @@ def _against_support(
         for name, files in dataset.classes.items()
         for file in (files if name in known else ())
     ]
+    examples = 0
     answers = predictor.explain([picture for picture, _ in queries])
     for (picture, truth), answer in zip(queries, answers, strict=True):
+        examples += answer.is_example
         if answer.error is None:
             tally.counts[truth, str(answer.label)] += 1
             if truth != str(answer.label):
                 tally.add_mistake(Mistake(picture, truth, str(answer.label), answer.confidence))
+    if examples:
+        log.warning("%d of the images are in the support set, which flatters the score.", examples)
     if not (total := sum(tally.totals.values())):
         raise HandfulError("The data has no readable image of a class in the support set.")
     accuracy = sum(tally.counts[name, name] for name in tally.totals) / total

@@ -82,7 +82,7 @@ def fit(
     if out is None:
         return train(request.time_limit or plan.time_limit, 0, None)
     with RunFolder(out, {"data": fingerprint(datasets), **trainer.describe()}, resume) as folder:
-        total = request.time_limit or folder.time_limit or plan.time_limit
+        total = folder.time_limit(request.time_limit, plan.time_limit)
         model, budget = train(total, folder.seconds_used, folder)
         save_model(model, out, folder.at_hand)
         folder.mark_saved()

@@ -17,13 +17,23 @@ from PIL import Image
 from handful_ingestion.datasets import read_dataset
 from handful_ingestion.errors import InputError, UnreadableImageError
 from handful_ingestion.files import Files, Folder, open_files
-from handful_ingestion.images import decoding_threads, is_image, read_image, resize_smooth, to_rgb
+from handful_ingestion.images import (
+    decoding_threads,
+    is_image,
+    read_image,
+    resize_smooth,
+    to_bytes,
+    to_rgb,
+)
 
 from ..arrays import Pixels
+from ..episodes import image_key
 from ..errors import HandfulError
 
 _CHUNK = 64
 _CHANNELS = (1, 3, 4)
+_OVERSHOOT = 0.15  # As from bicubic resizing. Normalised pixels go far lower.
+_KEPT_SIDE = 448
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +53,10 @@ class Chunk:
     pixels: Pixels
     """Of those with no error."""
 
+    @property
+    def keys(self) -> list[str]:
+        return [image_key(image).hex() for image in self.pixels]
+
 
 @contextmanager
 def as_handful_error() -> Iterator[None]:
@@ -50,6 +64,8 @@ def as_handful_error() -> Iterator[None]:
         yield
     except InputError as error:
         raise HandfulError(str(error)) from error
+    except PermissionError as error:
+        raise HandfulError(f"Cannot open {error.filename}: {error.strerror}.") from error
 
 
 def pictures(images: Any) -> Iterator[Picture]:
@@ -138,10 +154,15 @@ def _pictures_of(item: Any, place: int) -> Iterable[Picture]:
     name = f"image {place}"
     image = item if isinstance(item, Image.Image) else _from_array(item, name)
     try:
-        converted = to_rgb(image)  # At once: the caller may close or reuse it.
-    except OSError as error:
+        converted = _reduced(to_rgb(image))  # At once: the caller may close or reuse it.
+    except Exception as error:  # Decoders raise many unrelated types on damaged files.
         return [Picture(name, partial(_refuse, f"Cannot read {name}: {error}"))]
     return [Picture(name, lambda _: converted)]
+
+
+def _reduced(image: Image.Image) -> Image.Image:
+    """Small enough to keep by the thousand, with twice the detail that any encoder is shown."""
+    return image.reduce(max(1, min(image.size) // _KEPT_SIDE))
 
 
 def _refuse(message: str, side: int) -> Image.Image:
@@ -160,7 +181,7 @@ def _pictures_at(path: Path) -> Iterable[Picture]:
 
 
 def file_picture(files: Files, name: str) -> Picture:
-    return Picture(str(files.path / name), partial(read_image, files, name))
+    return Picture(str(files.path / name), lambda side: _reduced(read_image(files, name, side)))
 
 
 def _from_array(item: Any, name: str) -> Image.Image:
@@ -174,14 +195,12 @@ def _from_array(item: Any, name: str) -> Image.Image:
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)
     if not shaped or not array.size or array.dtype.kind not in "buif":
         raise HandfulError(f"{name} is no image: it has shape {array.shape}, of {array.dtype}.")
-    whites = (1, 255) if array.dtype.kind in "bf" else (255, 4095, 65535)
-    if not 0 <= array.min() <= array.max() <= whites[-1]:
+    if not (array.max() <= 65535 and array.min() >= -_OVERSHOOT * max(1, array.max())):
         raise HandfulError(
             f"{name} has values from {array.min():g} to {array.max():g}. Pass pixels as they "
             "are, 0 to 255 or 0 to 1, with no normalisation."
         )
-    white = next(white for white in whites if array.max() <= white)
-    pixels = np.rint(array * (255 / white)).astype(np.uint8)
+    pixels = to_bytes(array)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 

@@ -26,6 +26,7 @@ from ..model import Adapted, Model
 from .outputs import replacing
 
 _PRODUCER = "handful"
+_MARK = b"\x12\x07handful"  # The producer field, as protobuf writes it.
 _OPSET = 18  # The first whose Resize antialiases.
 _MOST_BYTES = 2_000_000_000
 
@@ -40,7 +41,7 @@ def export_onnx(adapted: Adapted, side: int, path: Path, fallback: bool) -> None
     members = [model.members[name] for name in combiner.members]
     if sum(len(member.weights) for member in members) > _MOST_BYTES:
         raise HandfulError("This model's weights are over the 2 GB that one ONNX file can hold.")
-    with replacing(path, _PRODUCER.encode(), "one of our exports") as partial:
+    with replacing(path, _MARK, "one of our exports") as partial:
         judge = make_judge(combiner, model.readouts, adapted.support, adapted.labels)
         graph = _trace(_Classifier(judge, members, side), side)
         _finish(graph, side, adapted.classes.tolist())
@@ -150,7 +151,7 @@ def _finish(model: Any, side: int, classes: Sequence[Any]) -> None:
     from onnx import TensorProto, helper
 
     graph, node = model.graph, helper.make_node
-    names = [str(name).encode() for name in classes]
+    names = [str(name).encode(errors="backslashreplace") for name in classes]
     graph.initializer.extend(
         [
             helper.make_tensor("square", TensorProto.INT64, [2], [side, side]),

@@ -16,7 +16,7 @@ def replacing(path: Path, mark: bytes, what: str, keep: bool = False) -> Iterato
     An earlier file is replaced only if it has `mark` near one end, as ours do. With `keep`, what
     was written before an interruption stays beside it.
     """
-    partial = path.with_name(f"{path.name}.partial")
+    partial = Path(f"{path}.partial")
     try:
         if path.is_char_device() or path.is_fifo():
             yield path
@@ -24,7 +24,7 @@ def replacing(path: Path, mark: bytes, what: str, keep: bool = False) -> Iterato
         if path.exists() and not _is_ours(path, mark):
             raise HandfulError(f"{path} exists and is not {what}. Choose another place.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(b"")
+        partial.touch()
         try:
             yield partial
             partial.replace(path)

@@ -5,9 +5,7 @@ import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import nullcontext
 from typing import TextIO
 
 from ..errors import HandfulError
@@ -29,13 +27,21 @@ def main(arguments: Namespace) -> None:
     total = sum(1 for _ in pictures(arguments.images))  # Finds a wrong path before any work.
     if arguments.save:
         check_predictor_folder(arguments.save)
-    with _output(arguments.out if total else None) as stream:
+    out = arguments.out if total else None
+    if out and arguments.support and out.resolve() == arguments.support.resolve():
+        raise HandfulError(f"{out} is the support table itself. Choose another --out.")
+    mark = ",".join(_COLUMNS).encode()
+    with (
+        replacing(out, mark, "a table of predictions", keep=True) if out else nullcontext() as path
+    ):
         predictor = predictor_from(arguments)
         if arguments.save:
             predictor.save(arguments.save)
             print(f"Saved the predictor to {arguments.save}.", file=sys.stderr)
         if total:
-            _label(predictor, arguments, total, stream)
+            file = path and path.open("w", encoding="utf-8", newline="")
+            with file or nullcontext(sys.stdout) as stream:
+                _label(predictor, arguments, total, stream)
 
 
 def predictor_from(arguments: Namespace) -> Predictor:
@@ -97,17 +103,3 @@ def _text(value: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     text = os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " ")
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
-
-
-@contextmanager
-def _output(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-        return
-    with (
-        replacing(
-            path, ",".join(_COLUMNS).encode(), "a table of predictions", keep=True
-        ) as partial,
-        partial.open("w", encoding="utf-8", newline="") as stream,
-    ):
-        yield stream

@@ -37,7 +37,19 @@ class Prediction:
     """The likeliest classes, with their probabilities."""
     nearest: tuple[str, ...] = ()
     """The most similar support images."""
+    is_example: bool = False
+    """Whether this very image is in the support set."""
     error: str | None = None
+
+
+@dataclass
+class _Group:
+    """Images that are judged at once. Only the readable ones have keys and features."""
+
+    names: list[str] = field(default_factory=list)
+    errors: list[str | None] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    parts: list[Features] = field(default_factory=list)
 
 
 class Predictor:
@@ -110,57 +122,51 @@ class Predictor:
         self, images: Iterable[Picture], top: int, nearest: int, unknown: Any, least: float
     ) -> Iterator[Prediction]:
         classes, nothing = self.classes_.tolist(), np.full(len(self.classes_), np.nan)
-        for names, errors, features in self._groups(images):
-            answers = iter(self._answer(features, errors.count(None), nearest))
-            for name, error in zip(names, errors, strict=True):
+        examples = set(self._support.keys)
+        for group in self._groups(images):
+            answers = zip(self._answer(group, nearest), group.keys, strict=True)
+            for name, error in zip(group.names, group.errors, strict=True):
                 if error is not None:
                     yield Prediction(name, None, np.nan, np.nan, nothing, error=error)
                     continue
-                row, familiarity, neighbours = next(answers)
+                (row, familiarity, neighbours), key = next(answers)
                 ranked = np.argsort(-row, kind="stable")
                 rejected = unknown is not None and familiarity < least
-                label, confidence = unknown if rejected else classes[ranked[0]], float(row.max())
-                likeliest = tuple((classes[c], float(row[c])) for c in ranked[:top])
-                yield Prediction(name, label, confidence, familiarity, row, likeliest, neighbours)
+                yield Prediction(
+                    image=name,
+                    label=unknown if rejected else classes[ranked[0]],
+                    confidence=float(row.max()),
+                    familiarity=familiarity,
+                    probabilities=row,
+                    top=tuple((classes[c], float(row[c])) for c in ranked[:top]),
+                    nearest=neighbours,
+                    is_example=key in examples,
+                )
 
-    def _groups(
-        self, images: Iterable[Picture]
-    ) -> Iterator[tuple[list[str], list[str | None], Features]]:
-        """Names, errors, and the readable ones' features, for images that are judged at once."""
+    def _groups(self, images: Iterable[Picture]) -> Iterator[_Group]:
         winners, mode = self._model.winners, self._adapted.mode
         modes = {mode, "independent", "joint" if mode == "balanced" else mode}
         needed = {name for served, c in winners.items() if served in modes for name in c.members}
-        names: list[str] = []
-        errors: list[str | None] = []
-        parts: list[Features] = []
-        seen = 0
-
-        def joined() -> Features:
-            return {n: np.concatenate([part[n] for part in parts]) for n in needed} if parts else {}
-
+        group, seen = _Group(), 0
         for chunk in read_chunks(images, self._support.side):
-            names, errors, seen = (
-                names + chunk.names,
-                errors + chunk.errors,
-                seen + len(chunk.names),
-            )
+            seen += len(chunk.names)
+            if mode == "balanced" and seen > _MOST_TOGETHER:
+                raise HandfulError(f"balanced mode takes up to {_MOST_TOGETHER} images. Use joint.")
+            group.names += chunk.names
+            group.errors += chunk.errors
+            group.keys += chunk.keys
             if len(chunk.pixels):
                 features = self._model.features(chunk.pixels, remember=seen <= _MOST_REMEMBERED)
-                parts.append({name: features[name] for name in needed})
-            if mode == "balanced" and seen > _MOST_TOGETHER:
-                raise HandfulError(
-                    f"balanced mode takes at most {_MOST_TOGETHER} images. Use joint."
-                )
-            if mode == "independent" or len(names) > _MOST_TOGETHER:
-                yield names, errors, joined()
-                names, errors, parts = [], [], []
-        yield names, errors, joined()
+                group.parts.append({name: features[name] for name in needed})
+            if mode == "independent" or len(group.names) > _MOST_TOGETHER:
+                yield group
+                group = _Group()
+        yield group
 
-    def _answer(
-        self, features: Features, count: int, nearest: int
-    ) -> list[tuple[Floats, float, tuple[str, ...]]]:
-        if not count:
+    def _answer(self, group: _Group, nearest: int) -> list[tuple[Floats, float, tuple[str, ...]]]:
+        if not (count := len(group.keys)):
             return []
+        features = {n: np.concatenate([part[n] for part in group.parts]) for n in group.parts[0]}
         adapted, support = self._adapted, self._support
         rows = adapted.probabilities(features, count, adapted.mode)
         familiarity: Floats = np.full(count, np.nan)

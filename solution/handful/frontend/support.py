@@ -1,5 +1,6 @@
 """A support set as features: all that a predictor needs of its examples, and how it is saved."""
 
+import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ import numpy as np
 from handful_ingestion.errors import UnreadableImageError
 
 from ..archive import Parcel, naming_damage, read_json, read_tensors
-from ..arrays import Floats, Mode
+from ..arrays import Floats, Integers, Mode
 from ..errors import HandfulError
 from ..model import Adapted, Model
 from ..storage import check_destination, dump_model, parse_model
@@ -20,6 +21,9 @@ from .inputs import Picture, read_chunks
 from .sources import SIDES
 
 _MANIFEST, _FORM = "predictor.json", "handful-predictor"
+_MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Support:
     """Every image is squeezed to this square, so that queries are seen as the examples were."""
     names: Sequence[str]
     labels: Sequence[Any]
+    keys: Sequence[str]
+    """Each image's content, hashed."""
     features: Mapping[str, Floats]
 
     def adapt(self, model: Model, mode: Mode) -> Adapted:
@@ -37,7 +43,22 @@ class Support:
         classes, columns = np.unique(np.array(self.labels), return_inverse=True)
         if len(classes) < 2:
             raise HandfulError(f"A support set needs two classes or more, not {classes.tolist()}.")
-        return Adapted(model, mode, classes, self.features, columns)
+        rows = self._rows_in_use(columns)
+        features = {name: held[rows] for name, held in self.features.items()}
+        return Adapted(model, mode, classes, features, columns[rows])
+
+    def _rows_in_use(self, columns: Integers) -> list[int]:
+        """Without repeats, which would vouch for each other, and with the largest classes cut."""
+        by_class: dict[int, dict[str, int]] = {}
+        for row, (column, key) in enumerate(zip(columns.tolist(), self.keys, strict=True)):
+            by_class.setdefault(column, {})[key] = row
+        sizes = np.array([len(held) for held in by_class.values()])
+        most = min(int(sizes.max()), _MOST_EXAMPLES)
+        while most > 1 and np.minimum(sizes, most).sum() > _MOST_EXAMPLES:
+            most -= 1
+        if most < sizes.max():
+            log.warning("With so many examples, at most %d of each class are used.", most)
+        return sorted(held[key] for held in by_class.values() for key in sorted(held)[:most])
 
 
 def embed_support(
@@ -46,7 +67,9 @@ def embed_support(
     """Unreadable images are named and left out. The result includes `earlier`."""
     side = earlier.side if earlier else _side_of(images)
     parts, errors = [earlier.features] if earlier else [], []
+    keys = list(earlier.keys) if earlier else []
     for chunk in read_chunks(images, side):
+        keys += chunk.keys
         errors += chunk.errors
         if len(chunk.pixels):
             parts.append(dict(model.features(chunk.pixels)))
@@ -58,7 +81,7 @@ def embed_support(
     if not kept:
         raise HandfulError("The support set has no images.")
     features = {name: np.concatenate([part[name] for part in parts]) for name in model.members}
-    return Support(side, names, kept, features)
+    return Support(side, names, kept, keys, features)
 
 
 def _side_of(images: Sequence[Picture]) -> int:

@@ -42,7 +42,7 @@ def in_passes(
     threads = torch.get_num_threads()
     lanes = min(threads, len(passes), _MOST_LANES)
     if device.type != "cpu" or lanes < 2:
-        return [compute(part) for part in passes]
+        return [_halving(compute, part) for part in passes]
 
     def narrow() -> None:
         torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
@@ -53,6 +53,17 @@ def in_passes(
             return list(pool.map(compute, passes))
     finally:
         torch.set_num_threads(threads)
+
+
+def _halving(compute: Callable[[Pixels], Tensor], images: Pixels) -> Tensor:
+    """Other workers may hold much of a GPU's memory."""
+    try:
+        return compute(images)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error) or len(images) == 1:
+            raise
+    middle = len(images) // 2
+    return torch.cat([_halving(compute, images[:middle]), _halving(compute, images[middle:])])
 
 
 def is_out_of_memory(error: Exception) -> bool:

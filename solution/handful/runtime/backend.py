@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from ..errors import HandfulError
-from .placement import Hardware, detect_hardware
 
 GRACE = 2.0
 """The longest wait, in seconds, for anything to end: a killed worker, or a last write."""
@@ -57,9 +56,6 @@ class Backend(ABC):
 
     concurrent: bool
     """Whether several workers can compute at once."""
-
-    def hardware(self) -> Hardware:
-        return detect_hardware()
 
     @abstractmethod
     def start(self, handler: str, threads: int, gpu: str | None = None) -> int:

@@ -1,6 +1,6 @@
 """One wall-clock budget, and the deadlines within it. Reserves are set here and nowhere else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import HandfulError
 from .deadline import Deadline
@@ -36,6 +36,13 @@ class Budget:
     def slow_start(self) -> float:
         """Seconds after which a worker's start is taken to be waiting on a download."""
         return min(25.0, 0.4 * self.total)
+
+    def reserve(self, weights: int, total: float) -> float:
+        """The seconds after the soft end, under another limit."""
+        other = replace(
+            self, total=total, end=Deadline.after(total + _LEAST_SECONDS, self.end.clock)
+        )
+        return other.end.at - other.soft_end(weights).at
 
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total

@@ -1,6 +1,7 @@
 """The stored form of a run in progress."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -90,8 +91,8 @@ def _parse_panel(folder: Path, saved: Mapping[str, Any]) -> tuple[Panel, Pixels]
     return Panel(tensors["classes"], batches, saved["disjoint"]), tensors["images"]
 
 
-def _parse_standing(folder: Path, saved: Mapping[str, Any], allow: set[str]) -> Standing:
-    standing = Standing(**saved)
+def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> Standing:
+    standing = Standing(**saved | {"last": None})
     if best := saved["best"]:
         scores = read_tensors(folder, best["scores"])
         features = scores.pop("features")
@@ -103,6 +104,7 @@ def _parse_standing(folder: Path, saved: Mapping[str, Any], allow: set[str]) -> 
         facts = (best[key] for key in _CHECKPOINT_FACTS)
         standing = replace(standing, best=Checkpoint(member, grade, tables, features, *facts))
     if last := saved["last"]:
-        data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}
-        standing = replace(standing, last=Snapshot(**last | data))
+        with suppress(HandfulError):  # Training can go on from the best checkpoint instead.
+            data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}
+            standing = replace(standing, last=Snapshot(**last | data))
     return standing

@@ -34,6 +34,7 @@ class Feed:
         self._changed = threading.Condition()
         self._queue: deque[Episode] = deque()
         self._places: dict[str, int] = {}
+        self._stalled: set[str] = set()
         self._produced = self._bytes = 0
         self._closed = False
         self._error: BaseException | None = None
@@ -74,13 +75,19 @@ class Feed:
             self._changed.notify_all()
             return self._queue[place - oldest]
 
+    def stop_waiting_for(self, reader: str) -> None:
+        """Even in lockstep: a stalled reader must not starve the others."""
+        with self._changed:
+            self._stalled.add(reader)
+            self._changed.notify_all()
+
     def holds_back(self, reader: str) -> bool:
         """Whether the reader gets nothing more until a slower one has moved on."""
         with self._changed:
             return self._places.get(reader) == self._produced and not self._make_room()
 
     def _make_room(self) -> bool:
-        slowest = min(self._places.values(), default=0)
+        slowest = min((at for r, at in self._places.items() if r not in self._stalled), default=0)
         while self._bytes >= self._limit:
             needed = slowest if self._lockstep else max(self._places.values(), default=0)
             if self._queue[0].id >= needed:

@@ -38,14 +38,21 @@ class LocalBackend(Backend):
 
     def start(self, handler: str, threads: int, gpu: str | None = None) -> int:
         worker = next(self._numbers)
-        self._children[worker] = _Child(worker, handler, threads, gpu, self._events, self._segments)
+        try:
+            child = _Child(worker, handler, threads, gpu, self._events, self._segments)
+        except OSError as error:  # A limit on processes, memory or descriptors.
+            self._events.put(Died(worker, f"it could not be started: {error.strerror}"))
+        else:
+            self._children[worker] = child
         return worker
 
     def send(self, worker: int, request: object) -> None:
-        self._children[worker].outbox.put(request)
+        if worker in self._children:
+            self._children[worker].outbox.put(request)
 
     def stop(self, worker: int) -> None:
-        self._children[worker].kill()
+        if worker in self._children:
+            self._children[worker].kill()
 
     def next_event(self, timeout: float) -> Event | None:
         try:

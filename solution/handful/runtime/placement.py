@@ -33,20 +33,22 @@ class Hardware:
         return max(1, self.cores // max(1, min(workers, self.slots)))
 
 
-def detect_hardware() -> Hardware:
+def detect_hardware(seconds: float = _PROBE_SECONDS) -> Hardware:
+    """`seconds` bounds the wait for torch's opinion of the GPU."""
     gpus = visible_gpus()
-    return Hardware(_cores(), gpus if gpus and _torch_can_use(gpus[0]) else ())
+    usable = gpus and _torch_can_use(gpus[0], min(seconds, _PROBE_SECONDS))
+    return Hardware(_cores(), gpus if usable else ())
 
 
 @cache
-def _torch_can_use(gpu: str) -> bool:
+def _torch_can_use(gpu: str, seconds: float) -> bool:
     """A card is no use with a CPU build, an old driver or no kernels for it. Asked in a child."""
     try:
         subprocess.run(
             [sys.executable, "-c", "import torch; torch.ones(1, device='cuda').add(1).item()"],
             env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu},
             capture_output=True,
-            timeout=_PROBE_SECONDS,
+            timeout=seconds,
             check=True,
         )
     except subprocess.TimeoutExpired:

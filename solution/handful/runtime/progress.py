@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from contextlib import suppress
 
 from .journal import Entry
 
@@ -36,7 +37,8 @@ class StatusLine:
 
     def _write(self, text: str) -> None:
         if self._shown:
-            print(text, end="", file=sys.stderr, flush=True)
+            with suppress(OSError):  # A full disk or a closed pipe must not end the run.
+                print(text, end="", file=sys.stderr, flush=True)
 
 
 class Progress(StatusLine):

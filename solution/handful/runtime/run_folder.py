@@ -23,6 +23,7 @@ from .journal import Entry, Journal
 _STATE, _FORM = "state.json", "handful-checkpoints"
 _CONTROL = "control.json"
 _MEASURABLE_BYTES = 8 << 20
+_SECONDS_TO_FINISH = 10.0
 
 
 class RunFolder:
@@ -43,6 +44,7 @@ class RunFolder:
         self._changed = threading.Condition()
         self._pending: RunState | None = None
         self._closing = self._saved = False
+        self._bytes_written, self._seconds_writing = 0, 0.0
         self._writer = threading.Thread(target=self._keep_writing, name="checkpoints", daemon=True)
 
     def __enter__(self) -> Self:
@@ -51,7 +53,7 @@ class RunFolder:
         for path in (self.path, self._aside):
             if path.exists() and path not in ours:
                 raise HandfulError(f"{path} is in the way. Move it, or choose another folder.")
-        if self._resume and not (self.path / _STATE).is_file():
+        if self._resume and not any((path / _STATE).is_file() for path in ours):
             raise HandfulError(f"There is no unfinished run in {self._out} to resume.")
         self._made_out = not self._out.exists()
         self._out.mkdir(parents=True, exist_ok=True)
@@ -70,12 +72,19 @@ class RunFolder:
             raise HandfulError(f"Another run is writing to {self._out}.") from None
         except OSError:
             pass  # Some network file systems have no locks.
-        self._moved_aside = not self._resume and (self.path / _STATE).is_file()
         try:
+            if self._aside.exists() and not (self.path / _STATE).is_file():
+                shutil.rmtree(self.path, ignore_errors=True)  # Killed before it had anything.
+                self._aside.rename(self.path)
+            self._moved_aside = not self._resume and (self.path / _STATE).is_file()
             if self._resume:
                 self._restore()
+            elif self._moved_aside and self._aside.exists():
+                raise HandfulError(
+                    f"There are two unfinished runs, {self.path} and {self._aside}. "
+                    "Delete one, or go on with the first by --resume."
+                )
             elif self._moved_aside:
-                shutil.rmtree(self._aside, ignore_errors=True)
                 self.path.rename(self._aside)
             self.path.mkdir(exist_ok=True)
             # Rewritten, since a kill may have cut its last line short.
@@ -103,10 +112,18 @@ class RunFolder:
     def seconds_used(self) -> float:
         return float(self.events[-1]["second"]) if self.events else 0.0
 
-    @property
-    def time_limit(self) -> float | None:
-        """The limit of the run that is being resumed."""
-        return next((e["time_limit"] for e in reversed(self.events) if "time_limit" in e), None)
+    def time_limit(self, given: float | None, planned: float) -> float:
+        """Repeating a run's command does not undo a later change of its limit."""
+        earlier = [event["time_limit"] for event in self.events if "time_limit" in event]
+        if not earlier:
+            return given or planned
+        total: float = earlier[-1] if given in (None, earlier[0]) else given
+        if total - (used := self.seconds_used) < min(_SECONDS_TO_FINISH, total / 3):
+            raise HandfulError(
+                f"The run has used {used:.0f} of its {total:g} s, which leaves too few to finish. "
+                f"Resume with --time-limit {used + 3 * _SECONDS_TO_FINISH:.0f}."
+            )
+        return total
 
     def follow(self, journal: Journal, budget: Budget) -> None:
         self._journal, self._budget = journal, budget
@@ -191,7 +208,9 @@ class RunFolder:
         began = time.monotonic()
         parcel.write(self.path, self.at_hand)
         if size >= _MEASURABLE_BYTES:
-            self._budget.saving_speed = size / (time.monotonic() - began)
+            self._bytes_written += size
+            self._seconds_writing += time.monotonic() - began
+            self._budget.saving_speed = self._bytes_written / self._seconds_writing
         self.at_hand = {name: self.path / name for name in parcel.files if is_data_file(name)}
 
 

@@ -127,6 +127,14 @@ class Supervisor:
         team = self._team
         if not any(t.active or t.best for t in team.trainees if t.name not in orders.drop):
             raise HandfulError("dropping those learners would leave none.")
+        limit, now = orders.time_limit or self._budget.total, self._budget.elapsed
+        if limit < self._budget.total and limit - now < self._budget.reserve(
+            team.weight_bytes, limit
+        ):
+            raise HandfulError(
+                f"time_limit counts from the start, {now:.0f} s ago, so {limit:g} s is too near. "
+                'Use "stop" to end now.'
+            )
         given = orders.model_dump(exclude_defaults=True)
         self._journal.record("control", **given, text=f"Following the control file: {given}")
         for trainee in team.trainees:
@@ -203,6 +211,7 @@ class Supervisor:
         if trainee.phase is Phase.STARTING and silent > self._budget.slow_start:
             if not self._team.scored:
                 self._team.call_up_standbys()
+            self._train.stop_waiting_for(trainee.name)
             return True
         return trainee.unanswered > 0 and further == 0 and silent > 1.5 * trainee.check_seconds + 1
 

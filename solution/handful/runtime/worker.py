@@ -121,7 +121,7 @@ class _Session:
             if "base" in kept:
                 self._examiner.remember(kept["base"], kept["classes"])
         embedding = self._seconds_an_image * len(self._images) * (self._features is None)
-        self.pace.check_seconds = embedding + 1
+        self.pace.check_seconds = embedding / self._threads + 1
         return None
 
     def advance(self, episode: Episode | None, stop: bool) -> Grade | None:
