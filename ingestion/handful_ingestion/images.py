@@ -119,7 +119,7 @@ def to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
         white = next((top for top in (1, 255, 4095) if brightest <= 2 * top), 65535)
     else:
         white = next((top for top in (255, 4095) if brightest <= top), 65535)
-    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(values * (255 / white)).clip(0, 255), np.uint8)
 
 
 def resize_smooth(image: Image.Image, side: int) -> NDArray[np.uint8]:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,7 +76,7 @@ class MetaLearner:
         paths = [data] if isinstance(data, str | os.PathLike) else list(data)
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
-        request = Request(**vars(self) | {"config": self.config and Path(self.config)})
+        request = replace(Request(**vars(self)), config=Path(self.config) if self.config else None)
         with as_handful_error():
             return Model(
                 fit(request, list(map(Path, paths)), Path(out) if out else None, resume)[0]

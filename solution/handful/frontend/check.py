@@ -86,7 +86,7 @@ def _kind(group: Sequence[_Entry]) -> str:
 
 
 def _describe(findings: dict[str, Any]) -> str:
-    lines, untrainable, small = [], [], []
+    lines, untrainable, small = [], list[str](), list[str]()
     for dataset in findings["datasets"]:
         sizes = list(dataset["classes"].values())
         lines.append(

@@ -77,7 +77,7 @@ def _on_episodes(arguments: Namespace, datasets: Sequence[Dataset], tally: Tally
             (named[t], named[a]) for t, a in zip(truth.tolist(), answers.tolist(), strict=True)
         ]
         tally.counts.update(pairs)
-        for place in np.flatnonzero(truth != answers) if arguments.report else ():
+        for place in np.flatnonzero(truth != answers).tolist() if arguments.report else ():
             picture = file_picture(
                 files[task.dataset], task.files[len(task.support_labels) + place]
             )

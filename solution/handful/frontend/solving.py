@@ -45,7 +45,7 @@ def _solve_block(
     shapes: dict[tuple[int, int, int], list[int]] = {}
     for place, (task, rows) in enumerate(block):
         shapes.setdefault((task.ways, len(task.support_labels), len(rows)), []).append(place)
-    answers = {}
+    answers: dict[int, Floats] = {}
     with one_blas_thread():
         grams = {name: gram_of(rows) for name, rows in pool.items()}
         for (ways, _, size), places in shapes.items():

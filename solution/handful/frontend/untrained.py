@@ -1,8 +1,10 @@
 """The model that serves when there are no base classes: a pretrained encoder as it comes."""
 
 from ..ensemble.combiner import Combiner, Expectation
-from ..heads import KernelRidge, Ridge, SoftKMeans
+from ..heads.kernel_ridge import KernelRidge
 from ..heads.readout import Readout
+from ..heads.ridge import Ridge
+from ..heads.soft_kmeans import SoftKMeans
 from ..learners.base import Setup
 from ..learners.settings import ClassifierSettings
 from ..member import Member, build_learner, pack_tensors

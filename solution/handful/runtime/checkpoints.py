@@ -92,7 +92,7 @@ def _parse_panel(folder: Path, saved: Mapping[str, Any]) -> tuple[Panel, Pixels]
 
 
 def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> Standing:
-    standing = Standing(**saved | {"last": None})
+    standing = replace(Standing(**saved), last=None)
     if best := saved["best"]:
         scores = read_tensors(folder, best["scores"])
         features = scores.pop("features")

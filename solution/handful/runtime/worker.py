@@ -7,7 +7,7 @@ import time
 import numpy as np
 import safetensors.numpy
 
-from ..arrays import Floats, Pixels
+from ..arrays import Floats, Pixels, Tensors
 from ..ensemble.examiner import Examiner
 from ..ensemble.scores import Grade
 from ..episodes import Episode
@@ -140,7 +140,7 @@ class _Session:
         pace, frozen = self.pace, self._learner.frozen
         if not (pace.step or frozen):
             return None  # The first checkpoint says it all.
-        kept = {}
+        kept: Tensors = {}
         if base := self._examiner.remembered():
             kept["base"], kept["classes"] = base
         if frozen and self._features is not None:

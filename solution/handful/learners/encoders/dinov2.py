@@ -93,7 +93,7 @@ def translate(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tens
     grid = sizes["image_size"] // sizes["patch_size"]
     state = {
         "first_token": saved["embeddings.cls_token"] + positions[:, :1],
-        "positions": positions[:, 1:].mT.unflatten(2, (grid, grid)),
+        "positions": positions[:, 1:].mT.reshape(1, -1, grid, grid),
     }
     for part in ("weight", "bias"):
         state[f"patches.{part}"] = saved[f"embeddings.patch_embeddings.projection.{part}"]

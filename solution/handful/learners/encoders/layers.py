@@ -35,7 +35,7 @@ class Linear(Prepared, nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.needs_plain_route(inputs):
             if self.precision == "int8" and self.quantizable:
-                return self._in_int8(inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+                return self._in_int8(inputs.flatten(0, -2)).view(*inputs.shape[:-1], -1)
             if self.precision == "bf16":  # Autocast would convert the weights on every call.
                 self._prepared = self._prepared or (self.weight.bfloat16(), self.bias.bfloat16())
                 return functional.linear(inputs, *self._prepared)
@@ -74,4 +74,5 @@ class Conv(Prepared, nn.Conv2d):
                 folded = self.weight * gain.view(-1, 1, 1, 1), norm.bias - norm.running_mean * gain
             kind = torch.bfloat16 if self.precision == "bf16" else torch.float32
             self._prepared = [part.to(kind) for part in folded]
-        return self._conv_forward(inputs, *self._prepared)
+        outputs = self._conv_forward(inputs, *self._prepared)
+        return outputs
