@@ -37,6 +37,7 @@ def test_an_untrained_encoder_exports(encoder_folder, tmp_path):
 def test_a_stacker_is_refused_and_the_next_best_is_offered_with_its_cost(tmp_path, kind):
     settings = {"resolution": 24, "warmup_episodes": 0, "trainable_stages": 0, "precision": "fp32"}
     learners = [{"name": name, "kind": "convnet", "settings": settings} for name in "ab"]
+    learners[1]["settings"] = settings | {"layers": [-3, -2]}
     fitted = meta_fit(tmp_path, learners, backend="inline", stackers=[kind], max_steps=12)
     assert fitted.portable.kind == kind
     history = json.loads(json.dumps(fitted.history))

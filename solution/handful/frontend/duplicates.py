@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from ..arrays import Pixels
 
 THUMBNAIL = 16
-_TOLERANCE = 0.05  # Of an image's own contrast.
+_TOLERANCE = 0.12  # Of an image's own contrast.
 _ROWS_A_BLOCK = 512
 
 

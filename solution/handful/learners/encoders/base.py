@@ -121,7 +121,8 @@ class Encoder(nn.Module):
 
     def _keep(self, layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
         _this_pass.parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
-        if layer == self._layers[-1]:
+        # A tracer cannot unwind an exception, and drops the stages that nothing reads anyway.
+        if layer == self._layers[-1] and not torch.compiler.is_exporting():
             raise _DeepEnough
 
     def top_features(self, features: Tensor) -> Tensor:
