@@ -36,11 +36,14 @@ def to_device(images: Pixels, device: torch.device) -> Tensor:
 def in_passes(
     compute: Callable[[Pixels], Tensor], images: Pixels, side: int, device: torch.device
 ) -> Sequence[Tensor]:
-    """On a CPU, threads that each take whole passes beat threads that share every operation."""
+    """On a CPU, threads that each take whole passes beat threads that share every operation.
+
+    A lone image gets no more threads than a batch's, since their number changes the last digits.
+    """
     size = max(1, _PIXELS_A_PASS[device.type] // side**2)
     passes = [images[start : start + size] for start in range(0, len(images), size)]
     threads = torch.get_num_threads()
-    lanes = min(threads, len(passes), _MOST_LANES)
+    lanes = min(threads, _MOST_LANES)
     if device.type != "cpu" or lanes < 2:
         return [_halving(compute, part) for part in passes]
 
