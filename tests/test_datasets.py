@@ -108,6 +108,11 @@ def test_any_class_name_survives_any_dialect(names, delimiter, encoding):
     assert [name for *_, name in rows] == [tidy(name) for name in names]
 
 
+def test_pasted_spaces_do_not_split_a_class(album):
+    (album / "labels.csv").write_text("path,label\na.png,big cat\nb.png,big\xa0cat\0\n", "utf-8")
+    assert list(read_dataset(album).classes) == ["big cat"]
+
+
 def test_info_names_the_columns(album):
     (album / "labels.csv").write_text(TABLE.replace("CATEGORY", "species"))
     (album / "info.json").write_text(json.dumps({"category_column_name": "species"}))

@@ -69,6 +69,11 @@ def test_comments_trailing_commas_and_encodings_are_tolerated(tmp_path, encoding
     ("text", "words"),
     [("{\n'a': }", "line 2"), ("", "not valid JSON"), ('{"pin": 1, "pin": 2}', "Duplicate key")],
 )
+def test_an_escaped_emoji_is_one_character(tmp_path):
+    (tmp_path / "plan").write_text(r'{"learners": [{"name": "\ud83d\ude00", "kind": "convnet"}]}')
+    assert read_plan(tmp_path / "plan").learners[0].name == "\U0001f600"
+
+
 def test_broken_json_is_named(tmp_path, text, words):
     (tmp_path / "plan").write_text(text)
     with pytest.raises(HandfulError, match=words):

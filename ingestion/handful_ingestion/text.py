@@ -13,6 +13,7 @@ from .errors import InputError
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_ODD_SPACES = str.maketrans("\xa0\u202f\0", "   ")
 
 
 def decode_text(raw: bytes) -> str:
@@ -25,8 +26,8 @@ def decode_text(raw: bytes) -> str:
 
 
 def tidy(name: str) -> str:
-    """The form in which names are compared: macOS stores accents decomposed."""
-    return unicodedata.normalize("NFC", name.strip())
+    """For comparing: macOS stores accents decomposed, and pasted text brings odd spaces."""
+    return unicodedata.normalize("NFC", name.translate(_ODD_SPACES).strip())
 
 
 def read_json_object(raw: bytes, where: str) -> dict[str, Any]:

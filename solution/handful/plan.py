@@ -1,5 +1,6 @@
 """Hyperparameter files: read and checked whole, before anything starts."""
 
+import json
 import math
 import os
 import re
@@ -120,7 +121,8 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
 def read_values(path: Path, what: str = "hyperparameter file") -> Any:
     """The file's JSON, unchecked."""
     try:
-        return json5.loads(_text(path), allow_duplicate_keys=False)
+        # Through json, which joins the halves of an escaped emoji as json5 does not.
+        return json.loads(json.dumps(json5.loads(_text(path), allow_duplicate_keys=False)))
     except OSError as error:
         raise HandfulError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

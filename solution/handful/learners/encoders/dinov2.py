@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Backbone
-from .layers import Linear, one_by_one
+from .layers import Linear
 
 _SIZES = (
     "hidden_size",
@@ -61,13 +61,12 @@ class _Network(nn.Module):
         self.blocks = nn.Sequential(*(_Block(sizes) for _ in range(sizes["num_hidden_layers"])))
         self.norm = nn.LayerNorm(width, sizes["layer_norm_eps"])
         # In int8 the first block turns plain backgrounds to noise: ten times the others' error.
-        self._first_layers = [m for m in self.blocks[0].children() if isinstance(m, Linear)]
-        for layer in self._first_layers:
-            layer.quantizable = False
+        for layer in self.blocks[0].children():
+            if isinstance(layer, Linear):
+                layer.quantizable = False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        in_int8 = self._first_layers[0].precision == "int8"
-        grid = one_by_one(self.patches, pixels) if in_int8 else self.patches(pixels)
+        grid = self.patches(pixels)
         grid = grid + functional.interpolate(self.positions, grid.shape[2:], mode="bicubic")
         first = self.first_token.expand(grid.shape[0], -1, -1)
         outputs: Tensor = self.norm(self.blocks(torch.cat([first, grid.flatten(2).mT], dim=1)))

@@ -1,6 +1,5 @@
 """Layers that take a cheaper route wherever no gradient has to pass through them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -37,8 +36,6 @@ class Linear(Prepared, nn.Linear):
         if not self.needs_plain_route(inputs):
             if self.precision == "int8" and self.quantizable:
                 return self._in_int8(inputs.flatten(0, -2)).view(*inputs.shape[:-1], -1)
-            if self.precision == "int8":
-                return one_by_one(super().forward, inputs)
             if self.precision == "bf16":  # Autocast would convert the weights on every call.
                 self._prepared = self._prepared or (self.weight.bfloat16(), self.bias.bfloat16())
                 return functional.linear(inputs, *self._prepared)
@@ -53,11 +50,6 @@ class Linear(Prepared, nn.Linear):
         whole, steps = _quantize(rows)
         outputs = torch._int_mm(whole, weight).float().mul_(steps)
         return torch.addcmul(self.bias, outputs, weight_steps, out=outputs)
-
-
-def one_by_one(layer: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-    """The last digits of an fp32 product depend on its size, and int8 after it magnifies them."""
-    return layer(inputs) if len(inputs) == 1 else torch.cat(list(map(layer, inputs.split(1))))
 
 
 def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
