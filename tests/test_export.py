@@ -10,7 +10,7 @@ from PIL import Image
 
 import handful
 from handful.model import Model
-from support import meta_fit, unseen_task
+from support import meta_fit, source, unseen_task
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
 LABELS = np.array(["a", "b", "c", "d", "é"])[NUMBERS]
@@ -33,21 +33,26 @@ def test_an_untrained_encoder_exports(encoder_folder, tmp_path):
     assert_agrees(tmp_path / "one.onnx", predictor)
 
 
-@pytest.mark.parametrize("kind", ["joined", "mean"])
+@pytest.mark.parametrize("kind", ["joined", "greedy"])
 def test_a_stacker_is_refused_and_the_next_best_is_offered_with_its_cost(tmp_path, kind):
     settings = {"resolution": 24, "warmup_episodes": 0, "trainable_stages": 0, "precision": "fp32"}
     learners = [{"name": name, "kind": "convnet", "settings": settings} for name in "ab"]
     learners[1]["settings"] = settings | {"layers": [-3, -2]}
-    fitted = meta_fit(tmp_path, learners, backend="inline", stackers=[kind], max_steps=12)
-    assert fitted.portable.kind == kind
-    history = json.loads(json.dumps(fitted.history))
-    history["decisions"]["independent"]["leaderboard"].append({"name": "glm", "accuracy": 0.9999})
+    data = replace(source(), new_domains=True)  # So that the joined features win.
+    fitted = meta_fit(tmp_path, learners, data, backend="inline", stackers=["joined"], max_steps=12)
+    head = fitted.portable.head if kind == "joined" else None
+    portable = replace(fitted.portable, kind=kind, head=head)
+    fitted = Model(fitted.members, {"independent": portable}, {}, portable)
+    rows = [{"name": "glm", "accuracy": 0.9999}, {"name": kind, "accuracy": 0.5}]
+    history = {"decisions": {"independent": {"leaderboard": rows}}}
     state = {"weights": np.ones(6), "bias": np.zeros(1)}
     stacker = replace(fitted.portable, kind="glm", state=state, head=None)
     stacked = Model(fitted.members, {"independent": stacker}, history, fitted.portable)
 
     predictor = handful.Model(stacked).fit(SUPPORT, LABELS)
-    with pytest.raises(handful.HandfulError, match=rf"glm, cannot.* {kind}, .* against 99.99%"):
+    with pytest.raises(
+        handful.HandfulError, match=rf"glm, cannot.* {kind}, .* 50.00% against 99.99%"
+    ):
         predictor.export(tmp_path / "next.onnx")
     predictor.export(tmp_path / "next.onnx", fallback=True)
     assert_agrees(tmp_path / "next.onnx", handful.Model(fitted).fit(SUPPORT, LABELS))

@@ -85,7 +85,7 @@ def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(data
     assert result.returncode == 0, result.stderr
     assert scores(out)["Duration"] < 25
     assert scores(out)["set1_score"] > 0.9
-    assert not np.loadtxt(log)[:, -1].any()
+    assert not np.loadtxt(log)[:, 5].any()
     options = "--mode", "balanced", "--episodes", 2, "--allow", "tiny_learners:Tiny"
     later = handful("evaluate", "--model", out / "model", dataset, *options)
     assert "Leaving out 24 classes" in later.stderr

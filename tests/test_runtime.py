@@ -1,8 +1,11 @@
 """The parts under the supervisor: feed, handshake, time shares and placement."""
 
 import itertools
+import multiprocessing
 import os
 import signal
+import subprocess
+import threading
 import time
 
 import numpy as np
@@ -18,6 +21,7 @@ from handful.runtime.deadline import Deadline
 from handful.runtime.feed import Feed
 from handful.runtime.inline import InlineBackend
 from handful.runtime.local import LocalBackend
+from handful.runtime.pace import Pace
 from handful.runtime.placement import Hardware, detect_hardware, visible_gpus
 from handful.runtime.schedule import Claim, share_time
 from support import episode_stream, wait_until
@@ -131,6 +135,26 @@ def test_bulk_data_of_any_layout_crosses_whole_and_leaves_no_descriptor(echo):
     assert psutil.Process().num_fds() <= descriptors
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_source_that_forks_while_a_worker_starts_does_not_hang_the_start(echo, monkeypatch):
+    loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[20])
+    forking = threading.Thread(target=loader.start)
+
+    def fork_meanwhile(*arguments, fork_exec=subprocess._fork_exec):
+        forking.start()
+        forking.join(0.3)
+        return fork_exec(*arguments)
+
+    monkeypatch.setattr(subprocess, "_fork_exec", fork_meanwhile)
+    deadline = Deadline.after(15)
+    with LocalBackend() as backend:
+        backend.start(echo, threads=1)
+        forking.join()
+        loader.kill()
+        loader.join()
+    assert not deadline.passed
+
+
 def test_an_array_is_written_once_for_all_workers_while_it_fits_in_the_byte_limit():
     def inode(array):
         descriptors.append(segments.share(array.data))
@@ -165,6 +189,15 @@ def test_any_budget_leaves_time_to_train_to_select_and_to_save(total, weights):
     budget = Budget(total, Deadline.after(total, lambda: 0.0))
     ends = [end(weights).at for end in (budget.soft_end, budget.training_end, budget.selection_end)]
     assert 0.35 * total < ends[0] < ends[1] < ends[2] < total - weights / budget.saving_speed
+
+
+def test_one_slow_step_does_not_end_training_but_a_slow_pace_does():
+    pace = Pace(checks=1, max_steps=None)
+    for seconds in (0.1, 5):
+        pace.record_step(seconds, until_deadline=60)
+    assert pace.ending(until_deadline=4) is None
+    pace.record_step(5, until_deadline=60)
+    assert pace.ending(until_deadline=4) == "used its time"
 
 
 def test_a_deadline_follows_its_own_clock():

@@ -26,6 +26,13 @@ _BOOTSTRAP = (
 )
 _EXIT_POLL = 0.25
 
+# A source may fork on its own thread, as a DataLoader does. Forked in the middle of a start, its
+# child would hold the pipe that `Popen` reads to its end, and the start would never return.
+_starting = threading.Lock()
+os.register_at_fork(
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
+)
+
 
 class LocalBackend(Backend):
     concurrent = True
@@ -39,7 +46,8 @@ class LocalBackend(Backend):
     def start(self, handler: str, threads: int, gpu: str | None = None) -> int:
         worker = next(self._numbers)
         try:
-            child = _Child(worker, handler, threads, gpu, self._events, self._segments)
+            with _starting:
+                child = _Child(worker, handler, threads, gpu, self._events, self._segments)
         except OSError as error:  # A limit on processes, memory or descriptors.
             self._events.put(Died(worker, f"it could not be started: {error.strerror}"))
         else:

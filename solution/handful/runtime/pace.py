@@ -19,6 +19,7 @@ class Pace:
     allowance: float = math.inf
     check_seconds: float = 0.0
     step_seconds: float = 0.0
+    previous_step: float = math.inf
     unchecked_steps: int = 0
     unchecked_seconds: float = 0.0
 
@@ -37,7 +38,9 @@ class Pace:
         self.step += 1
         self.unchecked_steps += 1
         self.unchecked_seconds += seconds
-        self.step_seconds = max(seconds, 0.8 * self.step_seconds)
+        # One slow step is usually set-up that will not recur; two in a row are the pace.
+        self.step_seconds = max(min(seconds, self.previous_step), 0.8 * self.step_seconds)
+        self.previous_step = seconds
         if self.max_steps is not None:
             self.progress = min(1.0, self.step / self.max_steps)
         else:
