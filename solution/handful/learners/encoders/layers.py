@@ -75,4 +75,4 @@ class Conv(Prepared, nn.Conv2d):
             kind = torch.bfloat16 if self.precision == "bf16" else torch.float32
             self._prepared = [part.to(kind) for part in folded]
         weight, bias = self._prepared
-        return self._conv_forward(inputs, weight, bias)
+        return functional.conv2d(inputs, weight, bias, self.stride, self.padding)
