@@ -69,11 +69,6 @@ def test_comments_trailing_commas_and_encodings_are_tolerated(tmp_path, encoding
     ("text", "words"),
     [("{\n'a': }", "line 2"), ("", "not valid JSON"), ('{"pin": 1, "pin": 2}', "Duplicate key")],
 )
-def test_an_escaped_emoji_is_one_character(tmp_path):
-    (tmp_path / "plan").write_text(r'{"learners": [{"name": "\ud83d\ude00", "kind": "convnet"}]}')
-    assert read_plan(tmp_path / "plan").learners[0].name == "\U0001f600"
-
-
 def test_broken_json_is_named(tmp_path, text, words):
     (tmp_path / "plan").write_text(text)
     with pytest.raises(HandfulError, match=words):
@@ -89,3 +84,8 @@ def test_a_range_spans_its_ends_and_keeps_whole_numbers_whole(tmp_path):
     space = read_plan(write_plan(tmp_path, [NET], heads={"balanced": head})).heads["balanced"]
     found = [space.at(np.full(2, share)) for share in (0, 0.5, 1)]
     assert json.dumps([(h.rounds, h.sharpness) for h in found]) == "[[1, 1.0], [3, 2.0], [9, 4.0]]"
+
+
+def test_an_escaped_emoji_is_one_character(tmp_path):
+    (tmp_path / "plan").write_text(r'{"learners": [{"name": "\ud83d\ude00", "kind": "convnet"}]}')
+    assert read_plan(tmp_path / "plan").learners[0].name == "\U0001f600"
