@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
 import numpy as np
 import torch
@@ -39,7 +39,7 @@ _DINO_GFLOP = 12.25  # Of its matrix products, for one image at 224 px.
 
 
 def race(
-    baseline: Callable[[], object], ours: Callable[[], object], rounds: int = 3
+    baseline: Callable[[], object], ours: Callable[[], object], rounds: int = 5
 ) -> list[float]:
     """The median seconds of each. They alternate, since a shared machine's speed drifts."""
 
@@ -146,13 +146,18 @@ def help_text() -> Row:
     return "`handful --help`, s", f"{bare:.2f}", f"{ours:.2f}", f"{ours - bare:.2f} s more"
 
 
-def whole_runs(dataset: Path, models: list[Path]) -> Iterator[Row]:
+def whole_runs(dataset: Path, models: list[Path], rounds: int) -> Iterator[Row]:
     def cell(seconds: float, output: str) -> str:
         return f"{seconds:.1f} at {json.loads(output)['accuracy']:.1%}"
 
-    peer = timed([sys.executable, str(Path(__file__).with_name("peers.py")), str(dataset)])
-    for model in models:
-        ours = timed(handful("evaluate", dataset, "--model", model, "--mode=balanced", "--json"))
+    commands = [[sys.executable, str(Path(__file__).with_name("peers.py")), str(dataset)]]
+    commands += [
+        handful("evaluate", dataset, "--model", model, "--mode=balanced", "--json")
+        for model in models
+    ]
+    laps = [[timed(command) for command in commands] for _ in range(rounds)]
+    peer, *others = (median_low(column) for column in zip(*laps, strict=True))
+    for model, ours in zip(models, others, strict=True):
         title = f"600 one-shot tasks from files with {model.name}, s"
         yield title, cell(*peer), cell(*ours), f"{peer[0] / ours[0]:.2f} times"
 
@@ -165,12 +170,13 @@ def measures(options: argparse.Namespace) -> Iterator[Row]:
     yield balanced_head()
     yield help_text()
     if options.models:
-        yield from whole_runs(options.dataset, options.models)
+        yield from whole_runs(options.dataset, options.models, options.rounds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("dataset", type=Path, help="one with a splits.json")
     parser.add_argument("--models", type=Path, nargs="+", help="fitted on that dataset")
+    parser.add_argument("--rounds", type=int, default=3, help="of the runs with those models")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     print_table(["Measure", "Baseline", "Handful", "Gain"], measures(parser.parse_args()))

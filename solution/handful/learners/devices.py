@@ -1,15 +1,18 @@
 """What suits the hardware that is present: precision, batch size and threads."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..arrays import Pixels
+from .encoders import int8
 
-# A CPU is fastest when a pass's activations stay in its cache.
-_PIXELS_A_PASS = {"cpu": 256 * 256, "cuda": 128 * 224 * 224}
+# A CPU is fastest when a pass reuses each weight and its activations still fit the cache.
+_PIXELS_A_PASS = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224}
 _MOST_LANES = 8  # More would queue for the interpreter's lock.
 
 
@@ -23,7 +26,7 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     capabilities = torch.cpu.get_capabilities()
     if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
         return "bf16"
-    return "int8" if capabilities.get("avx512_vnni") else "fp32"
+    return "int8" if int8.is_native() else "fp32"
 
 
 def to_device(images: Pixels, device: torch.device) -> Tensor:
@@ -40,11 +43,11 @@ def in_passes(
 
     A lone image gets no more threads than a batch's, since their number changes the last digits.
     """
-    size = max(1, _PIXELS_A_PASS[device.type] // side**2)
-    passes = [images[start : start + size] for start in range(0, len(images), size)]
     threads = torch.get_num_threads()
-    lanes = min(threads, _MOST_LANES)
-    if device.type != "cpu" or lanes < 2:
+    lanes = min(threads, _MOST_LANES) if device.type == "cpu" else 1
+    size = max(1, min(_PIXELS_A_PASS[device.type] // side**2, math.ceil(len(images) / lanes)))
+    passes = [images[start : start + size] for start in range(0, len(images), size)]
+    if lanes < 2:
         return [_halving(compute, part) for part in passes]
 
     def narrow() -> None:
@@ -53,13 +56,13 @@ def in_passes(
 
     try:
         with ThreadPoolExecutor(lanes, initializer=narrow) as pool:
-            return list(pool.map(compute, passes))
+            return list(pool.map(partial(_halving, compute), passes))
     finally:
         torch.set_num_threads(threads)
 
 
 def _halving(compute: Callable[[Pixels], Tensor], images: Pixels) -> Tensor:
-    """Other workers may hold much of a GPU's memory."""
+    """Other workers may hold much of the memory."""
     try:
         return compute(images)
     except (MemoryError, RuntimeError) as error:

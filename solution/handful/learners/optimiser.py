@@ -16,7 +16,7 @@ class Optimiser:
     def __init__(self, trainable: Mapping[str, nn.Parameter], weight_decay: float) -> None:
         self._trainable = dict(trainable)
         self.heads: dict[str, nn.Parameter] = {}
-        self._adam = torch.optim.AdamW(trainable.values(), weight_decay=weight_decay)
+        self._adam = torch.optim.AdamW(trainable.values(), weight_decay=weight_decay, fused=True)
 
     def add_head(self, name: str, weights: Tensor) -> None:
         self.heads[name] = nn.Parameter(weights)
@@ -46,7 +46,7 @@ class Optimiser:
         for key, array in state.items():
             if key.startswith("moment/"):
                 _, name, moment = key.split("/")
-                value = torch.tensor(array)
+                value = torch.tensor(array, device=device)
                 if moment != "step":  # A moment is laid out like its parameter.
                     value = torch.empty_like(parameters[name]).copy_(value)
                 self._adam.state[parameters[name]][moment] = value

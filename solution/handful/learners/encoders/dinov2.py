@@ -3,14 +3,14 @@
 Importing transformers costs every process seconds, and its layers cannot run in int8.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Backbone
-from .layers import Linear
+from .layers import Linear, Prepared
 
 _SIZES = (
     "hidden_size",
@@ -40,17 +40,16 @@ class _Block(nn.Module):
         self.norm1 = nn.LayerNorm(width, sizes["layer_norm_eps"])
         self.attend, self.mix = Linear(width, 3 * width), Linear(width, width)
         self.norm2 = nn.LayerNorm(width, sizes["layer_norm_eps"])
-        self.widen, self.narrow = Linear(width, hidden), Linear(hidden, width)
+        self.widen, self.narrow = Linear(width, hidden, gelu=True), Linear(hidden, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         triple = self.attend(self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
         attended = functional.scaled_dot_product_attention(*triple.permute(2, 0, 3, 1, 4))
         tokens = tokens.addcmul(self.mix(attended.transpose(1, 2).flatten(2)), self.gains[0])
-        hidden = functional.gelu(self.widen(self.norm2(tokens)))
-        return tokens.addcmul(self.narrow(hidden), self.gains[1])
+        return tokens.addcmul(self.narrow(self.widen(self.norm2(tokens))), self.gains[1])
 
 
-class _Network(nn.Module):
+class _Network(Prepared):
     def __init__(self, sizes: dict[str, Any]) -> None:
         super().__init__()
         width, patch = sizes["hidden_size"], sizes["patch_size"]
@@ -60,17 +59,25 @@ class _Network(nn.Module):
         self.patches = nn.Conv2d(3, width, patch, patch)
         self.blocks = nn.Sequential(*(_Block(sizes) for _ in range(sizes["num_hidden_layers"])))
         self.norm = nn.LayerNorm(width, sizes["layer_norm_eps"])
-        # In int8 the first block turns plain backgrounds to noise: ten times the others' error.
-        for layer in self.blocks[0].children():
-            if isinstance(layer, Linear):
-                layer.quantizable = False
+        # In int8 these turn plain backgrounds to noise, with ten times all the others' error.
+        first = cast(_Block, self.blocks[0])
+        first.widen.quantizable = first.narrow.quantizable = False
 
     def forward(self, pixels: Tensor) -> Tensor:
         grid = self.patches(pixels)
-        grid = grid + functional.interpolate(self.positions, grid.shape[2:], mode="bicubic")
+        grid = grid + self._positions_for(grid)
         first = self.first_token.expand(grid.shape[0], -1, -1)
         outputs: Tensor = self.norm(self.blocks(torch.cat([first, grid.flatten(2).mT], dim=1)))
         return outputs
+
+    def _positions_for(self, grid: Tensor) -> Tensor:
+        plain = self.needs_plain_route(self.positions)
+        resized: Tensor | None = None if plain else self._prepared
+        if resized is None or resized.shape[2:] != grid.shape[2:]:
+            resized = functional.interpolate(self.positions, grid.shape[2:], mode="bicubic")
+            if not plain:
+                self._prepared = resized
+        return resized
 
 
 def describe(config: dict[str, Any]) -> dict[str, Any] | None:

@@ -47,18 +47,18 @@ class _Block(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = inputs
         for conv, norm in self._steps[:-1]:
-            outputs = conv.normalised(outputs, norm).relu_()
+            outputs = conv.normalised(outputs, norm)
         if self.downsample is not None:
-            inputs = self.downsample[0].normalised(inputs, self.downsample[1])
+            inputs = self.downsample[0].normalised(inputs, self.downsample[1], relu=False)
         conv, norm = self._steps[-1]
-        return conv.normalised(outputs, norm).add_(inputs).relu_()
+        return conv.normalised(outputs, norm, shortcut=inputs)
 
 
 class _Network(nn.Module):
     def __init__(self, depths: list[int], bottleneck: int | None) -> None:
         super().__init__()
-        self.conv1, self.bn1, self.act1 = Conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.ReLU(True)
-        self.stages: list[nn.Module] = [self.act1]
+        self.conv1, self.bn1, self.act1 = Conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.Identity()
+        self.stages: list[nn.Module] = [self.act1]  # Where the stem's output can be read.
         channels = 64
         for place, depth in enumerate(depths):
             stage = nn.Sequential()
