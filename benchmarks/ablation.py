@@ -12,13 +12,13 @@ import numpy as np
 
 from accuracy import solve
 from common import print_table
-from handful.arrays import Mode, Pixels
+from handful.arrays import Pixels
+from handful.choices import Mode
 from handful.ensemble.combiner import Combiner
 from handful.ensemble.linear import Features
 from handful.episodes import image_key
 from handful.heads import Prototypes, SoftKMeans
 from handful.heads.readout import project
-from handful.member import checked_features
 from handful.model import Model
 from handful.storage import load_model
 from suites import SUITES, pool_of, read_split
@@ -68,7 +68,7 @@ def main() -> None:
     model, classes = load_model(options.model), read_split(options.dataset, options.split)
     pool = pool_of(classes)
     Embedded.places = {image_key(image): place for place, image in enumerate(pool)}
-    Embedded.raw = {n: checked_features(m.revive("cuda"), pool) for n, m in model.members.items()}
+    Embedded.raw = {n: m.revive("cuda").embed(pool) for n, m in model.members.items()}
 
     def score(variant: Model, mode: Mode) -> str:
         results = solve(variant, mode, SUITES["one-shot"].draw(classes, seed=0))

@@ -16,7 +16,7 @@ import numpy as np
 
 from common import handful, print_table, timed
 from confidence import Confidence, measure_confidence
-from handful.arrays import Mode
+from handful.choices import Mode
 from handful.frontend.predictor import MIN_FAMILIARITY
 from handful.frontend.solving import solve_tasks
 from handful.model import Model

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from common import handful, history_of, print_table, timed
+from common import handful, history_of, one_shot_score, print_table
 from handful_ingestion.datasets import read_dataset
 
 
@@ -55,16 +55,12 @@ def measure(data: Path, limit: float, model: Path, options: argparse.Namespace) 
     )
     learners = history_of(model)["learners"]
     waited, worked = (sum(one[key] for one in learners) for key in ("waited", "seconds"))
-    score = "-"
-    if options.score:
-        found = json.loads(timed(handful("evaluate", data, "--model", model, "--json"))[1])
-        score = f"{100 * found['accuracy']:.1f} ± {100 * found['ci95']:.1f}"
     return [
         f"{limit:g}",
         " + ".join(f"{seconds:.1f}" for seconds, _ in parts),
         f"{max(peak for _, peak in parts) / 1e9:.1f}",
         f"{waited / (waited + worked):.1%}",
-        score,
+        one_shot_score(data, model) if options.score else "-",
     ]
 
 

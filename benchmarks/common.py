@@ -23,6 +23,18 @@ def history_of(model: Path) -> dict:
     return json.loads((model / "training.json").read_text())
 
 
+def events_of(folder: Path, kind: str) -> list[dict]:
+    """Of a live run or a saved model."""
+    log = folder / "events.jsonl"
+    lines = log.read_text().split("\n")[:-1] if log.exists() else []
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def one_shot_score(dataset: Path, model: Path) -> str:
+    found = json.loads(timed(handful("evaluate", dataset, "--model", model, "--json"))[1])
+    return f"{100 * found['accuracy']:.1f} ± {100 * found['ci95']:.1f}"
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for row in rows:

@@ -1,6 +1,6 @@
 """Speed, each figure beside its baseline in the same run. See docs/benchmarks.md.
 
-python benchmarks/speed.py DATASET --models DEFAULT_MODEL FAST_MODEL
+python benchmarks/speed.py DATA_FOLDER [--models runs/accuracy]
 """
 
 import argparse
@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from statistics import median, median_low
+from statistics import median
 
 import numpy as np
 import torch
@@ -29,9 +29,10 @@ from handful.member import build_learner
 from handful.model import one_blas_thread
 from handful.runtime.backend import Reply
 from handful.runtime.local import LocalBackend
+from handful.runtime.placement import Device
 from peers import EasyFsl, normalised
 from sink import drain
-from suites import pool_of, read_split
+from suites import SUITES, pool_of, read_split
 
 Row = tuple[str, str, str, str]
 _DINO = {"encoder": "facebook/dinov2-small", "warmup_episodes": 0, "batches_an_episode": 1}
@@ -125,7 +126,7 @@ def feeding(images: np.ndarray, count: int = 10) -> Row:
                 pipe.recv()
 
     with LocalBackend() as backend:
-        workers = [backend.start("sink:Sink", threads=1) for _ in pipes]
+        workers = [backend.start("sink:Sink", Device("CPU", 2), threads=1) for _ in pipes]
 
         def ours() -> None:
             for _ in range(count):
@@ -146,37 +147,48 @@ def help_text() -> Row:
     return "`handful --help`, s", f"{bare:.2f}", f"{ours:.2f}", f"{ours - bare:.2f} s more"
 
 
-def whole_runs(dataset: Path, models: list[Path], rounds: int) -> Iterator[Row]:
-    def cell(seconds: float, output: str) -> str:
-        return f"{seconds:.1f} at {json.loads(output)['accuracy']:.1%}"
+def whole_runs(data: Path, models: Path) -> Iterator[list[str]]:
+    """Each dataset's programs run one after another, so that drift touches all alike."""
 
-    commands = [[sys.executable, str(Path(__file__).with_name("peers.py")), str(dataset)]]
-    commands += [
-        handful("evaluate", dataset, "--model", model, "--mode=balanced", "--json")
-        for model in models
-    ]
-    laps = [[timed(command) for command in commands] for _ in range(rounds)]
-    peer, *others = (median_low(column) for column in zip(*laps, strict=True))
-    for model, ours in zip(models, others, strict=True):
-        title = f"600 one-shot tasks from files with {model.name}, s"
-        yield title, cell(*peer), cell(*ours), f"{peer[0] / ours[0]:.2f} times"
+    def run(command: list[str]) -> tuple[float, float]:
+        seconds, output = timed(command)
+        return seconds, json.loads(output)["accuracy"]
+
+    def row(title: str, results: np.ndarray) -> list[str]:
+        cells = [f"{seconds:.1f} s at {100 * accuracy:.1f}" for seconds, accuracy in results]
+        gains = [f"{results[0, 0] / seconds:.2f}" for seconds, _ in results[1:]]
+        return [title, cells[0], cells[1], gains[0], cells[2], gains[1]]
+
+    found = []
+    for _, name in SUITES["one-shot"].all_runs:
+        dataset = data / f"{name}.zip"
+        commands = [[sys.executable, str(Path(__file__).with_name("peers.py")), str(dataset)]]
+        for how in ("default-300s", "fast-60s"):
+            model = models / f"{name}-{how}-seed0"
+            commands += [
+                handful("evaluate", dataset, "--model", model, "--mode=balanced", "--json")
+            ]
+        found.append(np.array(list(map(run, commands))))
+        yield row(name, found[-1])
+    yield row("mean", np.mean(found, axis=0))
 
 
-def measures(options: argparse.Namespace) -> Iterator[Row]:
-    images = pool_of(read_split(options.dataset, "valid"))[:32]
+def parts(data: Path) -> Iterator[Row]:
+    images = pool_of(read_split(data / "leaves.zip", "valid"))[:32]
     yield feeding(images)  # First: it forks, which is safe only before torch has threads.
     yield from embedding(EasyFsl(), images)
     yield fine_tuning(images)
     yield balanced_head()
     yield help_text()
-    if options.models:
-        yield from whole_runs(options.dataset, options.models, options.rounds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("dataset", type=Path, help="one with a splits.json")
-    parser.add_argument("--models", type=Path, nargs="+", help="fitted on that dataset")
-    parser.add_argument("--rounds", type=int, default=3, help="of the runs with those models")
+    parser.add_argument("data", type=Path, help="the folder of the datasets' zips")
+    parser.add_argument("--models", type=Path, help="accuracy.py's --out, with both presets")
+    options = parser.parse_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    print_table(["Measure", "Baseline", "Handful", "Gain"], measures(parser.parse_args()))
+    print_table(["Measure", "Baseline", "Handful", "Gain"], parts(options.data))
+    if options.models:
+        headings = ["600 one-shot tasks", "TIM", "`default`", "Gain", "`fast`", "Gain"]
+        print_table(headings, whole_runs(options.data, options.models))

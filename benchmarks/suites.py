@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.arrays import Mode
+from handful.choices import Mode
 from handful.frontend.sources import image_side
 from handful_ingestion.datasets import read_dataset
 from handful_ingestion.images import resize_smooth

@@ -3,13 +3,13 @@ import os
 import pytest
 from hypothesis import settings
 
-from handful.arrays import MODES
+from handful.choices import MODES
 from handful.storage import save_model
 from support import meta_fit, tiny, write_class_folders
 
 # Nothing here may reach a model hub, in this process or in a worker.
 os.environ["HF_HUB_OFFLINE"] = "1"
-for name in ("HANDFUL_CONFIG", "HANDFUL_TIME_LIMIT", "HANDFUL_SEED"):
+for name in ("HANDFUL_CONFIG", "HANDFUL_TIME_LIMIT", "HANDFUL_SEED", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)

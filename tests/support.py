@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from handful.arrays import MODES
+from handful.choices import MODES
 from handful.episodes import Episode, Source
 from handful.meta_learner import MetaTrainer
 from handful.plan import read_plan
 from handful.runtime.budget import Budget
 from handful.runtime.deadline import Deadline
-from handful.runtime.placement import Hardware
+from handful.runtime.placement import Device
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = [str(ROOT / name) for name in ("solution", "ingestion", "scoring", "tests")]
@@ -84,7 +84,7 @@ def meta_fit(
 ):
     keys.setdefault("max_steps", 4)
     plan = read_plan(write_plan(folder, learners, **keys))
-    trainer = MetaTrainer(plan, modes, backend=backend, hardware=Hardware(cores))
+    trainer = MetaTrainer(plan, modes, backend=backend, devices=[Device("CPU", cores)])
     return trainer.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds)))
 
 

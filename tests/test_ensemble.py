@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 
-from handful.arrays import MODES, log_softmax, one_hot, softmax, unit_rows
+from handful.arrays import log_softmax, one_hot, softmax, unit_rows
+from handful.choices import MODES
 from handful.ensemble import trees
 from handful.ensemble.combiner import ENSEMBLES, Combiner
 from handful.ensemble.evidence import Evidence

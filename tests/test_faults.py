@@ -11,10 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from handful.choices import BACKENDS
 from handful.ensemble import stackers
 from handful.episodes import Source
 from handful.errors import HandfulError, TrainingError
-from handful.runtime.backend import BACKENDS
 from handful.runtime.deadline import Deadline
 from support import (
     leaderboard_of,

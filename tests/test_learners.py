@@ -1,7 +1,6 @@
 """The built-in learners, on small networks made here."""
 
 import itertools
-import json
 import shutil
 
 import numpy as np
@@ -12,43 +11,12 @@ import transformers
 
 from handful.episodes import image_key
 from handful.errors import HandfulError
-from handful.heads.readout import Readout
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
 from handful.learners.encoders import native
-from handful.member import Member, build_learner, pack_tensors
+from handful.member import build_learner, pack_tensors
+from networks import QUICK, TIMM, TRANSFORMERS, save_encoder, saved, train
 from support import class_images, episode_stream, python_command, run, unseen_task
-
-SMALL = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
-PATCHES = {"image_size": 32, "patch_size": 8}
-TRANSFORMERS = {
-    "dinov2": SMALL | PATCHES,
-    "vit": SMALL | PATCHES | {"intermediate_size": 32},
-    "resnet": {"embedding_size": 8, "hidden_sizes": [8, 16, 24], "depths": [1, 1, 1]},
-    "clip": {"vision_config": SMALL | PATCHES, "text_config": SMALL},
-}
-TIMM = ["test_resnet.r160_in1k", "test_vit.r160_in1k", "test_efficientnet.r160_in1k"]
-QUICK = {"resolution": 32, "warmup_episodes": 0, "batch_size": 8, "batches_an_episode": 1}
-
-
-def save_encoder(name, folder):
-    if name in TIMM:
-        model = timm.create_model(name)
-        timm.models._hub.save_for_hf(model, folder, safe_serialization=True)
-    else:
-        config = transformers.AutoConfig.for_model(name, **TRANSFORMERS[name])
-        transformers.AutoModel.from_config(config).save_pretrained(folder)
-    return str(folder)
-
-
-def train(learner, episodes, **looks):
-    stream = itertools.islice(episode_stream(range(40), **looks)(), episodes)
-    return [learner.train(episode, n / episodes) for n, episode in enumerate(stream)]
-
-
-def saved(kind, settings, learner):
-    blueprint = json.loads(json.dumps(learner.blueprint()))
-    return Member(kind, settings, blueprint, pack_tensors(learner.state()), Readout(None, {}, {}))
 
 
 @pytest.mark.parametrize("name", [*TRANSFORMERS, *TIMM])

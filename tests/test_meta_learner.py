@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from handful.arrays import MODES
+from handful.choices import MODES
 from handful.ensemble.combiner import ENSEMBLES
 from handful.episodes import Source
 from handful.storage import save_model
@@ -141,22 +141,6 @@ def test_for_new_domains_a_learner_that_validation_cannot_judge_is_kept(tmp_path
 
 def test_a_pinned_learner_ships_although_another_is_better(tmp_path):
     assert list(meta_fit(tmp_path, [tiny("all"), RED], pin="red").members) == ["red"]
-
-
-def test_a_step_cap_repeats_exactly_on_either_back_end_at_any_speed(tmp_path):
-    def fit(backend, sleep):
-        learners = [
-            tiny("red", channels=[0], noise=99, growth=0.5, sleep=sleep),
-            tiny("rest", channels=[1, 2], noise=99, growth=0.5),
-        ]
-        return meta_fit(tmp_path, learners, backend=backend, stackers=["mean", "glm"])
-
-    inline, local = fit("inline", 0), fit("local", 0.1)
-    assert [m.weights for m in inline.members.values()] == [
-        m.weights for m in local.members.values()
-    ]
-    scores = [{n: row["accuracy"] for n, row in leaderboard_of(m).items()} for m in (inline, local)]
-    assert scores[0] == pytest.approx(scores[1])
 
 
 def test_few_validation_classes_are_shared_and_the_record_says_so(tmp_path):

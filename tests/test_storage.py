@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from handful.arrays import MODES
+from handful.choices import MODES
 from handful.ensemble.combiner import ENSEMBLES
 from handful.errors import HandfulError
 from handful.hosts.metadl import MyLearner

@@ -86,3 +86,16 @@ class Tiny(handful.Learner):
         if settings.fault == "diverge":
             self.noise = np.nan
         return settings.fault
+
+
+class Echo:
+    """A worker that is no learner."""
+
+    def handle(self, request):
+        if request == "raise":
+            raise ValueError("as asked")
+        if request == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if request == "stall":
+            time.sleep(3600)
+        return os.environ["CUDA_VISIBLE_DEVICES"] if request == "gpu" else request

@@ -1,6 +1,6 @@
 """Array types, and the little mathematics that every layer shares."""
 
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,6 @@ Pixels = NDArray[np.uint8]
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Tensors = dict[str, NDArray[Any]]
-
-Mode = Literal["independent", "joint", "balanced"]
-MODES: tuple[Mode, ...] = get_args(Mode)
 
 # Keeps a confident mistake from outvoting everyone, and logarithms finite.
 LOG_FLOOR = -30.0

@@ -1,7 +1,8 @@
 """Members' features of images, each computed once."""
 
+import json
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,47 +11,75 @@ from .arrays import Floats, Pixels
 from .episodes import image_key
 from .errors import HandfulError
 from .heads.readout import project
-from .learners.base import Learner
+from .learners.registry import is_built_in
 from .member import Member, checked_features
-from .runtime.placement import detect_hardware
+from .runtime.placement import detect_devices
 
 _CACHE_BYTES = 64 << 20
 
 
 class Embedder:
-    """One member's projected features, cached by image content: tasks repeat their images.
+    """Projected features of members that may share a trunk, cached by image content.
 
     A member's weights and preprocessing never change, so the cache cannot go stale.
     """
 
-    def __init__(self, name: str, member: Member, limit: int = _CACHE_BYTES) -> None:
-        self._name, self._member, self._limit = name, member, limit
-        self._cache: OrderedDict[bytes, Floats] = OrderedDict()
+    def __init__(self, members: Mapping[str, Member], limit: int = _CACHE_BYTES) -> None:
+        self._members, self._limit = members, limit
+        self._cache: OrderedDict[bytes, list[Floats]] = OrderedDict()
 
     @cached_property
-    def _learner(self) -> Learner:
-        return self._member.revive(detect_hardware().device)
+    def _embed(self) -> Callable[[Pixels], list[Floats]]:
+        learners = [member.revive(detect_devices()[0].kind) for member in self._members.values()]
+        if len(learners) > 1:
+            from .learners.sharing import SharedTrunk  # It needs torch, as these learners do.
 
-    def __reduce__(self) -> tuple[type, tuple[str, Member, int]]:
-        return Embedder, (self._name, self._member, self._limit)  # A copy starts afresh.
+            if (trunk := SharedTrunk(learners)).depth:
+                return trunk.embed
+        return lambda images: [learner.embed(images) for learner in learners]
 
-    def __call__(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> Floats:
+    def __reduce__(self) -> tuple[type, tuple[Mapping[str, Member], int]]:
+        return Embedder, (self._members, self._limit)  # A copy starts afresh.
+
+    def __call__(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> dict[str, Floats]:
         new = {key: place for place, key in enumerate(keys) if key not in self._cache}
         if new:
-            try:
-                features = checked_features(self._learner, images[list(new.values())])
-            except HandfulError as error:
-                raise HandfulError(f"{self._name}: {error}") from error
-            rows = project(features, self._member.readout.metric)
-            self._cache.update(zip(new, map(np.copy, rows), strict=True))
-        result = np.stack([self._cache[key] for key in keys])
+            rows = zip(*self._projected(images[list(new.values())]), strict=True)
+            self._cache.update(
+                (key, list(map(np.copy, r))) for key, r in zip(new, rows, strict=True)
+            )
+        columns = list(map(np.stack, zip(*(self._cache[key] for key in keys), strict=True)))
         for key in keys:
             self._cache.move_to_end(key)
         for key in () if remember else new:
             del self._cache[key]
-        while len(self._cache) * result[0].nbytes > self._limit:
+        while len(self._cache) * sum(c[0].nbytes for c in columns) > self._limit * len(columns):
             self._cache.popitem(last=False)
-        return result
+        return dict(zip(self._members, columns, strict=True))
+
+    def _projected(self, images: Pixels) -> list[Floats]:
+        try:
+            features = [checked_features(own, len(images)) for own in self._embed(images)]
+        except HandfulError as error:
+            raise HandfulError(f"{' and '.join(self._members)}: {error}") from error
+        metrics = (member.readout.metric for member in self._members.values())
+        return list(map(project, features, metrics))
+
+
+def embedders_for(
+    members: Mapping[str, Member], teams: Sequence[Collection[str]]
+) -> dict[str, Embedder]:
+    """Members share one if they are built alike and no team needs one without the other."""
+    groups: dict[object, dict[str, Member]] = {}
+    for name, member in members.items():
+        build = member.blueprint, member.settings.get("precision"), [name in t for t in teams]
+        groups.setdefault(json.dumps(build) if is_built_in(member.kind) else (name,), {})[name] = (
+            member
+        )
+    embedders: dict[str, Embedder] = {}
+    for group in groups.values():
+        embedders |= dict.fromkeys(group, Embedder(group))
+    return {name: embedders[name] for name in members}
 
 
 class LazyFeatures(Mapping[str, Floats]):
@@ -63,7 +92,7 @@ class LazyFeatures(Mapping[str, Floats]):
 
     def __getitem__(self, member: str) -> Floats:
         if member not in self._known:
-            self._known[member] = self._embedders[member](self._images, self._keys, self._remember)
+            self._known |= self._embedders[member](self._images, self._keys, self._remember)
         return self._known[member]
 
     def __iter__(self) -> Iterator[str]:

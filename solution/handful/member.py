@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .arrays import Floats, Pixels, Tensors
+from .arrays import Floats, Tensors
 from .errors import HandfulError
 from .heads.readout import Readout
 from .learners.base import Learner, Setup
@@ -49,10 +49,10 @@ def pack_tensors(tensors: Tensors) -> bytes:
     return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in tensors.items()})
 
 
-def checked_features(learner: Learner, images: Pixels) -> Floats:
-    features = np.asarray(learner.embed(images), dtype=np.float32)
-    if features.ndim != 2 or len(features) != len(images) or not features.size:
-        raise HandfulError(f"embed returned shape {features.shape} for {len(images)} images.")
+def checked_features(embedded: Floats, images: int) -> Floats:
+    features = np.asarray(embedded, dtype=np.float32)
+    if features.ndim != 2 or len(features) != images or not features.size:
+        raise HandfulError(f"embed returned shape {features.shape} for {images} images.")
     if not np.isfinite(features).all():
         raise HandfulError("embed returned NaN or infinity.")
     return features

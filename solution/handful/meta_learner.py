@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import __version__
-from .arrays import Mode
+from .choices import Mode
 from .episodes import Source
 from .model import Model
 from .plan import Plan
-from .runtime.backend import open_backend
+from .runtime.backend import Job, make_backend
 from .runtime.budget import Budget
+from .runtime.choice import select
 from .runtime.history import summarise
 from .runtime.journal import Journal
-from .runtime.placement import Hardware, detect_hardware
+from .runtime.placement import Device
 from .runtime.progress import Progress
 from .runtime.run_folder import RunFolder
-from .runtime.stacking import select
 from .runtime.supervisor import Supervisor
 
 _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgbm", "pillow")
@@ -33,7 +33,8 @@ class MetaTrainer:
     seed: int = 0
     backend: str = "local"
     verbose: bool = True
-    hardware: Hardware | None = None
+    address: str | None = None
+    devices: Sequence[Device] | None = None
 
     def meta_fit(self, source: Source, budget: Budget, folder: RunFolder | None = None) -> Model:
         """Returns early enough for saving to end within the budget too.
@@ -45,17 +46,18 @@ class MetaTrainer:
         if folder is not None:
             folder.follow(journal, budget)
         journal.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
-        hardware = self.hardware or detect_hardware(budget.end.left / 10)
-        with open_backend(self.backend) as backend:
+        with make_backend(self.backend) as backend:
+            backend.open(Job(self.plan.learners, budget.end.left, self.address, self.devices))
             try:
                 training = Supervisor(
-                    self.plan, self.modes, self.seed, backend, hardware, budget, journal, folder
+                    self.plan, self.modes, self.seed, backend, budget, journal, folder
                 ).run(source)
             finally:
                 progress.clear()
-            journal.record("trained", validation=training.panel.describe())
-            workers = min(hardware.cores, 4) if backend.concurrent else 1
-            chosen = select(training, self.plan, self.modes, self.seed, backend, workers, budget)
+        journal.record("trained", validation=training.panel.describe())
+        # Stacking is light, and done here it needs no cluster to have survived.
+        with make_backend("local" if backend.concurrent else "inline") as nearby:
+            chosen = select(training, self.plan, self.modes, self.seed, nearby, budget)
         for mode, decision in chosen.decisions.items():
             facts = {"winner": decision.winner.name, "reason": decision.reason}
             journal.record("decision", mode=mode, **facts, leaderboard=decision.leaderboard)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from .arrays import Floats, Integers, Mode, Pixels, one_hot
-from .embedding import Embedder, LazyFeatures
+from .arrays import Floats, Integers, Pixels, one_hot
+from .choices import Mode
+from .embedding import LazyFeatures, embedders_for
 from .ensemble.combiner import Combiner
 from .ensemble.confidence import Judge, make_judge
 from .ensemble.examiner import gram_of
@@ -46,7 +47,7 @@ class Model:
         self.members, self.winners, self.portable = members, winners, portable
         self.history, self.events = history, events
         self.readouts = {name: member.readout for name, member in members.items()}
-        self._embedders = {name: Embedder(name, member) for name, member in members.items()}
+        self._embedders = embedders_for(members, [winner.members for winner in winners.values()])
 
     def winner(self, mode: Mode) -> Combiner:
         if mode not in self.winners:

@@ -13,13 +13,14 @@ from typing import Any, Literal
 import json5
 from pydantic import Field
 
-from .arrays import MODES, Mode
+from .choices import MODES, Mode
 from .ensemble.combiner import ENSEMBLES
 from .errors import HandfulError
 from .heads import dump_head, parse_head
 from .heads.base import Head
 from .heads.metric import MetricSettings
 from .learners.registry import is_built_in, settings_class
+from .runtime.placement import Needs
 from .settings import Settings, Space, nearest, parse_settings, parse_space
 
 _PRESETS = Path(__file__).with_name("presets")
@@ -50,11 +51,17 @@ class _File(Settings):
     validation: dict[str, Any] = {}
 
 
+class _Needs(Settings):
+    cores: int = Field(default=1, ge=1)
+    gpu: bool = False
+
+
 class _Entry(Settings):
     name: str = Field(min_length=1)
     kind: str
     share: float = Field(default=1, gt=0)
     standby: bool = False
+    needs: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     metric: dict[str, Any] | None = {"shrinkage": {"min": 0.3, "max": 30}}
 
@@ -68,6 +75,7 @@ class LearnerSpec:
     metric: Space[MetricSettings] | None
     share: float
     standby: bool
+    needs: Needs
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,11 @@ class Plan:
             "max_steps": self.max_steps,
             "latency_limit": 1000 * self.latency_limit if self.latency_limit < math.inf else None,
             "learners": [
-                vars(s) | {"metric": s.metric and spread(s.metric, s.metric.fixed.model_dump())}
+                vars(s)
+                | {
+                    "metric": s.metric and spread(s.metric, s.metric.fixed.model_dump()),
+                    "needs": vars(s.needs),
+                }
                 for s in self.learners
             ],
             "heads": {mode: spread(h, dump_head(h.fixed)) for mode, h in self.heads.items()},
@@ -185,7 +197,8 @@ def _learner(values: object, where: str, folder: Path) -> LearnerSpec:
     metric = None
     if entry.metric is not None:
         metric = parse_space(MetricSettings, entry.metric, f"{where}metric.")
-    return LearnerSpec(entry.name, entry.kind, settings, metric, entry.share, entry.standby)
+    needs = Needs(**parse_settings(_Needs, entry.needs, f"{where}needs.").model_dump())
+    return LearnerSpec(entry.name, entry.kind, settings, metric, entry.share, entry.standby, needs)
 
 
 def _heads(given: Mapping[str, Any]) -> dict[Mode, Space[Head]]:

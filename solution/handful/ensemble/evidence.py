@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Mode
+from ..arrays import Floats
+from ..choices import Mode
 from ..heads.base import Tasks
 from .combiner import Combiner
 from .examiner import gram_of

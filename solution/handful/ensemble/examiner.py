@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Mode, unit_rows
+from ..arrays import Floats, Integers, unit_rows
+from ..choices import Mode
 from ..heads.base import Head
 from ..heads.metric import Metric, MetricSettings, within_class_scatter
 from ..heads.readout import Readout, project

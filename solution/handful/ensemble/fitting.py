@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats, Mode, one_hot
+from ..arrays import Floats, one_hot
+from ..choices import Mode
 from ..heads.base import Head
 from ..settings import Space
 from .combiner import Combiner

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Mode
+from ..arrays import Floats
+from ..choices import Mode
 from .combiner import ENSEMBLES, Combiner
 from .evidence import Evidence
 from .scores import hits

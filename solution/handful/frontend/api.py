@@ -1,18 +1,16 @@
 """The Python interface: `MetaLearner`, `Model`, `load` and `load_predictor`."""
 
-import math
 import os
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from .. import model as core
-from ..arrays import MODES, Mode
+from ..choices import MODES, Mode
 from ..errors import HandfulError
-from ..runtime.backend import BACKENDS
 from ..settings import nearest
 from ..storage import check_destination, save_model
+from .fit import Options, fit
 from .inputs import as_handful_error, labelled
 from .leaderboard import format_leaderboard
 from .models import open_model, with_precision
@@ -50,50 +48,20 @@ class Model:
         return self  # It never changes, and scikit-learn copies every parameter.
 
 
-@dataclass(frozen=True)
-class MetaLearner:
+class MetaLearner(Options):
     """The options are those of `handful fit`."""
-
-    time_limit: float | None = None
-    _: KW_ONLY
-    preset: str | None = None
-    config: AnyPath | None = None
-    seed: int = 0
-    backend: str = "local"
-    max_steps: int | None = None
-    latency_limit: float | None = None
-    verbose: bool = True
 
     def meta_fit(
         self, data: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, resume: bool = False
     ) -> Model:
         """With `out`, the model is saved there within the time limit, and the run can resume."""
-        from .fit import Request, fit
-
-        self._check()
         if resume and out is None:
             raise HandfulError("resume needs out, the folder of the unfinished run.")
         paths = [data] if isinstance(data, str | os.PathLike) else list(data)
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
-        request = replace(Request(**vars(self)), config=Path(self.config) if self.config else None)
         with as_handful_error():
-            return Model(
-                fit(request, list(map(Path, paths)), Path(out) if out else None, resume)[0]
-            )
-
-    def _check(self) -> None:
-        for name in ("time_limit", "max_steps", "latency_limit"):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
-                raise HandfulError(f"{name} must be a positive number, not {value!r}.")
-        if not (isinstance(self.seed, int) and 0 <= self.seed < 2**32):
-            raise HandfulError(f"seed must be a whole number below 2^32, not {self.seed!r}.")
-        if self.preset and self.config:
-            raise HandfulError("Give a preset or a config, not both.")
-        if self.backend not in BACKENDS:
-            hint = nearest(self.backend, BACKENDS)
-            raise HandfulError(f"There is no back end {self.backend!r}. {hint}")
+            return Model(fit(self, list(map(Path, paths)), Path(out) if out else None, resume)[0])
 
 
 def load(

@@ -14,9 +14,8 @@ from handful_ingestion import options
 from handful_ingestion.errors import InputError, SubmissionError
 
 from .. import __version__
+from ..choices import BACKENDS, MODES, PRECISIONS
 from ..errors import HandfulError, TrainingError
-
-_MODES = ("independent", "joint", "balanced")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -105,7 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     fit = command("fit", "Meta-train on base classes and save the model.")
     fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
     fit.add_argument("--out", type=Path, required=True, help="the model's folder")
-    fit.add_argument("--backend", choices=["local", "inline"], default="local")
+    fit.add_argument("--backend", choices=BACKENDS, default="local", help="default: local")
+    fit.add_argument(
+        "--address",
+        metavar="HOST:PORT",
+        help="the Ray cluster to join (default: RAY_ADDRESS, or start one)",
+    )
     fit.add_argument("--resume", action="store_true", help="go on with the run in --out")
     fit.add_argument(
         "--max-steps", type=options.count, help="episodes a learner, for runs that repeat exactly"
@@ -193,7 +197,7 @@ def _add_predictor(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="from `handful fit` (default: none needed)")
     parser.add_argument("--predictor", type=Path, metavar="DIR", help="from `predict --save`")
     parser.add_argument("--encoder", help="with no --model: a pretrained encoder's name or folder")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "int8"])
+    parser.add_argument("--precision", choices=PRECISIONS)
     parser.add_argument(
         "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this learner"
     )
@@ -204,4 +208,4 @@ def _add_seed(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_mode(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--mode", choices=_MODES, help="how queries are judged")
+    parser.add_argument("--mode", choices=MODES, help="how queries are judged")

@@ -1,74 +1,68 @@
 """`handful fit`, and the same from Python."""
 
+import math
+import os
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 
 from handful_ingestion.layouts import read_datasets
 
-from ..arrays import MODES
+from ..choices import BACKENDS, MODES
+from ..errors import HandfulError
 from ..meta_learner import MetaTrainer
 from ..model import Model
 from ..plan import Plan, preset_path, read_plan
 from ..runtime.budget import Budget
 from ..runtime.deadline import Deadline
 from ..runtime.run_folder import RunFolder
+from ..settings import nearest
 from ..storage import save_model
 from .leaderboard import format_leaderboard
 from .sources import base_classes, fingerprint
 
 
 @dataclass(frozen=True)
-class Request:
-    """The options that the command and `handful.MetaLearner` share."""
+class Options:
+    """Those of `handful fit`, which are also `handful.MetaLearner`'s."""
 
-    time_limit: float | None
-    preset: str | None
-    config: Path | None
-    seed: int
-    backend: str
-    max_steps: int | None
-    latency_limit: float | None
+    time_limit: float | None = None
+    _: KW_ONLY
+    preset: str | None = None
+    config: str | os.PathLike[str] | None = None
+    seed: int = 0
+    backend: str = "local"
+    address: str | None = None
+    max_steps: int | None = None
+    latency_limit: float | None = None
     verbose: bool = True
-
-    def plan(self) -> Plan:
-        plan = read_plan(self.config or preset_path(self.preset or "default"))
-        if self.max_steps is not None:
-            plan = replace(plan, max_steps=self.max_steps)
-        if self.latency_limit is not None:
-            plan = replace(plan, latency_limit=self.latency_limit / 1000)
-        return plan
 
 
 def main(arguments: Namespace) -> None:
-    request = Request(
-        arguments.time_limit,
-        arguments.preset,
-        arguments.config,
-        arguments.seed,
-        arguments.backend,
-        arguments.max_steps,
-        arguments.latency_limit,
-    )
-    model, budget = fit(request, arguments.data, arguments.out, arguments.resume, arguments.started)
+    given = {field.name for field in fields(Options)} & vars(arguments).keys()
+    options = Options(**{name: getattr(arguments, name) for name in given})
+    model, budget = fit(options, arguments.data, arguments.out, arguments.resume, arguments.started)
     print(format_leaderboard(model.history))
     print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.")
 
 
 def fit(
-    request: Request,
+    options: Options,
     data: Sequence[Path],
     out: Path | None,
     resume: bool,
     started: float | None = None,
 ) -> tuple[Model, Budget]:
     started = started or time.monotonic()
-    plan = request.plan()
+    _check(options)
+    plan = _plan(options)
     datasets = read_datasets(data)
-    base = base_classes(datasets, request.seed)
-    trainer = MetaTrainer(plan, MODES, request.seed, request.backend, request.verbose)
+    base = base_classes(datasets, options.seed)
+    trainer = MetaTrainer(
+        plan, MODES, options.seed, options.backend, options.verbose, options.address
+    )
 
     def train(total: float, used: float, folder: RunFolder | None) -> tuple[Model, Budget]:
         budget = Budget(total, Deadline(started + total - used))
@@ -80,10 +74,35 @@ def fit(
         return model, budget
 
     if out is None:
-        return train(request.time_limit or plan.time_limit, 0, None)
+        return train(options.time_limit or plan.time_limit, 0, None)
     with RunFolder(out, {"data": fingerprint(datasets), **trainer.describe()}, resume) as folder:
-        total = folder.time_limit(request.time_limit, plan.time_limit)
+        total = folder.time_limit(options.time_limit, plan.time_limit)
         model, budget = train(total, folder.seconds_used, folder)
         save_model(model, out, folder.at_hand)
         folder.mark_saved()
     return model, budget
+
+
+def _check(options: Options) -> None:
+    for name in ("time_limit", "max_steps", "latency_limit"):
+        value = getattr(options, name)
+        if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+            raise HandfulError(f"{name} must be a positive number, not {value!r}.")
+    if not (isinstance(options.seed, int) and 0 <= options.seed < 2**32):
+        raise HandfulError(f"seed must be a whole number below 2^32, not {options.seed!r}.")
+    if options.preset and options.config:
+        raise HandfulError("Give a preset or a config, not both.")
+    if options.backend not in BACKENDS:
+        hint = nearest(options.backend, BACKENDS)
+        raise HandfulError(f"There is no back end {options.backend!r}. {hint}")
+    if options.address is not None and options.backend != "ray":
+        raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
+
+
+def _plan(options: Options) -> Plan:
+    plan = read_plan(options.config or preset_path(options.preset or "default"))
+    if options.max_steps is not None:
+        plan = replace(plan, max_steps=options.max_steps)
+    if options.latency_limit is not None:
+        plan = replace(plan, latency_limit=options.latency_limit / 1000)
+    return plan

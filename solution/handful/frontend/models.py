@@ -8,14 +8,13 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from ..choices import PRECISIONS
 from ..errors import HandfulError
 from ..learners.registry import is_built_in
 from ..model import Model
 from ..settings import nearest
 from ..storage import load_model
 from .untrained import ENCODER, untrained_model
-
-PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 
 def open_model(

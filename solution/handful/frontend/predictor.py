@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Mode
+from ..arrays import Floats
+from ..choices import Mode
 from ..ensemble.linear import Features
 from ..errors import HandfulError
 from ..model import Model, one_blas_thread

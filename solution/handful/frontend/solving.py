@@ -7,7 +7,8 @@ import numpy as np
 
 from handful_ingestion.tasks import Task
 
-from ..arrays import Floats, Integers, Mode, Pixels, one_hot
+from ..arrays import Floats, Integers, Pixels, one_hot
+from ..choices import Mode
 from ..ensemble.examiner import gram_of
 from ..heads.base import Tasks
 from ..model import FreshOpinions, Model, one_blas_thread

@@ -13,7 +13,8 @@ import numpy as np
 from handful_ingestion.errors import UnreadableImageError
 
 from ..archive import Parcel, naming_damage, read_json, read_tensors
-from ..arrays import Floats, Integers, Mode
+from ..arrays import Floats, Integers
+from ..choices import Mode
 from ..errors import HandfulError
 from ..model import Adapted, Model
 from ..storage import check_destination, dump_model, parse_model

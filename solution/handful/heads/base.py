@@ -10,7 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import MODES, Floats, Mode
+from ..arrays import Floats
+from ..choices import MODES, Mode
 from ..settings import Settings
 
 TINY = 1e-9

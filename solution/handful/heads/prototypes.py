@@ -1,6 +1,7 @@
 """The nearest class mean (Snell et al. 2017)."""
 
-from ..arrays import Floats, Mode
+from ..arrays import Floats
+from ..choices import Mode
 from .base import Head, Tasks
 
 

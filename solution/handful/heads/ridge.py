@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats, Mode
+from ..arrays import Floats
+from ..choices import Mode
 from .base import Head, Tasks
 
 

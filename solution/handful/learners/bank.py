@@ -7,13 +7,11 @@ import numpy as np
 from ..arrays import Integers, Pixels, Tensors
 from ..episodes import Episode, image_key
 
-_DEFAULT_BYTES = 384 << 20
-
 
 class ImageBank:
     """Holds the most recently added images, up to a number of bytes."""
 
-    def __init__(self, random: np.random.Generator, limit: int = _DEFAULT_BYTES) -> None:
+    def __init__(self, random: np.random.Generator, limit: int) -> None:
         self._random, self._limit = random, limit
         self._images: OrderedDict[tuple[int, bytes], Pixels] = OrderedDict()
         self._by_class: dict[int, list[bytes]] = {}

@@ -1,14 +1,14 @@
 """What suits the hardware that is present: precision, batch size and threads."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from ..arrays import Pixels
+from ..arrays import Floats, Pixels
 from .encoders import int8
 
 # A CPU is fastest when a pass reuses each weight and its activations still fit the cache.
@@ -38,7 +38,7 @@ def to_device(images: Pixels, device: torch.device) -> Tensor:
 
 def in_passes(
     compute: Callable[[Pixels], Tensor], images: Pixels, side: int, device: torch.device
-) -> Sequence[Tensor]:
+) -> Floats:
     """On a CPU, threads that each take whole passes beat threads that share every operation.
 
     A lone image gets no more threads than a batch's, since their number changes the last digits.
@@ -48,7 +48,7 @@ def in_passes(
     size = max(1, min(_PIXELS_A_PASS[device.type] // side**2, math.ceil(len(images) / lanes)))
     passes = [images[start : start + size] for start in range(0, len(images), size)]
     if lanes < 2:
-        return [_halving(compute, part) for part in passes]
+        return torch.cat([_halving(compute, part) for part in passes]).cpu().numpy()
 
     def narrow() -> None:
         torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
@@ -56,7 +56,7 @@ def in_passes(
 
     try:
         with ThreadPoolExecutor(lanes, initializer=narrow) as pool:
-            return list(pool.map(partial(_halving, compute), passes))
+            return torch.cat(list(pool.map(partial(_halving, compute), passes))).numpy()
     finally:
         torch.set_num_threads(threads)
 

@@ -24,6 +24,8 @@ _SMALLEST_BATCH = 4
 # A frozen learner only gathers features for the metric, which gains little from more.
 _METRIC_IMAGES = 2000
 _METRIC_IMAGES_A_CLASS = 8
+_BANK_BYTES = 384 << 20
+_FROZEN_BANK_BYTES = 96 << 20
 
 
 class NetworkLearner(Learner):
@@ -36,7 +38,6 @@ class NetworkLearner(Learner):
         on_gpu = setup.device == "cuda" and torch.cuda.is_available()
         self.device = torch.device("cuda" if on_gpu else "cpu")
         self._random = np.random.default_rng(setup.seed)
-        self.bank = ImageBank(self._random)
         saved = setup.blueprint or {}
         with self._own_random_state():
             self.encoder = build_encoder(settings.encoder, settings.layers, saved.get("encoder"))
@@ -44,6 +45,7 @@ class NetworkLearner(Learner):
         self.encoder.unfreeze(settings.trainable_stages)
         self.encoder.prepare(choose_precision(settings.precision, self.device))
         self.frozen = settings.trainable_stages == 0
+        self.bank = ImageBank(self._random, _FROZEN_BANK_BYTES if self.frozen else _BANK_BYTES)
         wanted = [saved["resolution"]] if saved else settings.resolution
         self._resolutions = sorted({self.encoder.fixed_side or side for side in wanted})
         self.batch_size = settings.batch_size
@@ -103,12 +105,11 @@ class NetworkLearner(Learner):
     def embed(self, images: Pixels) -> Floats:
         @torch.no_grad()
         def compute(part: Pixels) -> Tensor:
-            features: Tensor = self.encoder(self._pixels(part))
+            features: Tensor = self.encoder(self.pixels(part))
             return features
 
         self.encoder.eval()
-        passes = in_passes(compute, images, self.resolution, self.device)
-        return torch.cat(list(passes)).cpu().numpy()
+        return in_passes(compute, images, self.resolution, self.device)
 
     def train(self, episode: Episode, progress: float) -> Step:
         self.bank.add(episode)
@@ -137,7 +138,7 @@ class NetworkLearner(Learner):
 
     def _descend_once(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
-        pixels = jitter(self._pixels(images), self.settings.augment, self.settings.flip)
+        pixels = jitter(self.pixels(images), self.settings.augment, self.settings.flip)
         features = self.encoder(pixels)
         loss = self.loss(pixels, features, class_ids)
         self.optimiser.descend(loss, self.settings.learning_rate, progress)
@@ -151,7 +152,7 @@ class NetworkLearner(Learner):
         self._metric_images += len(images)
         return Step(None, self.embed(images), class_ids, self._metric_images >= _METRIC_IMAGES)
 
-    def _pixels(self, images: Pixels) -> Tensor:
+    def pixels(self, images: Pixels) -> Tensor:
         return resize(to_device(images, self.device), self.resolution)
 
     @contextmanager

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from ..choices import Precision
 from ..settings import Settings
 
 Resolutions = Annotated[
@@ -25,7 +26,7 @@ class NetworkSettings(Settings):
     warmup_episodes: int = Field(default=30, ge=0)
     augment: float = Field(default=1.0, ge=0, le=3)
     flip: bool = False
-    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
+    precision: Precision = "auto"
 
 
 class ClassifierSettings(NetworkSettings):

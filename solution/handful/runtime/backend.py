@@ -1,17 +1,34 @@
 """How workers are started and spoken to. The interface shares no path and no clock."""
 
 import importlib
+import queue
 import traceback
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from ..choices import BACKENDS
 from ..errors import HandfulError
+from .placement import Device, check_needs, detect_devices
+
+if TYPE_CHECKING:
+    from ..plan import LearnerSpec
 
 GRACE = 2.0
 """The longest wait, in seconds, for anything to end: a killed worker, or a last write."""
 
-BACKENDS = {"local": ".local:LocalBackend", "inline": ".inline:InlineBackend"}
+
+@dataclass(frozen=True)
+class Job:
+    """What a back end is to make room for."""
+
+    learners: Sequence["LearnerSpec"]
+    seconds: float
+    """Left of the budget."""
+    address: str | None = None
+    devices: Sequence[Device] | None = None
+    """This machine's, instead of those that would be found."""
 
 
 class Handler(Protocol):
@@ -54,11 +71,21 @@ Event = Ready | Reply | Failed | Died
 class Backend(ABC):
     """No method blocks on a worker. Leaving the `with` block stops every one of them."""
 
-    concurrent: bool
+    concurrent = True
     """Whether several workers can compute at once."""
+    devices: Sequence[Device] = ()
+    """On a cluster they come and go. One's loss shows here before its workers' deaths arrive."""
+    lost: str | None = None
+    """Why no worker will ever run again, once that is so."""
+
+    def open(self, job: Job) -> None:
+        """Wait for the first devices, or say why the job cannot run."""
+        found = job.devices or detect_devices(job.seconds / 10)
+        self.devices = found if self.concurrent else found[:1]
+        check_needs({spec.name: spec.needs for spec in job.learners}, self.devices, "this machine")
 
     @abstractmethod
-    def start(self, handler: str, threads: int, gpu: str | None = None) -> int:
+    def start(self, handler: str, device: Device, threads: int) -> int:
         """Start a `module:Class` worker, and return a number that is never used again."""
 
     @abstractmethod
@@ -87,9 +114,29 @@ class Backend(ABC):
         self.close()
 
 
-def open_backend(name: str) -> Backend:
+class QueuedBackend(Backend):
+    """Its threads put workers' events in a queue."""
+
+    def __init__(self) -> None:
+        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+
+    def next_event(self, timeout: float) -> Event | None:
+        try:
+            return self._events.get(timeout=timeout)
+        except queue.Empty:
+            return None
+
+    def wake(self) -> None:
+        self._events.put(None)
+
+
+def worker_environment(threads: int) -> dict[str, str]:
+    return {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1", "USE_TF": "0"}
+
+
+def make_backend(name: str) -> Backend:
     module, _, kind = BACKENDS[name].partition(":")
-    backend: Backend = getattr(importlib.import_module(module, __package__), kind)()
+    backend: Backend = getattr(importlib.import_module(module), kind)()
     return backend
 
 

@@ -1,15 +1,15 @@
 """One wall-clock budget, and the deadlines within it. Reserves are set here and nowhere else."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..errors import HandfulError
 from .deadline import Deadline
-from .placement import Hardware
+from .placement import Device
 
 _LEAST_SECONDS = 2.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
 _IMAGES_A_ROOT_SECOND = 14
-_CORES_A_GPU = 20
 
 
 @dataclass
@@ -39,10 +39,7 @@ class Budget:
 
     def reserve(self, weights: int, total: float) -> float:
         """The seconds after the soft end, under another limit."""
-        other = replace(
-            self, total=total, end=Deadline.after(total + _LEAST_SECONDS, self.end.clock)
-        )
-        return other.end.at - other.soft_end(weights).at
+        return _for_committing(total) + _for_selection(total) + self._for_saving(weights, total)
 
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total
@@ -53,19 +50,29 @@ class Budget:
 
     def soft_end(self, weights: int) -> Deadline:
         """Workers aim to have committed by now."""
-        return self.training_end(weights).earlier(min(0.1 * self.total, 2 + 0.005 * self.total))
+        return self.training_end(weights).earlier(_for_committing(self.total))
 
     def training_end(self, weights: int) -> Deadline:
         """Workers still running are killed."""
-        reserve = min(0.25 * self.total, 5 + 0.012 * self.total, 60)
-        return self.selection_end(weights).earlier(reserve)
+        return self.selection_end(weights).earlier(_for_selection(self.total))
 
     def selection_end(self, weights: int) -> Deadline:
         """Ensembles not yet fitted are skipped."""
-        saving = weights / min(self.saving_speed, _FASTEST_SAVING)
-        return self.end.earlier(min(0.15 * self.total, 1.5) + saving)
+        return self.end.earlier(self._for_saving(weights, self.total))
 
-    def validation_images(self, hardware: Hardware) -> int:
+    def validation_images(self, devices: Sequence[Device]) -> int:
         """Grows slower than the budget, as does the precision that more images buy."""
-        cores = _CORES_A_GPU if hardware.gpus else min(hardware.cores, 4)
+        gpus = [device.power for device in devices if device.gpu is not None]
+        cores = max(gpus, default=min(sum(device.cores for device in devices), 4))
         return int(min(1500, max(100, _IMAGES_A_ROOT_SECOND * (cores * self.total) ** 0.5)))
+
+    def _for_saving(self, weights: int, total: float) -> float:
+        return min(0.15 * total, 1.5) + weights / min(self.saving_speed, _FASTEST_SAVING)
+
+
+def _for_committing(total: float) -> float:
+    return min(0.1 * total, 2 + 0.005 * total)
+
+
+def _for_selection(total: float) -> float:
+    return min(0.25 * total, 5 + 0.012 * total, 60)

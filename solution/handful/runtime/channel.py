@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-_BULK_BYTES = 128 << 10
+BULK_BYTES = 128 << 10
 _MOST_SEGMENTS = 16
 _KEPT_BYTES = 64 << 20
 
@@ -62,13 +62,13 @@ class Channel:
         bulk: list[memoryview] = []
 
         def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-            if buffer.raw().nbytes < _BULK_BYTES or len(bulk) + 1 == _MOST_SEGMENTS:
+            if buffer.raw().nbytes < BULK_BYTES or len(bulk) + 1 == _MOST_SEGMENTS:
                 return True
             bulk.append(buffer.raw())
             return False
 
         body = pickle.dumps(message, 5, buffer_callback=stays_inside)
-        if len(body) >= _BULK_BYTES:
+        if len(body) >= BULK_BYTES:
             bulk, body = [*bulk, memoryview(body)], b""
         with ExitStack() as opened:
             descriptors = []

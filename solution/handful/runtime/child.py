@@ -2,20 +2,16 @@
 
 import os
 import queue
-import signal
 import sys
 import threading
-from multiprocessing.connection import Connection
 
 from .backend import Ready, Service
-from .channel import Channel, Segments
+from .channel import Channel
+from .process import pipe_to_parent
 
 
 def main() -> None:
-    descriptor, worker, handler = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
-    os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.
-    pipe = Channel(Connection(descriptor), Segments(limit=0))
+    pipe, worker, handler = pipe_to_parent(), int(sys.argv[2]), sys.argv[3]
     inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
     threading.Thread(target=_read, args=(pipe, inbox), daemon=True).start()
     service = Service(worker, handler)

@@ -1,10 +1,13 @@
 """Runs workers in this process, for debugging. A stalled worker cannot be interrupted here."""
 
 import itertools
+import sys
 import threading
 from collections import deque
 
+from ..model import one_blas_thread
 from .backend import Backend, Event, Ready, Service
+from .placement import Device, count_cores
 
 
 class InlineBackend(Backend):
@@ -16,8 +19,10 @@ class InlineBackend(Backend):
         self._requests: deque[tuple[int, object]] = deque()
         self._asked = False
         self._woken = threading.Event()
+        torch = sys.modules.get("torch")
+        self._callers_threads = torch.get_num_threads() if torch else count_cores()
 
-    def start(self, handler: str, threads: int, gpu: str | None = None) -> int:
+    def start(self, handler: str, device: Device, threads: int) -> int:
         worker = next(self._numbers)
         self._services[worker] = Service(worker, handler)
         return worker
@@ -40,7 +45,8 @@ class InlineBackend(Backend):
         if self._asked:
             return Ready(self._requests[0][0])
         worker, request = self._requests.popleft()
-        return self._services[worker].answer(request)
+        with one_blas_thread():  # As in any other worker, and so to the same digits.
+            return self._services[worker].answer(request)
 
     def wake(self) -> None:
         self._woken.set()
@@ -48,3 +54,5 @@ class InlineBackend(Backend):
     def close(self) -> None:
         self._services.clear()
         self._requests.clear()
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(self._callers_threads)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..arrays import Floats, Mode, Pixels
+from ..arrays import Floats, Pixels
+from ..choices import Mode
 from ..ensemble.panel import Panel
 from ..ensemble.scores import Grade, ScoreTable
 from ..episodes import Episode
@@ -51,7 +52,7 @@ class Grant:
     """Seconds of work in all, counted from the worker's start."""
     seconds_left: float
     time_limit: float
-    threads: int | None
+    threads: int
     learning_rate: float | None
     stop: bool
     resend: bool

@@ -1,43 +1,81 @@
-"""The hardware that workers may use, found without initialising CUDA."""
+"""Devices, what learners need of them, and this machine's, found without initialising CUDA."""
 
 import math
 import os
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from ..errors import HandfulError
+
 _PROBE_SECONDS = 20
+_CORES_A_GPU = 20
 
 
 @dataclass(frozen=True)
-class Hardware:
+class Device:
+    """A GPU with the cores that serve it, or a machine's cores."""
+
+    name: str
     cores: int
-    gpus: tuple[str, ...] = ()
-    """As `CUDA_VISIBLE_DEVICES` names them."""
+    gpu: str | None = None
+    """As `CUDA_VISIBLE_DEVICES` names it, on this machine."""
 
     @property
     def slots(self) -> int:
-        """How many workers compute at once: one a GPU, or else one a core."""
-        return len(self.gpus) or self.cores
+        """How many workers compute at once."""
+        return self.cores if self.gpu is None else 1
 
     @property
-    def device(self) -> str:
-        return "cuda" if self.gpus else "cpu"
+    def kind(self) -> str:
+        return "cpu" if self.gpu is None else "cuda"
+
+    @property
+    def power(self) -> int:
+        """Roughly, in cores."""
+        return self.cores if self.gpu is None else _CORES_A_GPU
 
     def threads(self, workers: int) -> int:
         """The threads that each of `workers` gets when they run together."""
-        return max(1, self.cores // max(1, min(workers, self.slots)))
+        return self.cores // max(1, min(workers, self.slots))
 
 
-def detect_hardware(seconds: float = _PROBE_SECONDS) -> Hardware:
-    """`seconds` bounds the wait for torch's opinion of the GPU."""
+@dataclass(frozen=True)
+class Needs:
+    """The least that a learner's device must have."""
+
+    cores: int = 1
+    gpu: bool = False
+
+    def met_by(self, device: Device) -> bool:
+        return device.cores >= self.cores and (device.gpu is not None or not self.gpu)
+
+
+def check_needs(learners: Mapping[str, Needs], devices: Sequence[Device], place: str) -> None:
+    for name, needs in learners.items():
+        if not any(map(needs.met_by, devices)):
+            cores = "a core" if needs.cores == 1 else f"{needs.cores} cores"
+            best = max(
+                devices, key=lambda device: (device.gpu is not None, device.cores), default=None
+            )
+            has = "no cores" if best is None else f"at best {best.cores}"
+            if best is not None and (needs.gpu or best.gpu is not None):
+                has += " and no GPU" if best.gpu is None else " for a GPU"
+            wanted = f"{cores} and a GPU" if needs.gpu else cores
+            raise HandfulError(f"{name} needs {wanted}, but {place} offers {has}.")
+
+
+def detect_devices(seconds: float = _PROBE_SECONDS) -> list[Device]:
+    """This machine's GPUs, or else its cores. `seconds` bounds the wait for torch's opinion."""
     gpus = visible_gpus()
-    usable = gpus and _torch_can_use(gpus[0], min(seconds, _PROBE_SECONDS))
-    return Hardware(_cores(), gpus if usable else ())
+    if gpus and _torch_can_use(gpus[0], min(seconds, _PROBE_SECONDS)):
+        return [Device(f"GPU {gpu}", max(1, count_cores() // len(gpus)), gpu) for gpu in gpus]
+    return [Device("CPU", count_cores())]
 
 
 @cache
@@ -59,7 +97,7 @@ def _torch_can_use(gpu: str, seconds: float) -> bool:
     return True
 
 
-def _cores() -> int:
+def count_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..arrays import Mode, Pixels
+from ..arrays import Pixels
+from ..choices import Mode
 from ..ensemble.panel import Panel
 from ..ensemble.pool import Pool
 from ..episodes import Source
@@ -17,11 +18,11 @@ from .deadline import Deadline
 from .feed import Feed
 from .journal import Journal
 from .messages import Grant, Report, Start, Train, Validate
-from .placement import Hardware
+from .placement import Device
 from .run_folder import RunFolder
 from .schedule import share_time
 from .team import Team
-from .trainee import Phase, Trainee, place
+from .trainee import Phase, Trainee, enrol
 from .turns import give_turns, let_finish
 from .watch import Watch
 
@@ -29,6 +30,7 @@ _WORKER = "handful.runtime.worker:LearnerWorker"
 _TICK = 0.2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
 _WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that others took.
+_WORTH_MOVING = 6.0  # Times a learner's start-up and check must be left.
 
 
 @dataclass(frozen=True)
@@ -45,18 +47,15 @@ class Supervisor:
         modes: Sequence[Mode],
         seed: int,
         backend: Backend,
-        hardware: Hardware,
         budget: Budget,
         journal: Journal,
         folder: RunFolder | None,
     ) -> None:
-        self._plan, self._seed, self._backend, self._hardware = plan, seed, backend, hardware
+        self._plan, self._seed, self._backend = plan, seed, backend
         self._budget, self._journal, self._folder = budget, journal, folder
         self._heads = {mode: plan.heads[mode] for mode in modes}
         self._clocked = plan.max_steps is None
-        # Slots are per device: a GPU serves one worker at a time, the CPU one for each core.
-        self._slots = hardware.cores if backend.concurrent and not hardware.gpus else 1
-        self._pool = Pool(plan.validation.images or budget.validation_images(hardware))
+        self._pool = Pool(plan.validation.images or budget.validation_images(backend.devices))
         self._panel_end = budget.panel_end()
         self._fixed: tuple[Panel, Pixels] | None = None
         self._ticked_at = -1.0
@@ -68,17 +67,20 @@ class Supervisor:
         self._watch = Watch(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, backend.wake, lockstep=not self._clocked)
         self._valid = Feed("validation", source.valid, backend.wake)
-        trainees = place(self._plan, self._seed, self._hardware.gpus if backend.concurrent else ())
+        trainees = enrol(self._plan, self._seed)
         team = Team(trainees, backend, self._train, self._journal, lambda: self._budget.elapsed)
         self._team = team
         with self._train, self._valid:
             self._begin()
-            while team.active and not (end := self._training_end()).passed:
+            while team.active and not backend.lost and not (end := self._training_end()).passed:
                 self._gather_panel()
+                team.place()
                 self._dispatch()
                 if event := backend.next_event(min(_TICK, end.left)):
                     self._on(event)
                 self._keep_records()
+        if backend.lost and team.scored:
+            self._journal.record("note", text=f"{backend.lost}. The best so far will be saved.")
         for trainee in trainees:
             if trainee.phase is not Phase.FINISHED:
                 team.finish(trainee, self._last_words(trainee))
@@ -167,25 +169,32 @@ class Supervisor:
             self._fixed = panel, self._watch.extend(images)
             self._valid.unsubscribe("panel")
 
-    def _time_shares(self, group: Sequence[Trainee]) -> tuple[dict[str, float], float]:
+    def _slots(self, device: Device) -> int:
+        return device.slots if self._backend.concurrent else 1
+
+    def _time_shares(self, group: Sequence[Trainee], slots: int) -> tuple[dict[str, float], float]:
         """Each one's further seconds, and the seconds until all should have finished."""
         now, left = self._budget.elapsed, self._budget.soft_end(self._team.weight_bytes).left
-        return share_time({t.name: t.claim(now) for t in group}, self._slots, left), left
+        return share_time({t.name: t.claim(now) for t in group}, slots, left), left
 
     def _dispatch(self) -> None:
-        active = self._team.active
-        # The thread count changes the last digits of a sum, so a step cap keeps it fixed.
-        sharing = len(active if self._clocked else self._team.trainees)
-        threads = self._hardware.threads(sharing) if self._backend.concurrent else None
-        for gpu in dict.fromkeys(trainee.gpu for trainee in active):
-            self._dispatch_to([trainee for trainee in active if trainee.gpu == gpu], threads)
+        groups: dict[Device, list[Trainee]] = {}
+        for trainee in self._team.active:
+            if trainee.device is not None:
+                groups.setdefault(trainee.device, []).append(trainee)
+        for device, group in groups.items():
+            self._dispatch_to(device, group)
 
-    def _dispatch_to(self, group: Sequence[Trainee], threads: int | None) -> None:
-        further, left = self._time_shares(group)
+    def _dispatch_to(self, device: Device, group: Sequence[Trainee]) -> None:
+        slots = self._slots(device)
+        # The thread count changes the last digits of a sum, so a step cap keeps it fixed.
+        sharing = min(len(group), slots) if self._clocked else len(self._team.trainees)
+        threads = device.threads(sharing)
+        further, left = self._time_shares(group, slots)
         give_turns(
             group,
             further,
-            self._slots,
+            slots,
             _TURN_SHARE * self._budget.total,
             lambda trainee: self._is_stuck(trainee, further[trainee.name]),
             self._train.holds_back,
@@ -203,7 +212,7 @@ class Supervisor:
                 stop=self._stop_by is not None,
                 resend=trainee.lacks_best,
             )
-            self._serve(trainee, grant)
+            self._serve(trainee, device, grant)
 
     def _is_stuck(self, trainee: Trainee, further: float) -> bool:
         """Whether it holds a slot that it should have given up."""
@@ -215,13 +224,13 @@ class Supervisor:
             return True
         return trainee.unanswered > 0 and further == 0 and silent > 1.5 * trainee.check_seconds + 1
 
-    def _serve(self, trainee: Trainee, grant: Grant) -> None:
+    def _serve(self, trainee: Trainee, device: Device, grant: Grant) -> None:
         """Send the next request, if the worker has asked for one and there is one to send."""
         if trainee.phase is Phase.WAITING:
-            trainee.worker = self._backend.start(_WORKER, grant.threads or 1, trainee.gpu)
+            trainee.worker = self._backend.start(_WORKER, device, grant.threads)
             trainee.phase = Phase.STARTING
-            self._journal.record("worker", learner=trainee.name, gpu=trainee.gpu)
-            how = self._plan, self._heads, trainee.seed, self._hardware.device
+            self._journal.record("worker", learner=trainee.name, device=device.name)
+            how = self._plan, self._heads, trainee.seed, device.kind
             self._send(trainee, Start(trainee.spec, *how, trainee.best, trainee.last, grant))
         elif trainee.has_credit and trainee.phase is Phase.STARTED and self._fixed is not None:
             trainee.phase = Phase.TRAINING
@@ -261,21 +270,29 @@ class Supervisor:
             self._team.restart(trainee, event.cause)
 
     def _on_report(self, trainee: Trainee, report: Report) -> None:
+        began = trainee.heard_at
         self._team.take_report(trainee, report)
         if report.checkpoint is not None:
             self._watch.report(report.checkpoint)
         if trainee.phase is Phase.STARTING:
             trainee.phase = Phase.STARTED
             self._journal.record("started", learner=trainee.name, seconds=report.seconds)
-            if self._clocked:
-                self._drop_latecomers(trainee.gpu, min(report.seconds, self._budget.slow_start))
+            trainee.start_seconds = min(self._budget.elapsed - began, self._budget.slow_start)
+            if self._clocked and trainee.device is not None:
+                self._drop_latecomers(trainee.device, min(report.seconds, trainee.start_seconds))
+        elif self._clocked and trainee.active and (report.snapshot or report.checkpoint):
+            # It has just sent all that it has learnt, so a move costs only another start.
+            cost = _WORTH_MOVING * (trainee.start_seconds + trainee.check_seconds)
+            if self._stop_by is None and self._training_end().left > cost:
+                self._team.move_if_better(trainee)
 
-    def _drop_latecomers(self, gpu: str | None, start_up: float) -> None:
+    def _drop_latecomers(self, device: Device, start_up: float) -> None:
         """Leave out learners, last first, whose share would go mostly on starting."""
+        slots = self._slots(device)
         for trainee in reversed(self._team.active):
-            group = [other for other in self._team.active if other.gpu == gpu]
-            if trainee.phase is Phase.WAITING and trainee in group and len(group) > self._slots:
-                further, _ = self._time_shares(group)
+            group = [other for other in self._team.active if other.device == device]
+            if trainee.phase is Phase.WAITING and trainee in group and len(group) > slots:
+                further, _ = self._time_shares(group, slots)
                 if further[trainee.name] < _WORTH_STARTING * start_up:
                     self._team.finish(trainee, "did not fit in the budget")
 
@@ -285,11 +302,17 @@ class Supervisor:
             outcome = f"did not start in {silent:.0f} s. Was a download stalled? {WEIGHTS_REMEDY}"
             self._journal.record("note", text=f"{trainee.name} {outcome}")
             return outcome
-        return "was not needed" if trainee.phase is Phase.STANDBY else "ran out of time"
+        if trainee.phase is Phase.STANDBY:
+            return "was not needed"
+        if self._backend.lost:
+            return "lost its cluster"
+        return "ran out of time" if trainee.device else "had no device to run on"
 
     def _explain_failure(self) -> str:
         trainees = self._team.trainees
         lines = [f"{t.name}: {t.failure.strip() or t.outcome}" for t in trainees]
+        if self._backend.lost:
+            return f"{self._backend.lost}, before any learner was scored."
         if all(trainee.failure or "unreadable" in trainee.outcome for trainee in trainees):
             return "\n".join(["Every learner failed.", *lines])
         if self._fixed is None and not self._pool.started:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from .assignment import better, lightest
 from .backend import Backend
 from .feed import Feed
 from .journal import Journal
 from .messages import Report
+from .placement import Device
 from .trainee import Phase, Trainee
 
 _MOST_RESTARTS = 2
@@ -25,6 +27,7 @@ class Team:
         self.changed = False
         """Whether there is something new to write to disk."""
         self._backend, self._feed, self._journal, self._elapsed = backend, feed, journal, elapsed
+        self._devices: Sequence[Device] | None = None
 
     @property
     def active(self) -> list[Trainee]:
@@ -68,15 +71,43 @@ class Team:
                 "promotion", learner=trainee.name, **facts, weights_sha256=best.member.sha256
             )
 
+    def place(self) -> None:
+        """Give a device to each learner without one, the largest share first."""
+        devices = self._backend.devices
+        if devices != self._devices:
+            names = [device.name for device in devices]
+            now = ", ".join(names) or "nothing, until a node joins"
+            news = {} if self._devices is None else {"text": f"Now running on {now}."}
+            self._journal.record("devices", devices=names, **news)
+            self._devices = devices
+            for trainee in self.trainees:
+                if trainee.phase is Phase.WAITING:
+                    trainee.device = None
+        homeless = [trainee for trainee in self.active if trainee.device is None]
+        for trainee in sorted(homeless, key=lambda trainee: -trainee.spec.share):
+            trainee.device = lightest(trainee, self.active, devices)
+
     def restart(self, trainee: Trainee, cause: str) -> None:
-        if trainee.restarts == _MOST_RESTARTS:
-            self.fail(trainee, f"its worker was lost: {cause}", f"Its worker was lost: {cause}.")
-            return
+        if trainee.device in self._backend.devices:
+            if trainee.restarts == _MOST_RESTARTS:
+                lost = f"worker was lost: {cause}"
+                self.fail(trainee, f"its {lost}", f"Its {lost}.")
+                return
+            trainee.restarts += 1
         text = f"{trainee.name} lost its worker ({cause}), and will restart."
         self._journal.record("restart", learner=trainee.name, cause=cause, text=text)
+        self._unseat(trainee, None)
+
+    def move_if_better(self, trainee: Trainee) -> None:
+        if device := better(trainee, self.active, self._backend.devices):
+            text = f"{trainee.name} moves to {device.name}."
+            self._journal.record("move", learner=trainee.name, device=device.name, text=text)
+            self._backend.stop(trainee.worker)
+            self._unseat(trainee, device)
+
+    def _unseat(self, trainee: Trainee, device: Device | None) -> None:
         trainee.lose_worker(self._elapsed())
-        trainee.restarts += 1
-        trainee.phase = Phase.WAITING
+        trainee.phase, trainee.device = Phase.WAITING, device
 
     def fail(self, trainee: Trainee, summary: str, details: str) -> None:
         text = f"{trainee.name} failed: {summary}"

@@ -1,6 +1,5 @@
 """The supervisor's record of one learner."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,6 +8,7 @@ import numpy as np
 from ..plan import LearnerSpec, Plan
 from .checkpoints import Standing
 from .messages import Checkpoint, Snapshot
+from .placement import Device
 from .schedule import Claim
 
 
@@ -27,8 +27,8 @@ class Phase(Enum):
 class Trainee:
     spec: LearnerSpec
     seed: int
-    gpu: str | None
     phase: Phase
+    device: Device | None = None
     worker: int = -1
     has_credit: bool = False
     """Its worker has asked for the next request."""
@@ -48,6 +48,8 @@ class Trainee:
     step: int = 0
     misses: int = 0
     restarts: int = 0
+    """Those that it may be to blame for."""
+    start_seconds: float = 0.0
     best: Checkpoint | None = None
     last: Snapshot | None = None
     lacks_best: bool = False
@@ -79,7 +81,7 @@ class Trainee:
     def lose_worker(self, now: float) -> None:
         self.seconds = self.seconds_before_restart = self.used(now)
         self.worker, self.answered, self.idle_since = -1, self.sent, None
-        self.has_credit = self.lacks_best = False
+        self.has_credit = self.has_turn = self.lacks_best = False
 
     def standing(self) -> Standing:
         """One that failed gets another chance when the run is resumed."""
@@ -95,16 +97,9 @@ class Trainee:
             self.phase = Phase.WAITING
 
 
-def place(plan: Plan, seed: int, gpus: Sequence[str]) -> list[Trainee]:
-    """Give each learner its own seed, and the GPU with the least work so far."""
-    load = dict.fromkeys(gpus, 0.0)
-    trainees = []
+def enrol(plan: Plan, seed: int) -> list[Trainee]:
     seeds = np.random.SeedSequence(seed).generate_state(len(plan.learners)).tolist()
-    for spec, own_seed in zip(plan.learners, seeds, strict=True):
-        gpu = min(load, key=load.__getitem__, default=None)
-        if gpu is not None and not spec.standby:
-            load[gpu] += spec.share
-        trainees.append(
-            Trainee(spec, own_seed, gpu, Phase.STANDBY if spec.standby else Phase.WAITING)
-        )
-    return trainees
+    return [
+        Trainee(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)
+        for spec, own_seed in zip(plan.learners, seeds, strict=True)
+    ]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Mode, Pixels, one_hot
+from ..arrays import Pixels, one_hot
+from ..choices import Mode
 from ..ensemble.examiner import gram_of
 from ..episodes import Episode, Monitor
 from ..heads.base import Tasks

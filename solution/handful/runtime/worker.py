@@ -101,7 +101,7 @@ class _Session:
 
     def accept(self, grant: Grant, deadline: Deadline) -> None:
         self.pace.allowance, self._deadline = grant.allowance, deadline
-        if grant.threads is not None and (torch := sys.modules.get("torch")):
+        if torch := sys.modules.get("torch"):
             torch.set_num_threads(grant.threads)
             self._threads = grant.threads if self._start.device == "cpu" else 1
         if grant.learning_rate is not None:
@@ -184,7 +184,7 @@ class _Session:
     def _check(self) -> Grade:
         began, learner = time.monotonic(), self._learner
         if self._features is None or not learner.frozen:
-            self._features = checked_features(learner, self._images)
+            self._features = checked_features(learner.embed(self._images), len(self._images))
             self._seconds_an_image = (time.monotonic() - began) * self._threads / len(self._images)
         if learner.frozen:  # It never embeds the panel again.
             began = time.monotonic()

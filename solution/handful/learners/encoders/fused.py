@@ -28,8 +28,8 @@ class Linear:
     def __call__(self, inputs: Tensor) -> Tensor:
         operands = inputs.to(self._bias.dtype), self._weight, self._bias
         if self._weight.is_mkldnn:
-            activation = ("gelu", [], "none") if self._gelu else ("none", [], "")
-            outputs: Tensor = _onednn._linear_pointwise(*operands, *activation)
+            name, variant = ("gelu", "none") if self._gelu else ("none", "")
+            outputs: Tensor = _onednn._linear_pointwise(*operands, name, [], variant)
             return outputs
         outputs = functional.linear(*operands)
         return functional.gelu(outputs) if self._gelu else outputs
@@ -43,6 +43,7 @@ class Conv:
 
     def __call__(self, inputs: Tensor, relu: bool, shortcut: Tensor | None) -> Tensor:
         inputs = inputs.to(self._bias.dtype)
+        outputs: Tensor
         if self._packed is None:
             outputs = functional.conv2d(
                 inputs, self._weight, self._bias, self._stride, self._padding
@@ -58,7 +59,7 @@ class Conv:
                 inputs, weight, self._bias, *geometry, "relu" if relu else "none", [], ""
             )
         else:
-            after = "add", 1.0, "relu" if relu else None, [], None
+            after: tuple[object, ...] = "add", 1.0, "relu" if relu else None, [], None
             outputs = _onednn._convolution_pointwise.binary(
                 inputs, shortcut.to(inputs.dtype), weight, self._bias, *geometry, *after
             )

@@ -10,6 +10,8 @@ _ZERO = 128
 # Added to a small float, it leaves that float, rounded and plus `_ZERO`, in the lowest byte.
 _ROUNDER = 1.5 * 2**23 + _ZERO
 _USUAL_ROWS = 512
+# Unscaled, and with no activation.
+_AS_FLOATS: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
 
 
 def is_native() -> bool:
@@ -46,8 +48,7 @@ class Linear:
         torch.addcmul(self._rounder, rows, scales, out=rows)
         left = rows.view(torch.int32).to(torch.uint8), 1.0, _ZERO
         right = self._weight, self._steps, self._zeros
-        unscaled_floats = 1.0, 0, torch.float32, "none", [], ""
-        product: Tensor = torch.ops.onednn.qlinear_pointwise(*left, *right, None, *unscaled_floats)
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(*left, *right, None, *_AS_FLOATS)
         return product
 
 

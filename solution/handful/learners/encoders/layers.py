@@ -1,6 +1,6 @@
 """Layers that take a cheaper route wherever no gradient has to pass through them."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -52,8 +52,7 @@ class Linear(Prepared, nn.Linear):
                     if self.precision == "int8" and self.quantizable
                     else fused.Linear(self.weight, self.bias, self._gelu, self._float_type)
                 )
-            outputs = self._prepared(inputs)
-        return outputs
+            return cast(Tensor, self._prepared(inputs))
 
 
 class Conv(Prepared, nn.Conv2d):
@@ -73,5 +72,4 @@ class Conv(Prepared, nn.Conv2d):
                 gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 folded = self.weight * gain.view(-1, 1, 1, 1), norm.bias - norm.running_mean * gain
                 self._prepared = fused.Conv(*folded, self.stride[0], self._float_type)
-            outputs: Tensor = self._prepared(inputs, relu, shortcut)
-        return outputs
+            return cast(Tensor, self._prepared(inputs, relu, shortcut))

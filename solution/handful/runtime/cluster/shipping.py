@@ -1,0 +1,54 @@
+"""Finds the code that a node needs: this package, and users' learners with their helpers."""
+
+import ast
+import site
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ...learners.registry import is_built_in
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+def modules_for(kinds: Iterable[str]) -> list[str]:
+    """Each learner's module or package, and whatever it imports from the same folder."""
+    found = {_PACKAGE.name: _PACKAGE}
+    names = {kind.partition(":")[0].partition(".")[0] for kind in kinds if not is_built_in(kind)}
+    waiting = [path for name in sorted(names) for path in _locations(name)[:1]]
+    libraries = {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
+    while waiting:
+        path = waiting.pop()
+        if path.stem not in found:
+            found[path.stem] = path
+            if path.parent not in libraries:  # Nodes install libraries for themselves.
+                waiting += _neighbours_imported(path)
+    return [str(path) for path in found.values()]
+
+
+def _locations(name: str) -> list[Path]:
+    module = sys.modules[name]  # Reading the plan has imported it.
+    return [Path(place).absolute() for place in getattr(module, "__path__", [module.__file__])]
+
+
+def _neighbours_imported(path: Path) -> Iterator[Path]:
+    for source in path.rglob("*.py") if path.is_dir() else [path]:
+        for name in _imports(source):
+            folder, file = path.parent / name, path.parent / f"{name}.py"
+            if file.is_file():
+                yield file
+            elif any(folder.glob("*.py")):
+                yield folder
+
+
+def _imports(source: Path) -> set[str]:
+    """Read from the text, since an import inside a function has not run yet."""
+    names: list[str] = []
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return {name.partition(".")[0] for name in names}

@@ -1,0 +1,113 @@
+"""A fresh child process that is spoken to over a Pipe.
+
+It is a `python -c` child, not a `multiprocessing` one: that would import the host's main module
+again, TensorFlow and all, and would need a `__main__` guard.
+"""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from .backend import GRACE
+from .channel import Channel, Segments
+
+_BOOTSTRAP = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); from {} import main; main()"
+)
+_EXIT_POLL = 0.25
+
+# A source may fork on its own thread, as a DataLoader does. Forked in the middle of a start, its
+# child would hold the pipe that `Popen` reads to its end, and the start would never return.
+_starting = threading.Lock()
+os.register_at_fork(
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
+)
+
+
+class Child:
+    """Runs a module's `main`. Any transfer can block for ever, so only threads touch the pipe.
+
+    One of them calls `on_message` for each message, and last `on_exit` with the cause.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        segments: Segments,
+        on_message: Callable[[Any], None],
+        on_exit: Callable[[str], None],
+    ) -> None:
+        self.outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._on_message, self._on_exit = on_message, on_exit
+        # This very copy of the package comes first, whatever else is installed.
+        path = json.dumps([str(Path(__file__).parents[2]), *map(str, sys.path)])
+        with _starting:
+            ours, theirs = Pipe()
+            self._pipe = Channel(ours, segments)
+            with theirs:  # If we kept this end, the child's death would never read as end of file.
+                program = [sys.executable, "-Pc", _BOOTSTRAP.format(module)]
+                self._process = subprocess.Popen(
+                    [*program, str(theirs.fileno()), *arguments, path],
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=2,  # Standard output is for results.
+                    env={**os.environ, **environment},
+                    process_group=0,  # Ctrl-C is for the coordinator, which then ends its children.
+                )
+        self._sender = threading.Thread(target=self._send, daemon=True)
+        self._receiver = threading.Thread(target=self._receive, daemon=True)
+        self._sender.start()
+        self._receiver.start()
+
+    def kill(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def join(self, timeout: float) -> None:
+        self._receiver.join(timeout)
+
+    def _send(self) -> None:
+        with suppress(OSError):  # The receiver reports the death.
+            while (request := self.outbox.get()) is not None:
+                self._pipe.send(request)
+
+    def _receive(self) -> None:
+        cause = None
+        try:
+            # The child's own children may hold the pipe open, so its exit is watched as well.
+            while (readable := self._pipe.poll(_EXIT_POLL)) or self._process.poll() is None:
+                if readable:
+                    self._on_message(self._pipe.receive())
+        except (EOFError, OSError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_POLL)
+        except Exception as error:  # Unpickling may raise anything.
+            cause = f"it sent an unreadable reply ({error!r})"
+        self.kill()
+        status = self._process.wait()
+        ended = f"signal {-status} killed it" if status < 0 else f"it exited with status {status}"
+        self._on_exit(cause or ended)
+        self.outbox.put(None)
+        self._sender.join(GRACE)
+        self._pipe.close()
+
+
+def pipe_to_parent() -> Channel:
+    """The child's end. Its own arguments follow in `sys.argv[2:]`."""
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.
+    return Channel(Connection(descriptor), Segments(limit=0))

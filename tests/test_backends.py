@@ -1,0 +1,139 @@
+"""The contract that every back end keeps."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from handful.choices import MODES
+from handful.errors import HandfulError
+from handful.plan import read_plan
+from handful.runtime.backend import Died, Failed, Job, Ready, Reply, make_backend
+from handful.runtime.deadline import Deadline
+from ray_cluster import Cluster
+from support import leaderboard_of, learners_of, meta_fit, tiny, write_plan
+
+ECHO = "tiny_learners:Echo"
+KINDS = ["inline", "local", "ray"]
+apart = pytest.mark.parametrize("kind", KINDS[1:])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with Cluster() as cluster, pytest.MonkeyPatch.context() as patch:
+        cluster.add_node(cores=2)
+        for name, value in (cluster.environment | {"RAY_ADDRESS": cluster.address}).items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def backend(kind, tmp_path):
+    with make_backend(kind) as backend:
+        backend.open(Job(read_plan(write_plan(tmp_path, [tiny("a"), tiny("b")])).learners, 120))
+        yield backend
+
+
+def start_echo(backend):
+    return backend.start(ECHO, backend.devices[0], threads=1)
+
+
+def events(backend, count):
+    found, deadline = [], Deadline.after(60)
+    while len(found) < count:
+        assert not deadline.passed, found
+        found += filter(None, [backend.next_event(1)])
+    return found
+
+
+def test_a_worker_asks_for_the_next_request_before_it_answers_and_may_raise(backend):
+    worker = start_echo(backend)
+    backend.send(worker, 1)
+    assert events(backend, 1) == [Ready(worker)]
+    backend.send(worker, "raise")
+    *first, failure = events(backend, 3)
+    assert first == [Reply(worker, 1), Ready(worker)]
+    assert failure == Failed(worker, "ValueError: as asked", failure.details)
+    assert "tiny_learners.py" in failure.details
+
+
+def test_bulk_data_of_any_layout_reaches_each_worker_whole_and_writable(backend):
+    random = np.random.default_rng(0)
+    square = random.random((300, 300))
+    message = [square, square.T, square[::2], square[100:], *random.random((30, 20_000))]
+    workers = {start_echo(backend), start_echo(backend)}
+    for worker in workers:
+        backend.send(worker, (message, bytes(1 << 20)))
+    replies = [event for event in events(backend, 4) if isinstance(event, Reply)]
+    assert {reply.worker for reply in replies} == workers
+    for arrays, blob in (reply.message for reply in replies):
+        assert blob == bytes(1 << 20)
+        for sent, received in zip(message, arrays, strict=True):
+            np.testing.assert_array_equal(received, sent)
+            assert received.flags.writeable
+
+
+def test_a_stopped_worker_answers_no_more_and_a_wait_can_be_woken(backend):
+    worker = start_echo(backend)
+    backend.send(worker, "stall")
+    assert events(backend, 1) == [Ready(worker)]
+    backend.stop(worker)
+    assert not any(isinstance(backend.next_event(0.2), Reply | Ready) for _ in range(3))
+    deadline = Deadline.after(30)
+    threading.Timer(0.1, backend.wake).start()
+    assert backend.next_event(deadline.left) is None
+    assert not deadline.passed
+
+
+@apart
+def test_a_killed_worker_is_an_event(backend):
+    worker = start_echo(backend)
+    backend.send(worker, "die")
+    ready, death = events(backend, 2)
+    assert (ready, death) == (Ready(worker), Died(worker, death.cause))
+
+
+@apart
+def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(kind, tmp_path):
+    once = str(tmp_path / "struck")
+    victim = tiny("victim", noise=400, growth=0.5, fault="SIGKILL", fault_step=3, once=once)
+    model = meta_fit(tmp_path, [victim, tiny("bad", fault="raise")], backend=kind)
+    assert learners_of(model)["victim"]["restarts"] == 1
+    assert model.members["victim"].revive("cpu").noise == 25
+    assert "this learner broke" in leaderboard_of(model)["bad"]["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "words"),
+    [({"gpu": True}, "a core and a GPU, but .* no GPU"), ({"cores": 3}, "3 cores, but .* best 2")],
+)
+def test_needs_that_can_never_be_met_are_an_error(kind, tmp_path, needs, words):
+    with pytest.raises(HandfulError, match=f"greedy one needs {words}"):
+        meta_fit(tmp_path, [tiny("modest"), tiny("greedy one") | {"needs": needs}], backend=kind)
+
+
+def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(tmp_path):
+    settings = {"resolution": 16, "warmup_episodes": 1, "batches_an_episode": 1}
+    learners = [
+        tiny("red", channels=[0], noise=99, growth=0.5, sleep=0.05),
+        tiny("rest", channels=[1, 2], noise=99, growth=0.5),
+        {"name": "net", "kind": "convnet", "settings": settings},
+    ]
+
+    def outcome(kind):
+        model = meta_fit(tmp_path, learners, backend=kind, modes=MODES, stackers=["mean", "joined"])
+        boards = [leaderboard_of(model, mode).items() for mode in MODES]
+        return (
+            [(winner.kind, winner.members) for winner in model.winners.values()],
+            {name: member.sha256 for name, member in model.members.items()},
+            [{name: row["accuracy"] for name, row in board} for board in boards],
+        )
+
+    inline, local, ray = map(outcome, KINDS)
+    assert inline == local == ray
+    assert len(inline[1]) > 1

@@ -1,0 +1,211 @@
+"""Real Ray clusters on loopback, whose nodes come and go."""
+
+import json
+import os
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from handful.plan import read_plan
+from handful.runtime.backend import Job, Reply
+from handful.runtime.cluster import orders
+from handful.runtime.cluster.backend import RayBackend
+from handful.runtime.deadline import Deadline
+from handful.storage import load_model
+from ray_cluster import Cluster
+from support import (
+    events_in,
+    handful,
+    handful_command,
+    leaderboard_of,
+    tiny,
+    wait_until,
+    write_plan,
+)
+
+LEARNER = """
+from my_base import Tiny
+
+class Mine(Tiny):
+    def blueprint(self):
+        from my_helper import where
+        return {"helper": where()}
+"""
+VALIDATION = {"images": 100, "episodes": 10, "checks": 200, "patience": 1000}
+
+
+def steady(name):
+    return tiny(name, noise=400, growth=0.999, sleep=0.05)
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    with Cluster() as cluster:
+        for name, value in cluster.environment.items():
+            monkeypatch.setenv(name, value)
+        yield cluster
+
+
+@contextmanager
+def fitting(dataset, folder, learners, *flags, **options):
+    plan = write_plan(folder, learners, validation=VALIDATION, stackers=["mean"], time_limit=200)
+    arguments = "--config", plan, "--out", folder / "model", "--backend=ray", *flags
+    with psutil.Popen(handful_command("fit", dataset, *arguments), **options) as fit:
+        try:
+            yield fit
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                fit.kill()
+
+
+def devices_of(folder, learner):
+    return [e["device"] for e in events_in(folder, "worker") if e["learner"] == learner]
+
+
+def trains_on(folder, learner):
+    """Whether it has been validated since its latest start."""
+    started = [e["second"] for e in events_in(folder, "worker") if e["learner"] == learner]
+    scores = [e for e in events_in(folder, "score") if e["learner"] == learner]
+    return any(e["step"] and e["second"] > started[-1] for e in scores)
+
+
+def test_a_node_that_joins_is_used_and_one_that_dies_is_left(cluster, dataset, tmp_path):
+    (tmp_path / "mine.py").write_text(LEARNER)
+    (tmp_path / "my_base.py").write_text(Path(__file__).with_name("tiny_learners.py").read_text())
+    (tmp_path / "my_helper.py").write_text("def where(): return __file__")
+    learners = [steady(name) | {"kind": "mine:Mine"} for name in "ab"]
+    first, live = cluster.add_node(), tmp_path / "model" / "run"
+    with fitting(dataset, tmp_path, learners, "--address", cluster.address) as fit:
+        wait_until(lambda: trains_on(live, "a") and trains_on(live, "b"))
+        second = cluster.add_node()
+        wait_until(lambda: events_in(live, "move"))
+        stayed = "b" if events_in(live, "move")[0]["learner"] == "a" else "a"
+        wait_until(lambda: trains_on(live, stayed))
+        first.kill()
+        wait_until(lambda: len(devices_of(live, stayed)) == 2 and trains_on(live, stayed))
+        (live / "control.json").write_text('{"stop": true}')
+        assert fit.wait(60) == 0
+
+    saved = tmp_path / "model"
+    assert devices_of(saved, "a") == devices_of(saved, "b")
+    assert len(set(devices_of(saved, stayed))) == 2
+    assert [e["cause"] for e in events_in(saved, "restart")] == ["its node was lost"]
+    steps = [e["step"] for e in events_in(saved, "score") if e["learner"] == stayed]
+    assert steps == sorted(set(steps))
+    for member in json.loads((saved / "model.json").read_text())["members"].values():
+        assert member["blueprint"]["helper"].startswith((str(first.folder), str(second.folder)))
+
+
+def test_when_the_head_is_lost_the_best_so_far_is_saved(cluster, dataset, tmp_path, monkeypatch):
+    cluster.add_node(cores=2)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    learners = [tiny("red", channels=[0], sleep=0.05), tiny("rest", channels=[1, 2], sleep=0.05)]
+    with fitting(dataset, tmp_path, learners) as fit:
+        wait_until(lambda: len(events_in(tmp_path / "model" / "run", "promotion")) == 2)
+        cluster.head.kill()
+        assert fit.wait(60) == 0
+    model = load_model(tmp_path / "model", ["tiny_learners:Tiny"])
+    assert leaderboard_of(model)["mean"]["accuracy"] > 0.9
+    assert {record["outcome"] for record in model.history["learners"]} == {"lost its cluster"}
+
+
+def test_each_learner_gets_its_own_gpu_and_others_are_left_free(cluster, tmp_path):
+    cluster.add_node(cores=6, gpus=3)
+    cluster.add_node(cores=8)
+    learners = read_plan(write_plan(tmp_path, [tiny("a"), tiny("b")])).learners
+    with RayBackend() as backend, RayBackend() as rival:
+        backend.open(Job(learners, 120, cluster.address))
+        rival.open(Job(learners, 120, cluster.address))
+        seen = []
+        for own in (backend, rival):
+            for device in own.devices:
+                assert (device.kind, device.cores) == ("cuda", 2)
+                own.send(own.start("tiny_learners:Echo", device, threads=1), "gpu")
+                while not isinstance(event := own.next_event(60), Reply):
+                    pass
+                seen.append(event.message)
+    assert sorted(seen) == ["0", "1", "2"]
+
+
+def test_a_cluster_without_cores_or_that_refuses_us_is_a_clear_error(
+    cluster, dataset, tmp_path, monkeypatch
+):
+    def error():
+        flags = "--backend=ray", f"--address={cluster.address}", "--time-limit=600"
+        deadline = Deadline.after(50)
+        result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
+        assert (result.returncode, deadline.passed) == (2, False)
+        assert "Traceback" not in result.stderr
+        return result.stderr.splitlines()[-1]
+
+    assert error() == "error: dinov2 needs a core, but the Ray cluster offers no cores."
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "another")
+    assert "token" in error()
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--backend=ray --address=127.0.0.1:{}", "No Ray cluster answers at 127.0.0.1"),
+        ("--backend=ray --address=ray://127.0.0.1:{}", "is HOST:PORT"),
+        ("--backend=ray --address=127.0.0.1", "is HOST:PORT"),
+        ("--address=127.0.0.1:{}", "needs the back end ray"),
+    ],
+)
+def test_a_wrong_address_is_a_clear_error(dataset, tmp_path, flags, words):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        flags = flags.format(closed.getsockname()[1]).split()
+        result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
+    assert result.returncode == 2
+    assert words in result.stderr.splitlines()[-1]
+
+
+def test_an_array_is_stored_once_and_released_when_the_feed_lets_it_go(monkeypatch):
+    backend, told = RayBackend(), []
+    monkeypatch.setattr(backend, "_tell", lambda order: told.append(type(order)))
+    pixels = np.zeros((20, 128, 128, 3), np.uint8)
+    for worker in range(3):
+        backend.send(worker, {"pixels": pixels})
+    assert told == [orders.Store, *[orders.Call] * 3]
+    del pixels
+    assert told[4:] == [orders.Release]
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_our_own_ray_keeps_to_loopback_and_leaves_nothing(dataset, tmp_path, ending):
+    home, live = tmp_path / "home", tmp_path / "model" / "run"
+    home.mkdir()
+    options = {"env": os.environ | {"HOME": str(home)}, "stdout": subprocess.DEVNULL}
+    with fitting(dataset, tmp_path, [steady("one")], **options) as fit:
+        wait_until(lambda: events_in(live, "promotion"))
+        family, sockets, commands = fit.children(recursive=True), [], []
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                sockets += process.net_connections()
+                commands += process.cmdline()
+        if ending == "kill":
+            fit.kill()
+        else:
+            (live / "control.json").write_text('{"stop": true}')
+            assert fit.wait(60) == 0
+
+    hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
+    assert hosts - {"::1"} == {"127.0.0.1"}
+    assert not any(word.endswith("dashboard.py") for word in commands)
+    wait_until(lambda: not any(map(is_alive, family)), 20)
+    folder = next(word for word in commands if word.startswith("--temp_dir=")).partition("=")[2]
+    assert not Path(folder).exists()
+    assert list(home.iterdir()) == []
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
