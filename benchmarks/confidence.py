@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from handful.model import Model, one_blas_thread
+from handful.blas import one_blas_thread
+from handful.model import Model
 from handful_ingestion.tasks import Task
 
 _BINS = 15

@@ -20,13 +20,13 @@ from easyfsl.methods import TIM
 
 from common import handful, print_table, timed
 from handful.arrays import one_hot
+from handful.blas import one_blas_thread
 from handful.episodes import Episode
 from handful.heads import KernelRidge
 from handful.heads.base import Tasks
 from handful.learners.base import Setup
 from handful.learners.devices import choose_precision
 from handful.member import build_learner
-from handful.model import one_blas_thread
 from handful.runtime.backend import Reply
 from handful.runtime.local import LocalBackend
 from handful.runtime.placement import Device

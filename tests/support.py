@@ -4,9 +4,11 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from handful.choices import MODES
@@ -123,6 +125,12 @@ def events_in(folder, kind):
     except FileNotFoundError:
         return []
     return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def wait_until(condition, seconds=60):

@@ -11,7 +11,7 @@ from handful.plan import read_plan
 from handful.runtime.backend import Died, Failed, Job, Ready, Reply, make_backend
 from handful.runtime.deadline import Deadline
 from ray_cluster import Cluster
-from support import leaderboard_of, learners_of, meta_fit, tiny, write_plan
+from support import is_alive, leaderboard_of, learners_of, meta_fit, tiny, wait_until, write_plan
 
 ECHO = "tiny_learners:Echo"
 KINDS = ["inline", "local", "ray"]
@@ -78,12 +78,19 @@ def test_bulk_data_of_any_layout_reaches_each_worker_whole_and_writable(backend)
             assert received.flags.writeable
 
 
-def test_a_stopped_worker_answers_no_more_and_a_wait_can_be_woken(backend):
+@apart
+def test_a_stalled_worker_that_is_stopped_is_gone(backend):
     worker = start_echo(backend)
+    backend.send(worker, "where")
+    pid = events(backend, 2)[1].message[0]
     backend.send(worker, "stall")
     assert events(backend, 1) == [Ready(worker)]
+    assert is_alive(pid)
     backend.stop(worker)
-    assert not any(isinstance(backend.next_event(0.2), Reply | Ready) for _ in range(3))
+    wait_until(lambda: not is_alive(pid))
+
+
+def test_a_wait_can_be_woken(backend):
     deadline = Deadline.after(30)
     threading.Timer(0.1, backend.wake).start()
     assert backend.next_event(deadline.left) is None
@@ -106,6 +113,15 @@ def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(
     assert learners_of(model)["victim"]["restarts"] == 1
     assert model.members["victim"].revive("cpu").noise == 25
     assert "this learner broke" in leaderboard_of(model)["bad"]["verdict"]
+
+
+@apart
+def test_a_stalled_learner_does_not_make_the_model_late(kind, tmp_path):
+    learners = [tiny("stalled", fault="stall", fault_step=2), tiny("other")]
+    deadline = Deadline.after(18)
+    model = meta_fit(tmp_path, learners, seconds=18, backend=kind, stackers=[])
+    assert not deadline.passed
+    assert learners_of(model)["stalled"]["outcome"] == "ran out of time"
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,8 @@ def test_mistakes_exit_with_two(dataset, model):
         (("evaluate", "--model", model, dataset), "--allow tiny_learners:Tiny"),
         (("evaluate", "--model", model, dataset, "--ways", 7, *ALLOW), "has 6 test classes"),
         (("evaluate", "--model", model, dataset, "--ways", "9-2"), "a range such as 2-20"),
+        (("evaluate", "--support", dataset, dataset, "--shots", 5), "fixed support set"),
+        (("bundle", "scoring", "--time-limit", 60), "applies only to the submission"),
         (("fit", dataset, "--out", dataset), "exists and is not a model"),
     ]:
         result = handful(*arguments)

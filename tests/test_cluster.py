@@ -22,6 +22,7 @@ from support import (
     events_in,
     handful,
     handful_command,
+    is_alive,
     leaderboard_of,
     tiny,
     wait_until,
@@ -35,6 +36,16 @@ class Mine(Tiny):
     def blueprint(self):
         from my_helper import where
         return {"helper": where()}
+"""
+PICKY = """
+import os
+from tiny_learners import Tiny
+
+class Picky(Tiny):
+    def __init__(self, settings, setup):
+        if "LACKS_A_LIBRARY" in os.environ:
+            raise ImportError("timm")
+        super().__init__(settings, setup)
 """
 VALIDATION = {"images": 100, "episodes": 10, "checks": 200, "patience": 1000}
 
@@ -114,22 +125,42 @@ def test_when_the_head_is_lost_the_best_so_far_is_saved(cluster, dataset, tmp_pa
     assert {record["outcome"] for record in model.history["learners"]} == {"lost its cluster"}
 
 
-def test_each_learner_gets_its_own_gpu_and_others_are_left_free(cluster, tmp_path):
-    cluster.add_node(cores=6, gpus=3)
-    cluster.add_node(cores=8)
+def where(backend, device):
+    worker = backend.start("tiny_learners:Echo", device, threads=1)
+    backend.send(worker, "where")
+    deadline = Deadline.after(60)
+    while not isinstance(event := backend.next_event(1), Reply):
+        assert not deadline.passed
+    return event.message
+
+
+def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path):
     learners = read_plan(write_plan(tmp_path, [tiny("a"), tiny("b")])).learners
+    cluster.add_node(cores=1)
     with RayBackend() as backend, RayBackend() as rival:
         backend.open(Job(learners, 120, cluster.address))
+        server = cluster.add_node(cores=6, gpus=3)
+        wait_until(lambda: [(d.kind, d.cores) for d in backend.devices] == [("cuda", 2)] * 2)
         rival.open(Job(learners, 120, cluster.address))
-        seen = []
-        for own in (backend, rival):
-            for device in own.devices:
-                assert (device.kind, device.cores) == ("cuda", 2)
-                own.send(own.start("tiny_learners:Echo", device, threads=1), "gpu")
-                while not isinstance(event := own.next_event(60), Reply):
-                    pass
-                seen.append(event.message)
-    assert sorted(seen) == ["0", "1", "2"]
+        seen = [where(own, device) for own in (backend, rival) for device in own.devices]
+        assert sorted(gpu for _, gpu, _ in seen) == ["0", "1", "2"]
+        assert all(package.startswith(str(server.folder)) for _, _, package in seen)
+        backend.stop(0)
+        backend.want([learners[0].needs])
+        wait_until(lambda: (len(backend.devices), len(rival.devices)) == (1, 2))
+
+
+def test_a_node_that_lacks_a_library_costs_no_learner(cluster, dataset, tmp_path, monkeypatch):
+    (tmp_path / "picky.py").write_text(PICKY)
+    cluster.add_node()
+    monkeypatch.setenv("LACKS_A_LIBRARY", "1")
+    cluster.add_node()
+    learners = [tiny(name) | {"kind": "picky:Picky"} for name in "ab"]
+    flags = f"--address={cluster.address}", "--max-steps=2"
+    with fitting(dataset, tmp_path, learners, *flags) as fit:
+        assert fit.wait(90) == 0
+    assert [event["steps"] for event in events_in(tmp_path / "model", "finish")] == [2, 2]
+    assert [e["cause"] for e in events_in(tmp_path / "model", "restart")] == ["ImportError: timm"]
 
 
 def test_a_cluster_without_cores_or_that_refuses_us_is_a_clear_error(
@@ -167,6 +198,14 @@ def test_a_wrong_address_is_a_clear_error(dataset, tmp_path, flags, words):
     assert words in result.stderr.splitlines()[-1]
 
 
+def test_a_port_that_is_not_a_head_is_a_clear_error(dataset, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        flags = "--backend=ray", f"--address=127.0.0.1:{other.getsockname()[1]}"
+        result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
+    assert result.returncode == 2
+    assert "is not a node of a Ray cluster at" in result.stderr
+
+
 def test_an_array_is_stored_once_and_released_when_the_feed_lets_it_go(monkeypatch):
     backend, told = RayBackend(), []
     monkeypatch.setattr(backend, "_tell", lambda order: told.append(type(order)))
@@ -178,7 +217,7 @@ def test_an_array_is_stored_once_and_released_when_the_feed_lets_it_go(monkeypat
     assert told[4:] == [orders.Release]
 
 
-@pytest.mark.parametrize("ending", ["stop", "kill"])
+@pytest.mark.parametrize("ending", ["stop", "kill", "kill the driver"])
 def test_our_own_ray_keeps_to_loopback_and_leaves_nothing(dataset, tmp_path, ending):
     home, live = tmp_path / "home", tmp_path / "model" / "run"
     home.mkdir()
@@ -192,20 +231,16 @@ def test_our_own_ray_keeps_to_loopback_and_leaves_nothing(dataset, tmp_path, end
                 commands += process.cmdline()
         if ending == "kill":
             fit.kill()
-        else:
+        elif ending == "stop":
             (live / "control.json").write_text('{"stop": true}')
-            assert fit.wait(60) == 0
+        else:
+            fit.children()[0].kill()
+        assert fit.wait(60) == (-9 if ending == "kill" else 0)
 
     hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
     assert hosts - {"::1"} == {"127.0.0.1"}
     assert not any(word.endswith("dashboard.py") for word in commands)
-    wait_until(lambda: not any(map(is_alive, family)), 20)
+    wait_until(lambda: not any(is_alive(process.pid) for process in family), 20)
     folder = next(word for word in commands if word.startswith("--temp_dir=")).partition("=")[2]
     assert not Path(folder).exists()
     assert list(home.iterdir()) == []
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False

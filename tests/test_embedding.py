@@ -1,9 +1,14 @@
 """Work that is done once: cached features, and trunks that members share."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from handful.blas import one_blas_thread
 from handful.embedding import Embedder, LazyFeatures, embedders_for
 from handful.episodes import image_key
 from handful.learners.base import Setup
@@ -70,3 +75,30 @@ def test_the_cache_keeps_the_latest_images_within_its_bytes_and_changes_no_answe
     for part in (slice(0, 20), slice(15, 20), slice(10, 20)):
         np.testing.assert_array_equal(small(IMAGES[part], keys[part], True)["one"], whole[part])
     assert embedded == [20, 5]
+
+
+def test_threads_that_share_a_cache_get_their_own_answers(monkeypatch):
+    member = saved("tiny_learners:Tiny", {}, build_learner("tiny_learners:Tiny", {}, Setup()))
+    keys, embed = list(map(image_key, IMAGES)), Tiny.embed
+    whole = Embedder({"one": member})(IMAGES, keys, True)["one"]
+    monkeypatch.setattr(Tiny, "embed", lambda self, x: time.sleep(0.002) or embed(self, x))
+    small = Embedder({"one": member}, limit=4 * whole[0].nbytes)
+    parts = [slice(start, start + 6) for start in np.random.default_rng(0).integers(0, 14, 200)]
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda part: small(IMAGES[part], keys[part], True)["one"], parts)
+        for part, answer in zip(parts, answers, strict=True):
+            np.testing.assert_array_equal(answer, whole[part])
+
+
+def test_overlapping_callers_leave_blas_as_it_was():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+    with threadpool_limits(3, "blas"):
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == {3}

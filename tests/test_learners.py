@@ -9,12 +9,13 @@ import timm
 import torch
 import transformers
 
+from handful.arrays import pack_tensors
 from handful.episodes import image_key
 from handful.errors import HandfulError
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
 from handful.learners.encoders import native
-from handful.member import build_learner, pack_tensors
+from handful.member import build_learner
 from networks import QUICK, TIMM, TRANSFORMERS, save_encoder, saved, train
 from support import class_images, episode_stream, python_command, run, unseen_task
 
@@ -37,6 +38,14 @@ def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(
     np.testing.assert_allclose(revived.embed(images[:1]), learner.embed(images)[:1], atol=0.02)
 
 
+@pytest.fixture(params=["this CPU", "a CPU without oneDNN"])
+def any_cpu(request, monkeypatch):
+    if request.param != "this CPU":
+        monkeypatch.setattr("handful.learners.encoders.fused._can_fuse", lambda weight: False)
+        monkeypatch.setattr("handful.learners.encoders.int8.is_native", lambda: False)
+
+
+@pytest.mark.usefixtures("any_cpu")
 @pytest.mark.parametrize("name", ["dinov2", "resnet18", "resnet50"])
 def test_our_own_architectures_compute_what_their_libraries_do(tmp_path, name):
     if name == "dinov2":
@@ -61,6 +70,16 @@ def test_our_own_architectures_compute_what_their_libraries_do(tmp_path, name):
             torch.testing.assert_close(ours(pixels), expected, atol=1e-3, rtol=1e-3)
 
 
+def test_a_resnet_in_bf16_is_close_and_trains(tmp_path):
+    timm.models._hub.save_for_hf(timm.create_model("resnet18"), tmp_path, safe_serialization=True)
+    settings = QUICK | {"encoder": str(tmp_path), "trainable_stages": 1}
+    learner = build_learner("pretrained", settings | {"precision": "bf16"}, Setup())
+    assert all(np.isfinite(step.loss) for step in train(learner, 2))
+    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).revive("cpu")
+    assert 0 < np.abs(learner.embed(class_images(0)) - exact.embed(class_images(0))).max() < 0.03
+
+
+@pytest.mark.usefixtures("any_cpu")
 @pytest.mark.parametrize("precision", ["int8", "bf16"])
 def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, precision):
     settings = QUICK | {"encoder": save_encoder("dinov2", tmp_path), "learning_rate": 0.01}

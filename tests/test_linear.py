@@ -4,10 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.arrays import one_hot, softmax, unit_rows
+from handful.arrays import gram_of, one_hot, softmax, unit_rows
 from handful.ensemble.combiner import Combiner, Expectation
 from handful.ensemble.confidence import make_judge
-from handful.ensemble.examiner import gram_of
 from handful.ensemble.linear import solve
 from handful.heads import HEADS
 from handful.heads.base import Tasks

@@ -194,6 +194,7 @@ def test_the_classifier_works_with_scikit_learn(model, model_folder, tmp_path):
         (lambda m: m.fit(SUPPORT, LABELS).predict([np.zeros(9)]), "is no image"),
         (lambda m: m.fit(SUPPORT, LABELS).export("never.onnx"), "a learner of your own"),
         (lambda m: handful.MetaLearner(time_limit=-1).meta_fit("x"), "positive number"),
+        (lambda m: handful.MetaLearner(max_steps=2.5).meta_fit("x"), "whole number"),
         (lambda m: handful.FewShotClassifier(m).fit(np.ones((4, 9)), [0, 1] * 2), "not rows"),
     ],
 )

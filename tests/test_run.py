@@ -117,13 +117,15 @@ def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
             {"meta_fit": "os._exit(0) if os.fork() else time.sleep(3600)"},
             "ended with status 0 during meta-training",
         ),
+        ({"predict": "time.sleep(3600)"}, "overran its time limit on test task 1"),
         ({"predict": "np.zeros(95)"}, "returned shape (95,), not (95, 5)"),
         ({"predict": "np.full((95, 5), np.nan)"}, "task 1: predict returned NaN"),
     ],
 )
 def test_a_broken_submission_fails_loudly(dataset, tmp_path, fault, words):
-    limit = 1 if "overran" in words else 200
-    options = "--submission", submission(tmp_path, **fault), "--time-limit", limit
+    limit = "--max_time" if "predict" in fault else "--time-limit"
+    seconds = 1 if "overran" in words else 200
+    options = "--submission", submission(tmp_path, **fault), limit, seconds
     assert_refused(
         run_py(tmp_path / "out", "--data", dataset, *options), tmp_path / "out", 1, words
     )

@@ -19,9 +19,10 @@ from handful.runtime.budget import Budget
 from handful.runtime.channel import Segments
 from handful.runtime.deadline import Deadline
 from handful.runtime.feed import Feed
+from handful.runtime.hardware import detect_devices, visible_gpus
 from handful.runtime.local import LocalBackend
 from handful.runtime.pace import Pace
-from handful.runtime.placement import Device, detect_devices, visible_gpus
+from handful.runtime.placement import Device
 from handful.runtime.schedule import Claim, share_time
 from support import episode_stream, wait_until
 
@@ -198,7 +199,7 @@ def test_visible_gpus_are_honoured(tmp_path, monkeypatch, visible, gpus):
 
 
 def test_a_gpu_that_torch_cannot_use_is_not_planned_for(monkeypatch, capsys):
-    monkeypatch.setattr("handful.runtime.placement.visible_gpus", lambda: ("GPU-absent",))
+    monkeypatch.setattr("handful.runtime.hardware.visible_gpus", lambda: ("GPU-absent",))
     assert detect_devices()[0].kind == "cpu"
     assert "cannot use the GPU" in capsys.readouterr().err
 

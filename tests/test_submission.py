@@ -130,6 +130,18 @@ def test_weights_travel_in_the_bundle_and_a_large_one_is_warned_of(tmp_path, mon
     assert spec.settings["encoder"] == str(tmp_path / "entry" / "weights" / "1-mine")
 
 
+def test_a_bundle_takes_what_a_learner_imports_from_beside_it_and_no_more(tmp_path):
+    learner = "from tiny_learners import Tiny\ndef later():\n    import kit.tools"
+    files = {"mine.py": learner, "kit/tools.py": "import deep", "deep.py": "", "diary.py": ""}
+    (tmp_path / "kit").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    plan = write_plan(tmp_path, [{"name": "one", "kind": "mine:Tiny"}])
+    assert handful("bundle", "--config", plan, "--out", tmp_path / "entry.zip").returncode == 0
+    packed = set(zipfile.ZipFile(tmp_path / "entry.zip").namelist())
+    assert packed & files.keys() == files.keys() - {"diary.py"}
+
+
 def test_a_bundle_never_replaces_another_file(tmp_path):
     with zipfile.ZipFile(tmp_path / "mine.zip", "w") as archive:
         archive.writestr("thesis", "years of work")

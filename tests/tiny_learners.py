@@ -98,4 +98,6 @@ class Echo:
             os.kill(os.getpid(), signal.SIGKILL)
         if request == "stall":
             time.sleep(3600)
-        return os.environ["CUDA_VISIBLE_DEVICES"] if request == "gpu" else request
+        if request == "where":
+            return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), handful.__file__
+        return request

@@ -35,8 +35,8 @@ class Ingestion:
     time_limit: float
     episodes: int
     seed: int
-    seconds_a_task: float = SECONDS_A_TASK
-    announce: bool = True
+    seconds_a_task: float
+    announce: bool
     """Whether the submission is told the time limit, in place of its own."""
     write_labels: bool = True
     """Not on a platform, where participants can download ingestion's output."""
@@ -63,7 +63,7 @@ def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
             keys = exam.sit(process, job.out, job.seconds_a_task)
     if job.protocol.uses_tensorflow:
         (job.out / "predictions").mkdir()
-        keys = examine_saved_model(model_dir, exam, job.out / "predictions")
+        keys = examine_saved_model(model_dir, exam, job.out / "predictions", job.seconds_a_task)
     record["meta_test_seconds"] = time.monotonic() - trained
     if job.write_labels:
         text = json.dumps({"version": run_folder.VERSION, "tasks": keys})
@@ -81,13 +81,15 @@ def train_only(job: Ingestion) -> None:
         _meta_train(job, splits, job.out, process)
 
 
-def examine_saved_model(model_dir: Path, exam: Exam, predictions: Path) -> list[dict[str, Any]]:
+def examine_saved_model(
+    model_dir: Path, exam: Exam, predictions: Path, seconds_a_task: float = SECONDS_A_TASK
+) -> list[dict[str, Any]]:
     require_tensorflow(exam.protocol)
     if not (model_dir / "code_dir" / "model.py").is_file():
         raise InputError(f"{model_dir} has no code_dir/model.py: ingestion did not finish.")
     with SubmissionProcess() as process:
         process.ask(MetaTest(model_dir.resolve()), SECONDS_A_TASK, "while being imported")
-        return exam.sit(process, predictions)
+        return exam.sit(process, predictions, seconds_a_task)
 
 
 def require_tensorflow(protocol: Protocol) -> None:

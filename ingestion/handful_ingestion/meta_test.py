@@ -54,7 +54,7 @@ class Exam:
         return self.sampler.take(self.count, self.seed)
 
     def sit(
-        self, process: SubmissionProcess, folder: Path, seconds_a_task: float = SECONDS_A_TASK
+        self, process: SubmissionProcess, folder: Path, seconds_a_task: float
     ) -> list[dict[str, Any]]:
         """Write `task_<i>.predict` files, and return each task's `answer_key`."""
         keys = []

@@ -46,7 +46,7 @@ def announce_budget(phase: MetaTrain) -> None:
     """No edition has a way to, so the seconds left after start-up go in the environment."""
     if phase.ends_at is not None:
         os.environ["HANDFUL_TIME_LIMIT"] = f"{max(0.01, phase.ends_at - time.monotonic()):.2f}"
-    os.environ.setdefault("HANDFUL_SEED", str(phase.seed))
+    os.environ["HANDFUL_SEED"] = str(phase.seed)
 
 
 def checked_learner(learner: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .metrics import TaskResult
+from handful_ingestion.run_folder import VERSION
 
-_VERSION = 1
+from .metrics import TaskResult
 
 
 class ScoringError(Exception):
@@ -55,8 +55,8 @@ def read_record(path: Path) -> dict[str, Any]:
         raise ScoringError(f"{path} is missing: ingestion did not finish.") from None
     except (OSError, ValueError) as error:
         raise ScoringError(f"Cannot read {path}: {error}") from error
-    if not isinstance(record, dict) or record.get("version") != _VERSION:
-        raise ScoringError(f"{path} is not in format version {_VERSION}.")
+    if not isinstance(record, dict) or record.get("version") != VERSION:
+        raise ScoringError(f"{path} is not in format version {VERSION}.")
     return record
 
 

@@ -15,9 +15,8 @@ from typing import Any
 
 import safetensors.numpy
 
-from .arrays import Tensors
+from .arrays import Tensors, pack_tensors
 from .errors import HandfulError
-from .member import pack_tensors
 
 VERSION = 1
 _DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")

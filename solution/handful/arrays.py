@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
@@ -33,3 +34,14 @@ def unit_rows(features: Floats) -> Floats:
 
 def one_hot(labels: Integers, ways: int) -> Floats:
     return np.eye(ways)[labels]
+
+
+def gram_of(features: Floats) -> Floats:
+    """In double precision, because centring subtracts nearly equal numbers."""
+    wide = features.astype(np.float64)
+    return wide @ wide.T
+
+
+def pack_tensors(tensors: Tensors) -> bytes:
+    # safetensors writes an array's memory as it lies, whatever its strides say.
+    return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in tensors.items()})

@@ -1,6 +1,7 @@
 """Members' features of images, each computed once."""
 
 import json
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,7 +14,7 @@ from .errors import HandfulError
 from .heads.readout import project
 from .learners.registry import is_built_in
 from .member import Member, checked_features
-from .runtime.placement import detect_devices
+from .runtime.hardware import detect_devices
 
 _CACHE_BYTES = 64 << 20
 
@@ -27,6 +28,7 @@ class Embedder:
     def __init__(self, members: Mapping[str, Member], limit: int = _CACHE_BYTES) -> None:
         self._members, self._limit = members, limit
         self._cache: OrderedDict[bytes, list[Floats]] = OrderedDict()
+        self._lock = threading.Lock()
 
     @cached_property
     def _embed(self) -> Callable[[Pixels], list[Floats]]:
@@ -42,6 +44,10 @@ class Embedder:
         return Embedder, (self._members, self._limit)  # A copy starts afresh.
 
     def __call__(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> dict[str, Floats]:
+        with self._lock:
+            return self._look_up(images, keys, remember)
+
+    def _look_up(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> dict[str, Floats]:
         new = {key: place for place, key in enumerate(keys) if key not in self._cache}
         if new:
             rows = zip(*self._projected(images[list(new.values())]), strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .arrays import Floats, Tensors
+from .arrays import Floats
 from .errors import HandfulError
 from .heads.readout import Readout
 from .learners.base import Learner, Setup
@@ -42,11 +42,6 @@ def build_learner(kind: str, settings: dict[str, Any], setup: Setup) -> Learner:
     return learner_class(kind)(
         settings_class(kind).model_validate_json(json.dumps(settings)), setup
     )
-
-
-def pack_tensors(tensors: Tensors) -> bytes:
-    # safetensors writes an array's memory as it lies, whatever its strides say.
-    return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in tensors.items()})
 
 
 def checked_features(embedded: Floats, images: int) -> Floats:

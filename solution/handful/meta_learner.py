@@ -35,6 +35,7 @@ class MetaTrainer:
     verbose: bool = True
     address: str | None = None
     devices: Sequence[Device] | None = None
+    """So that tests behave alike on any machine."""
 
     def meta_fit(self, source: Source, budget: Budget, folder: RunFolder | None = None) -> Model:
         """Returns early enough for saving to end within the budget too.

@@ -1,36 +1,23 @@
 """A meta-trained model, and what it makes of one support set. Both work on pixels."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from .arrays import Floats, Integers, Pixels, one_hot
+from .arrays import Floats, Integers, Pixels, gram_of, one_hot
+from .blas import one_blas_thread
 from .choices import Mode
 from .embedding import LazyFeatures, embedders_for
 from .ensemble.combiner import Combiner
 from .ensemble.confidence import Judge, make_judge
-from .ensemble.examiner import gram_of
 from .ensemble.linear import Features
 from .errors import HandfulError
 from .heads.base import Tasks
 from .heads.readout import Readout
 from .member import Member
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController().select(internal_api="openblas")
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Our matrices are small, and idle BLAS threads would spin against torch's."""
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1)
-    return limit
 
 
 class Model:

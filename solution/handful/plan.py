@@ -51,11 +51,6 @@ class _File(Settings):
     validation: dict[str, Any] = {}
 
 
-class _Needs(Settings):
-    cores: int = Field(default=1, ge=1)
-    gpu: bool = False
-
-
 class _Entry(Settings):
     name: str = Field(min_length=1)
     kind: str
@@ -104,7 +99,7 @@ class Plan:
                 vars(s)
                 | {
                     "metric": s.metric and spread(s.metric, s.metric.fixed.model_dump()),
-                    "needs": vars(s.needs),
+                    "needs": s.needs.model_dump(),
                 }
                 for s in self.learners
             ],
@@ -197,7 +192,7 @@ def _learner(values: object, where: str, folder: Path) -> LearnerSpec:
     metric = None
     if entry.metric is not None:
         metric = parse_space(MetricSettings, entry.metric, f"{where}metric.")
-    needs = Needs(**parse_settings(_Needs, entry.needs, f"{where}needs.").model_dump())
+    needs = parse_settings(Needs, entry.needs, f"{where}needs.")
     return LearnerSpec(entry.name, entry.kind, settings, metric, entry.share, entry.standby, needs)
 
 

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, gram_of
 from ..choices import Mode
 from ..heads.base import Tasks
 from .combiner import Combiner
-from .examiner import gram_of
 from .panel import EpisodeBatch, Panel, Role
 from .scores import ScoreTable, look_up
 

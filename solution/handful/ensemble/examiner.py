@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Integers, unit_rows
+from ..arrays import Floats, Integers, gram_of, unit_rows
 from ..choices import Mode
 from ..heads.base import Head
 from ..heads.metric import Metric, MetricSettings, within_class_scatter
@@ -112,9 +112,3 @@ class Examiner:
         )
         self._best_points[mode] = [point]
         return space.at(point)
-
-
-def gram_of(features: Floats) -> Floats:
-    """In double precision, because centring subtracts nearly equal numbers."""
-    wide = features.astype(np.float64)
-    return wide @ wide.T

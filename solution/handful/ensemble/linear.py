@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, log_softmax
+from ..arrays import Floats, gram_of, log_softmax
 from ..heads.base import TINY, Head, Tasks
 from ..heads.readout import Readout
 from ..heads.ridge import Ridge
 from .combiner import Combiner
-from .examiner import gram_of
 from .joining import join
 
 Features = Mapping[str, Floats]

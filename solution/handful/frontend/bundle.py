@@ -9,7 +9,9 @@ from pathlib import Path
 
 from ..errors import HandfulError
 from ..hosts.environment import BUNDLED_PLAN
-from ..learners.registry import is_built_in, learner_class
+from ..learners.own_code import own_code
+from ..learners.registry import is_built_in
+from ..learners.settings import hub_repository
 from ..plan import preset_path, read_plan, read_values
 from .outputs import replacing
 from .packing import Contents, folder_files, program_files, submission_files
@@ -25,6 +27,8 @@ def main(arguments: Namespace) -> None:
         contents = _submission(plan, arguments.time_limit, arguments.weights)
     elif arguments.weights or arguments.config or arguments.preset:
         raise HandfulError("--weights, --preset and --config apply only to the submission.")
+    elif arguments.time_limit and arguments.part == "scoring":
+        raise HandfulError("--time-limit applies only to the submission and to ingestion.")
     else:
         options = arguments.protocol, arguments.platform, arguments.time_limit
         contents = program_files(arguments.part, *options)
@@ -60,14 +64,14 @@ def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents
 
 
 def _own_code(kind: str, beside: Path) -> dict[str, Path]:
-    """A learner's module or package, if it lies beside the hyperparameter file."""
-    top = learner_class(kind).__module__.partition(".")[0]
-    if (beside / f"{top}.py").is_file():
-        return {f"{top}.py": beside / f"{top}.py"}
-    if (beside / top).is_dir():
-        return folder_files(beside / top, top)
-    print(f"warning: {kind} is not included, so the platform must have it.", file=sys.stderr)
-    return {}
+    """A learner's code, if it lies beside the hyperparameter file."""
+    files: dict[str, Path] = {}
+    for path in own_code([kind]):
+        if path.parent.resolve() == beside:
+            files |= folder_files(path, path.name) if path.is_dir() else {path.name: path}
+    if not files:
+        print(f"warning: {kind} is not included, so the platform must have it.", file=sys.stderr)
+    return files
 
 
 def _weights(encoder: str, prefix: str) -> dict[str, Path]:
@@ -75,7 +79,7 @@ def _weights(encoder: str, prefix: str) -> dict[str, Path]:
         return folder_files(Path(encoder), prefix)
     from huggingface_hub import hf_hub_download
 
-    repository = encoder.removeprefix("hf-hub:") if "/" in encoder else f"timm/{encoder}"
+    repository = hub_repository(encoder)
     files = {}
     for name in ("config.json", "model.safetensors", "preprocessor_config.json"):
         try:

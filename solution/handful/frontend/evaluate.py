@@ -37,6 +37,11 @@ log = logging.getLogger(__name__)
 def main(arguments: Namespace) -> None:
     datasets, tally = read_datasets(arguments.data), Tally()
     fixed = arguments.support or arguments.predictor
+    if fixed and (arguments.ways or arguments.shots or arguments.queries or arguments.episodes):
+        raise HandfulError(
+            "--ways, --shots, --queries and --episodes shape episodes, and against a fixed support "
+            "set there are none."
+        )
     report = arguments.report and replacing(arguments.report, MARK, "one of our reports")
     with report or nullcontext() as page:
         scores = (_against_support if fixed else _on_episodes)(arguments, datasets, tally)
@@ -62,13 +67,13 @@ def _on_episodes(arguments: Namespace, datasets: Sequence[Dataset], tally: Tally
     record = read_model_record(arguments.model) if arguments.model else {}
     trained_on = (record | model.history).get("datasets", [])
     sets = [unseen_classes(dataset, trained_on) for dataset in datasets]
-    shape = TaskShape(arguments.ways, arguments.shots, arguments.queries)
+    shape = TaskShape(arguments.ways or (5, 5), arguments.shots or (1, 1), arguments.queries or 19)
     sampler = TaskSampler("test", sets, shape, image_side(sets), resize_smooth)
     sampler.warn_of_small_classes()
     files = {dataset.name: dataset.files for dataset in datasets}
     several = sum(bool(classes.names) for classes in sets) > 1
     names = [f"{s.dataset.name}: {name}" if several else name for s in sets for name in s.names]
-    tasks, results = sampler.take(arguments.episodes, arguments.seed), []
+    tasks, results = sampler.take(arguments.episodes or 600, arguments.seed), []
     for task, rows in solve_tasks(model, tasks, arguments.mode or "independent"):
         truth, answers = task.query_labels, rows.argmax(axis=1)
         results.append(TaskResult(task.dataset, task.ways, task.shots, truth, answers))

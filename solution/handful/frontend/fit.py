@@ -78,16 +78,18 @@ def fit(
     with RunFolder(out, {"data": fingerprint(datasets), **trainer.describe()}, resume) as folder:
         total = folder.time_limit(options.time_limit, plan.time_limit)
         model, budget = train(total, folder.seconds_used, folder)
-        save_model(model, out, folder.at_hand)
+        save_model(model, out, folder.writer.at_hand)
         folder.mark_saved()
     return model, budget
 
 
 def _check(options: Options) -> None:
-    for name in ("time_limit", "max_steps", "latency_limit"):
+    for name in ("time_limit", "latency_limit"):
         value = getattr(options, name)
         if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
             raise HandfulError(f"{name} must be a positive number, not {value!r}.")
+    if (steps := options.max_steps) is not None and not (isinstance(steps, int) and steps >= 0):
+        raise HandfulError(f"max_steps must be a whole number, not {steps!r}.")
     if not (isinstance(options.seed, int) and 0 <= options.seed < 2**32):
         raise HandfulError(f"seed must be a whole number below 2^32, not {options.seed!r}.")
     if options.preset and options.config:

@@ -26,7 +26,9 @@ from ..model import Adapted, Model
 from .outputs import replacing
 
 _PRODUCER = "handful"
-_MARK = b"\x12\x07handful"  # The producer field, as protobuf writes it.
+_MARK = (
+    bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()
+)  # The producer field, as protobuf writes it.
 _OPSET = 18  # The first whose Resize antialiases.
 _MOST_BYTES = 2_000_000_000
 

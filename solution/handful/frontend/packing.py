@@ -54,7 +54,7 @@ def program_files(part: str, protocol: str, platform: str, time_limit: float | N
     )
     home = "$ingestion_program" if part == "ingestion" else "$program"
     flags = f"--protocol={protocol} {_FLAGS[part][protocol == '2022']}"
-    if time_limit and part == "ingestion":
+    if time_limit:
         flags += f" --time-limit={time_limit:g}"
     files["metadata"] = (
         f"command: python3 {home}/{part}.py {flags}\n"

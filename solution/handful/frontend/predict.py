@@ -18,7 +18,7 @@ from .predictor import MIN_FAMILIARITY, Prediction, Predictor
 from .support import check_predictor_folder
 
 _COLUMNS = ["path", "label", "confidence"]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def main(arguments: Namespace) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
+from ..blas import one_blas_thread
 from ..choices import Mode
 from ..ensemble.linear import Features
 from ..errors import HandfulError
-from ..model import Model, one_blas_thread
+from ..model import Model
 from .inputs import Picture, labelled, pictures, read_chunks
 from .support import Support, embed_support, save_predictor
 

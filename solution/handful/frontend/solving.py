@@ -7,11 +7,11 @@ import numpy as np
 
 from handful_ingestion.tasks import Task
 
-from ..arrays import Floats, Integers, Pixels, one_hot
+from ..arrays import Floats, Integers, Pixels, gram_of, one_hot
+from ..blas import one_blas_thread
 from ..choices import Mode
-from ..ensemble.examiner import gram_of
 from ..heads.base import Tasks
-from ..model import FreshOpinions, Model, one_blas_thread
+from ..model import FreshOpinions, Model
 
 _IMAGES_A_BLOCK = 2000
 _TASKS_A_BLOCK = 2000

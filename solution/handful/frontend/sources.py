@@ -126,7 +126,7 @@ def _split(dataset: Dataset, seed: int) -> Mapping[str, Sequence[str]]:
 
 
 def _set_aside(classes: ClassSet, seed: int) -> tuple[list[ClassSet], list[ClassSet]]:
-    """Train and valid classes, for a dataset that declares only train classes."""
+    """Train and valid classes, for a dataset that has no valid classes of its own."""
     names = np.random.default_rng(seed).permutation(classes.names).tolist()
     count = max(2, len(names) // 4, min(_WAYS, len(names) // 2))
     return [ClassSet(classes.dataset, names[count:])], [ClassSet(classes.dataset, names[:count])]

@@ -1,6 +1,7 @@
 """What suits the hardware that is present: precision, batch size and threads."""
 
 import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,12 +9,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Pixels
+from ..arrays import Floats, Pixels, Tensors
 from .encoders import int8
 
 # A CPU is fastest when a pass reuses each weight and its activations still fit the cache.
 _PIXELS_A_PASS = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224}
 _MOST_LANES = 8  # More would queue for the interpreter's lock.
+_threads_lock = threading.Lock()  # A thread that first meets torch takes the count last set.
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:
@@ -43,22 +45,24 @@ def in_passes(
 
     A lone image gets no more threads than a batch's, since their number changes the last digits.
     """
-    threads = torch.get_num_threads()
-    lanes = min(threads, _MOST_LANES) if device.type == "cpu" else 1
-    size = max(1, min(_PIXELS_A_PASS[device.type] // side**2, math.ceil(len(images) / lanes)))
-    passes = [images[start : start + size] for start in range(0, len(images), size)]
-    if lanes < 2:
-        return torch.cat([_halving(compute, part) for part in passes]).cpu().numpy()
+    with _threads_lock:
+        threads = torch.get_num_threads()
+        each = math.ceil(threads / _MOST_LANES)
+        lanes = threads // each if device.type == "cpu" else 1
+        size = max(1, min(_PIXELS_A_PASS[device.type] // side**2, math.ceil(len(images) / lanes)))
+        passes = [images[start : start + size] for start in range(0, len(images), size)]
+        if lanes == 1:
+            return torch.cat([_halving(compute, part) for part in passes]).cpu().numpy()
+        try:
+            with ThreadPoolExecutor(lanes, initializer=_narrow, initargs=(each,)) as pool:
+                return torch.cat(list(pool.map(partial(_halving, compute), passes))).numpy()
+        finally:
+            torch.set_num_threads(threads)
 
-    def narrow() -> None:
-        torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
-        torch.set_num_threads(threads // lanes)
 
-    try:
-        with ThreadPoolExecutor(lanes, initializer=narrow) as pool:
-            return torch.cat(list(pool.map(partial(_halving, compute), passes))).numpy()
-    finally:
-        torch.set_num_threads(threads)
+def _narrow(threads: int) -> None:
+    torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
+    torch.set_num_threads(threads)
 
 
 def _halving(compute: Callable[[Pixels], Tensor], images: Pixels) -> Tensor:
@@ -75,3 +79,7 @@ def _halving(compute: Callable[[Pixels], Tensor], images: Pixels) -> Tensor:
 def is_out_of_memory(error: Exception) -> bool:
     typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
     return typed or "can't allocate memory" in str(error)
+
+
+def to_arrays(tensors: dict[str, Tensor]) -> Tensors:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}

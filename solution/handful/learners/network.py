@@ -14,7 +14,7 @@ from ..episodes import Episode
 from .augment import jitter, resize
 from .bank import ImageBank
 from .base import Learner, Setup, Step
-from .devices import choose_precision, in_passes, is_out_of_memory, to_device
+from .devices import choose_precision, in_passes, is_out_of_memory, to_arrays, to_device
 from .encoders import build_encoder
 from .optimiser import WARM_SHARE, Optimiser
 from .settings import NetworkSettings
@@ -81,7 +81,7 @@ class NetworkLearner(Learner):
         return {"encoder": self.encoder.blueprint, "resolution": self.resolution}
 
     def state(self) -> Tensors:
-        return _arrays(self.encoder.weights_in_use())
+        return to_arrays(self.encoder.weights_in_use())
 
     def load_state(self, state: Tensors) -> None:
         if state.keys() != self.encoder.weights_in_use().keys():
@@ -92,7 +92,7 @@ class NetworkLearner(Learner):
     def snapshot(self) -> Tensors:
         if self.frozen:
             return {"metric_images": np.array(self._metric_images)} | self.bank.taken()
-        return _arrays(self.encoder.changing_weights()) | self.optimiser.state()
+        return to_arrays(self.encoder.changing_weights()) | self.optimiser.state()
 
     def load_snapshot(self, snapshot: Tensors) -> None:
         if self.frozen:
@@ -165,7 +165,3 @@ class NetworkLearner(Learner):
             if gpus:
                 torch.cuda.manual_seed(seed)
             yield
-
-
-def _arrays(tensors: dict[str, Tensor]) -> Tensors:
-    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}

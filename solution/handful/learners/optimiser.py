@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..arrays import Tensors
+from .devices import to_arrays
 
 WARM_SHARE = 0.1
 _HEAD_LEARNING_RATE = 2e-3
@@ -36,7 +37,7 @@ class Optimiser:
         for name, parameter in (self._trainable | self.heads).items():
             moments = self._adam.state.get(parameter, {})
             tensors |= {f"moment/{name}/{key}": value for key, value in moments.items()}
-        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+        return to_arrays(tensors)
 
     def load_state(self, state: Tensors, device: torch.device) -> None:
         for key, array in state.items():

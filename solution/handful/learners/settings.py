@@ -14,6 +14,10 @@ Resolutions = Annotated[
 ]
 
 
+def hub_repository(encoder: str) -> str:
+    return encoder.removeprefix("hf-hub:") if "/" in encoder else f"timm/{encoder}"
+
+
 class NetworkSettings(Settings):
     encoder: str = Field(min_length=1)
     resolution: Resolutions = [128]

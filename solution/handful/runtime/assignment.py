@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-from .placement import Device
+from .placement import WORTH_MOVING, Device
 from .trainee import Trainee
-
-_WORTH_MOVING = 0.7  # A move must cut the load that the learner suffers to this share.
 
 
 def lightest(
     trainee: Trainee, others: Sequence[Trainee], devices: Sequence[Device]
 ) -> Device | None:
-    """Of the devices that meet its needs, the one where it would get the most done."""
-    able = [device for device in devices if trainee.spec.needs.met_by(device)]
+    """Of the devices that it can use, the one where it would get the most done."""
+    able = [device for device in devices if trainee.can_use(device)]
     return min(able, key=lambda device: _load(device, trainee, others), default=None)
 
 
@@ -22,7 +20,7 @@ def better(trainee: Trainee, others: Sequence[Trainee], devices: Sequence[Device
     if here is None or there is None:
         return None
     gain = _load(there, trainee, others) / _load(here, trainee, others)
-    return there if gain <= _WORTH_MOVING else None
+    return there if gain <= WORTH_MOVING else None
 
 
 def _load(device: Device, trainee: Trainee, others: Sequence[Trainee]) -> float:

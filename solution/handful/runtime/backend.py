@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from ..choices import BACKENDS
 from ..errors import HandfulError
-from .placement import Device, check_needs, detect_devices
+from .hardware import detect_devices
+from .placement import Device, Needs, check_needs
 
 if TYPE_CHECKING:
     from ..plan import LearnerSpec
@@ -29,6 +30,10 @@ class Job:
     address: str | None = None
     devices: Sequence[Device] | None = None
     """This machine's, instead of those that would be found."""
+
+    @property
+    def probe_seconds(self) -> float:
+        return self.seconds / 10
 
 
 class Handler(Protocol):
@@ -80,9 +85,12 @@ class Backend(ABC):
 
     def open(self, job: Job) -> None:
         """Wait for the first devices, or say why the job cannot run."""
-        found = job.devices or detect_devices(job.seconds / 10)
+        found = job.devices or detect_devices(job.probe_seconds)
         self.devices = found if self.concurrent else found[:1]
         check_needs({spec.name: spec.needs for spec in job.learners}, self.devices, "this machine")
+
+    def want(self, needs: Sequence[Needs]) -> None:  # noqa: B027
+        """Those of the learners that have yet to finish, for a cluster to fit what it holds."""
 
     @abstractmethod
     def start(self, handler: str, device: Device, threads: int) -> int:
@@ -135,9 +143,13 @@ def worker_environment(threads: int) -> dict[str, str]:
 
 
 def make_backend(name: str) -> Backend:
-    module, _, kind = BACKENDS[name].partition(":")
-    backend: Backend = getattr(importlib.import_module(module), kind)()
+    backend: Backend = _instance_of(BACKENDS[name])
     return backend
+
+
+def _instance_of(path: str) -> Any:
+    module, _, name = path.partition(":")
+    return getattr(importlib.import_module(module), name)()
 
 
 class Service:
@@ -150,8 +162,7 @@ class Service:
     def answer(self, request: object) -> Reply | Failed:
         try:
             if self._handler is None:
-                module, _, name = self._name.partition(":")
-                self._handler = getattr(importlib.import_module(module), name)()
+                self._handler = _instance_of(self._name)
             return Reply(self._worker, self._handler.handle(request))
         except HandfulError as error:
             return Failed(self._worker, str(error), str(error))

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import HandfulError
+from .backend import GRACE
 from .deadline import Deadline
 from .placement import Device
 
 _LEAST_SECONDS = 2.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
 _IMAGES_A_ROOT_SECOND = 14
+_CORES_A_GPU = 20
 
 
 @dataclass
@@ -57,13 +59,22 @@ class Budget:
         return self.selection_end(weights).earlier(_for_selection(self.total))
 
     def selection_end(self, weights: int) -> Deadline:
-        """Ensembles not yet fitted are skipped."""
+        """The winners are chosen, and what remains is for saving."""
         return self.end.earlier(self._for_saving(weights, self.total))
+
+    def stacking_end(self, weights: int) -> Deadline:
+        """Ensembles not yet fitted are skipped."""
+        end = self.selection_end(weights)
+        return end.earlier(min(1.0, end.left / 4))
+
+    def stop_end(self, checks: float) -> Deadline:
+        """After an order to stop, for learners whose last checks take so long together."""
+        return Deadline.after(2 * (checks + GRACE), self.end.clock)
 
     def validation_images(self, devices: Sequence[Device]) -> int:
         """Grows slower than the budget, as does the precision that more images buy."""
-        gpus = [device.power for device in devices if device.gpu is not None]
-        cores = max(gpus, default=min(sum(device.cores for device in devices), 4))
+        on_gpu = any(device.gpu is not None for device in devices)
+        cores = _CORES_A_GPU if on_gpu else min(sum(device.cores for device in devices), 4)
         return int(min(1500, max(100, _IMAGES_A_ROOT_SECOND * (cores * self.total) ** 0.5)))
 
     def _for_saving(self, weights: int, total: float) -> float:

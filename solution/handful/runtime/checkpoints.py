@@ -16,6 +16,7 @@ from ..errors import HandfulError
 from ..storage import dump_member, parse_member
 from .messages import Checkpoint, Snapshot
 
+STATE, FORM = "state.json", "handful-checkpoints"
 _CHECKPOINT_FACTS = ("step", "progress", "seconds_an_image", "frozen")
 _BATCH_ARRAYS = ("ids", "rows", "support_labels", "query_labels")
 

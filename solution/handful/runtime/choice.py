@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ..blas import one_blas_thread
 from ..choices import Mode
 from ..ensemble.combiner import Combiner
 from ..ensemble.confidence import with_expectations
@@ -11,15 +12,12 @@ from ..ensemble.fitting import Fit
 from ..ensemble.selection import Candidate, Decision, assess, decide
 from ..ensemble.stackers import STACKERS
 from ..learners.registry import is_built_in
-from ..model import one_blas_thread
 from ..plan import Plan
 from .backend import Backend
 from .budget import Budget
 from .messages import Checkpoint
 from .stacking import fit_ensembles
 from .supervisor import Training
-
-_DECIDING_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,7 @@ def select(
     jobs = [Fit(kind, members, m, plan.heads[m], seed, prior) for m in modes for kind in kinds]
     # If time runs short, every mode should have its cheap and strong candidates.
     jobs.sort(key=lambda job: job.kind not in ("mean", "joined"))
-    deadline = budget.selection_end(sum(len(c.member.weights) for c in best.values()))
-    deadline = deadline.earlier(min(_DECIDING_SECONDS, deadline.left / 4))
+    deadline = budget.stacking_end(training.weight_bytes)
     fitted = list(zip(jobs, fit_ensembles(jobs, evidence, backend, deadline), strict=True))
 
     def measured(combiner: Combiner) -> Combiner:

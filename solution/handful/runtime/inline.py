@@ -5,9 +5,10 @@ import sys
 import threading
 from collections import deque
 
-from ..model import one_blas_thread
+from ..blas import one_blas_thread
 from .backend import Backend, Event, Ready, Service
-from .placement import Device, count_cores
+from .hardware import count_cores
+from .placement import Device
 
 
 class InlineBackend(Backend):

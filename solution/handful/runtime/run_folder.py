@@ -4,33 +4,26 @@ import fcntl
 import json
 import os
 import shutil
-import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from ..archive import Parcel, is_data_file, read_json
+from ..archive import is_data_file, read_json
 from ..errors import HandfulError
 from ..storage import EVENTS, check_destination
-from .backend import GRACE
 from .budget import Budget
-from .checkpoints import RunState, dump_checkpoint, dump_panel, dump_snapshot, parse_state
+from .checkpoint_writer import CheckpointWriter
+from .checkpoints import FORM, STATE, RunState, parse_state
 from .control import Control
 from .journal import Entry, Journal
 
-_STATE, _FORM = "state.json", "handful-checkpoints"
 _CONTROL = "control.json"
-_MEASURABLE_BYTES = 8 << 20
 _SECONDS_TO_FINISH = 10.0
 
 
 class RunFolder:
-    """`<model>/run`. It goes once the model is saved, or if the run left nothing to resume.
-
-    A thread does the writing, so a slow disk holds up no worker. It skips to the latest state.
-    """
+    """`<model>/run`. It goes once the model is saved, or if the run left nothing to resume."""
 
     def __init__(self, out: Path, identity: Mapping[str, Any], resume: bool) -> None:
         self._out, self._resume = out, resume
@@ -38,14 +31,8 @@ class RunFolder:
         self.path, self._aside = out / "run", out / "run.previous"
         self.restored: RunState | None = None
         self.events: list[Entry] = []
-        self.at_hand: dict[str, Path] = {}
-        """The data files that are safely on disk."""
-        self._parts: dict[int, tuple[object, dict[str, Any], Parcel]] = {}
-        self._changed = threading.Condition()
-        self._pending: RunState | None = None
-        self._closing = self._saved = False
-        self._bytes_written, self._seconds_writing = 0, 0.0
-        self._writer = threading.Thread(target=self._keep_writing, name="checkpoints", daemon=True)
+        self.writer = CheckpointWriter(self.path, self._identity)
+        self._saved = False
 
     def __enter__(self) -> Self:
         ours = [path for path in (self.path, self._aside) if _is_run(path)]
@@ -53,7 +40,7 @@ class RunFolder:
         for path in (self.path, self._aside):
             if path.exists() and path not in ours:
                 raise HandfulError(f"{path} is in the way. Move it, or choose another folder.")
-        if self._resume and not any((path / _STATE).is_file() for path in ours):
+        if self._resume and not any((path / STATE).is_file() for path in ours):
             raise HandfulError(f"There is no unfinished run in {self._out} to resume.")
         self._made_out = not self._out.exists()
         self._out.mkdir(parents=True, exist_ok=True)
@@ -73,10 +60,10 @@ class RunFolder:
         except OSError:
             pass  # Some network file systems have no locks.
         try:
-            if self._aside.exists() and not (self.path / _STATE).is_file():
+            if self._aside.exists() and not (self.path / STATE).is_file():
                 shutil.rmtree(self.path, ignore_errors=True)  # Killed before it had anything.
                 self._aside.rename(self.path)
-            self._moved_aside = not self._resume and (self.path / _STATE).is_file()
+            self._moved_aside = not self._resume and (self.path / STATE).is_file()
             if self._resume:
                 self._restore()
             elif self._moved_aside and self._aside.exists():
@@ -95,7 +82,7 @@ class RunFolder:
         self.control = Control(self.path / _CONTROL)
 
     def _restore(self) -> None:
-        saved = read_json(self.path, _STATE, _FORM)
+        saved = read_json(self.path, STATE, FORM)
         for key, value in self._identity.items():
             if saved.get("identity", {}).get(key) != value:
                 raise HandfulError(
@@ -103,7 +90,7 @@ class RunFolder:
                     "resumed. Repeat its command, or start afresh."
                 )
         kinds = {learner["kind"] for learner in self._identity["settings"]["learners"]}
-        self.restored = parse_state(self.path / _STATE, saved, kinds)
+        self.restored = parse_state(self.path / STATE, saved, kinds)
         with suppress(OSError, ValueError):
             for line in (self.path / EVENTS).read_bytes().splitlines():
                 self.events.append(json.loads(line))
@@ -126,32 +113,21 @@ class RunFolder:
         return total
 
     def follow(self, journal: Journal, budget: Budget) -> None:
-        self._journal, self._budget = journal, budget
         journal.events += self.events
         journal.listeners.append(self._append)
         if self._moved_aside:
             text = f"Starting afresh. The unfinished run is kept in {self._aside} until this ends."
             journal.record("note", text=text)
-        self._writer.start()
-
-    def keep(self, state: RunState) -> None:
-        with self._changed:
-            self._pending = state
-            self._changed.notify()
+        self.writer.start(journal, budget)
 
     def mark_saved(self) -> None:
         self._saved = True
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closing = True
-            self._pending = None if self._saved else self._pending
-            self._changed.notify()
-        if self._writer.is_alive():
-            self._writer.join(min(GRACE, self._budget.end.left / 2) if self._saved else GRACE)
+        written = self.writer.close(still_needed=not self._saved)
         if self._saved:
             shutil.rmtree(self._aside, ignore_errors=True)
-        if self._saved or not ((self.path / _STATE).is_file() or self._writer.is_alive()):
+        if self._saved or (written and not (self.path / STATE).is_file()):
             shutil.rmtree(self.path, ignore_errors=True)
             with suppress(OSError):
                 if self._moved_aside:
@@ -164,60 +140,11 @@ class RunFolder:
         with suppress(OSError), (self.path / EVENTS).open("a") as log:
             log.write(f"{json.dumps(entry)}\n")
 
-    def _keep_writing(self) -> None:
-        complained = False
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._pending or self._closing)
-                state, self._pending = self._pending, None
-            if state is None:
-                return
-            try:
-                self._write(state)
-            except OSError as error:
-                if not complained and not self._closing:
-                    text = f"Cannot write checkpoints to {self.path}: {error.strerror}."
-                    self._journal.record("note", text=f"{text} Training goes on without.")
-                complained = True
-
-    def _write(self, state: RunState) -> None:
-        parcel, earlier, self._parts = Parcel(), self._parts, {}
-
-        def part(value: Any, dump: Callable[[Any, Parcel], dict[str, Any]]) -> Any:
-            """Most of a state is unchanged, and is not packed and hashed again."""
-            if value is None:
-                return None
-            if id(value) not in earlier:
-                own = Parcel()
-                earlier[id(value)] = value, dump(value, own), own
-            _, record, own = self._parts[id(value)] = earlier[id(value)]
-            parcel.files |= own.files
-            return record
-
-        learners = {
-            name: vars(standing)
-            | {
-                "best": part(standing.best, dump_checkpoint),
-                "last": part(standing.last, dump_snapshot),
-            }
-            for name, standing in state.learners.items()
-        }
-        record = {"panel": part(state.panel, dump_panel), "learners": learners}
-        parcel.add_json(_STATE, _FORM, {"identity": self._identity, **record})
-        size = sum(len(data) for name, data in parcel.files.items() if name not in self.at_hand)
-        began = time.monotonic()
-        parcel.write(self.path, self.at_hand)
-        if size >= _MEASURABLE_BYTES:
-            self._bytes_written += size
-            self._seconds_writing += time.monotonic() - began
-            self._budget.saving_speed = self._bytes_written / self._seconds_writing
-        self.at_hand = {name: self.path / name for name in parcel.files if is_data_file(name)}
-
 
 def _is_run(path: Path) -> bool:
-    known = (_STATE, EVENTS, _CONTROL)
+    known = (STATE, EVENTS, _CONTROL)
     if not path.is_dir():
         return False
     names = [entry.name for entry in path.iterdir()]
-    logged = EVENTS in names and _STATE in names
+    logged = EVENTS in names and STATE in names
     return logged or all(name in known or is_data_file(name) for name in names)

@@ -17,6 +17,8 @@ def share_time(claims: Mapping[str, Claim], slots: int, seconds_left: float) -> 
 
     None can use more than `seconds_left`; what it cannot use goes to the others.
     """
+    if len(claims) <= slots:
+        return dict.fromkeys(claims, seconds_left)
 
     def further(level: float) -> dict[str, float]:
         return {

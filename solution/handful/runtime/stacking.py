@@ -9,7 +9,8 @@ from ..ensemble.fitting import Fit
 from ..ensemble.selection import Candidate
 from .backend import Backend, Died, Failed, Reply
 from .deadline import Deadline
-from .placement import Device, count_cores
+from .hardware import count_cores
+from .placement import Device
 
 _WORKER = "handful.ensemble.fitting:StackingWorker"
 _MOST_WORKERS = 4

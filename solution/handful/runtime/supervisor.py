@@ -8,19 +8,20 @@ from ..choices import Mode
 from ..ensemble.panel import Panel
 from ..ensemble.pool import Pool
 from ..episodes import Source
-from ..errors import WEIGHTS_REMEDY, HandfulError, TrainingError
+from ..errors import TrainingError
 from ..plan import Plan
-from .backend import GRACE, Backend, Died, Event, Failed, Ready, Reply
+from .backend import Backend, Died, Event, Failed, Ready, Reply
 from .budget import Budget
 from .checkpoints import RunState
-from .control import Orders
 from .deadline import Deadline
 from .feed import Feed
 from .journal import Journal
 from .messages import Grant, Report, Start, Train, Validate
 from .placement import Device
+from .postmortem import last_words, why_no_model
 from .run_folder import RunFolder
 from .schedule import share_time
+from .steering import Steering
 from .team import Team
 from .trainee import Phase, Trainee, enrol
 from .turns import give_turns, let_finish
@@ -30,7 +31,7 @@ _WORKER = "handful.runtime.worker:LearnerWorker"
 _TICK = 0.2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
 _WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that others took.
-_WORTH_MOVING = 6.0  # Times a learner's start-up and check must be left.
+_LEFT_FOR_A_MOVE = 6.0  # As a multiple of the learner's start-up and check.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Training:
     panel: Panel
     trainees: Sequence[Trainee]
     new_domains: bool
+    weight_bytes: int
 
 
 class Supervisor:
@@ -59,8 +61,6 @@ class Supervisor:
         self._panel_end = budget.panel_end()
         self._fixed: tuple[Panel, Pixels] | None = None
         self._ticked_at = -1.0
-        self._asked_to_stop = False
-        self._stop_by: Deadline | None = None
 
     def run(self, source: Source) -> Training:
         backend = self._backend
@@ -69,7 +69,7 @@ class Supervisor:
         self._valid = Feed("validation", source.valid, backend.wake)
         trainees = enrol(self._plan, self._seed)
         team = Team(trainees, backend, self._train, self._journal, lambda: self._budget.elapsed)
-        self._team = team
+        self._team, self._steering = team, Steering(team, self._budget, self._journal)
         with self._train, self._valid:
             self._begin()
             while team.active and not backend.lost and not (end := self._training_end()).passed:
@@ -83,10 +83,11 @@ class Supervisor:
             self._journal.record("note", text=f"{backend.lost}. The best so far will be saved.")
         for trainee in trainees:
             if trainee.phase is not Phase.FINISHED:
-                team.finish(trainee, self._last_words(trainee))
+                team.finish(trainee, last_words(trainee, self._budget, self._journal, backend.lost))
         if self._fixed is None or not team.scored:
-            raise TrainingError(self._explain_failure())
-        return Training(self._fixed[0], trainees, source.new_domains)
+            had_validation = self._fixed is not None or self._pool.started
+            raise TrainingError(why_no_model(trainees, self._budget, backend.lost, had_validation))
+        return Training(self._fixed[0], trainees, source.new_domains, team.weight_bytes)
 
     def _begin(self) -> None:
         if state := self._folder and self._folder.restored:
@@ -105,7 +106,7 @@ class Supervisor:
 
     def _training_end(self) -> Deadline:
         end = self._budget.training_end(self._team.weight_bytes)
-        return min(end, self._stop_by or end, key=lambda deadline: deadline.at)
+        return min(end, self._steering.stop_by or end, key=lambda deadline: deadline.at)
 
     def _keep_records(self) -> None:
         team, folder, now = self._team, self._folder, self._budget.elapsed
@@ -114,47 +115,11 @@ class Supervisor:
             self._journal.record("tick", seconds_left=round(self._budget.end.left, 1))
         if folder is None:
             return
-        try:
-            if orders := folder.control.poll({t.name: t.spec.settings for t in team.trainees}):
-                self._obey(orders)
-        except HandfulError as error:
-            self._journal.record("control_ignored", text=f"Ignored: {error}")
-        if self._asked_to_stop and self._stop_by is None and team.scored:
-            self._wind_up()
+        self._steering.follow(folder.control)
         if team.changed and team.scored:
             team.changed = False
-            folder.keep(RunState(self._fixed, {t.name: t.standing() for t in team.trainees}))
-
-    def _obey(self, orders: Orders) -> None:
-        team = self._team
-        if not any(t.active or t.best for t in team.trainees if t.name not in orders.drop):
-            raise HandfulError("dropping those learners would leave none.")
-        limit, now = orders.time_limit or self._budget.total, self._budget.elapsed
-        if limit < self._budget.total and limit - now < self._budget.reserve(
-            team.weight_bytes, limit
-        ):
-            raise HandfulError(
-                f"time_limit counts from the start, {now:.0f} s ago, so {limit:g} s is too near. "
-                'Use "stop" to end now.'
-            )
-        given = orders.model_dump(exclude_defaults=True)
-        self._journal.record("control", **given, text=f"Following the control file: {given}")
-        for trainee in team.trainees:
-            trainee.learning_rate = orders.learning_rate.get(trainee.name, trainee.learning_rate)
-            if trainee.name in orders.drop and trainee.outcome != "was dropped":
-                trainee.best, trainee.failure = None, ""
-                team.finish(trainee, "was dropped")
-        if orders.time_limit is not None:
-            self._budget.change_limit(orders.time_limit)
-        self._asked_to_stop |= orders.stop
-        team.changed = True
-
-    def _wind_up(self) -> None:
-        for trainee in self._team.active:
-            if trainee.phase is not Phase.TRAINING or trainee.best is None:
-                self._team.finish(trainee, "was stopped")
-        checks = sum(trainee.check_seconds for trainee in self._team.active)
-        self._stop_by = Deadline.after(2 * checks + 2 * GRACE, self._budget.end.clock)
+            standings = {trainee.name: trainee.standing() for trainee in team.trainees}
+            folder.writer.keep(RunState(self._fixed, standings))
 
     def _gather_panel(self) -> None:
         if self._fixed is not None:
@@ -182,6 +147,8 @@ class Supervisor:
         for trainee in self._team.active:
             if trainee.device is not None:
                 groups.setdefault(trainee.device, []).append(trainee)
+            elif self._budget.elapsed - trainee.heard_at > self._budget.slow_start:
+                self._train.stop_waiting_for(trainee.name)
         for device, group in groups.items():
             self._dispatch_to(device, group)
 
@@ -200,7 +167,8 @@ class Supervisor:
             self._train.holds_back,
         )
         let_finish(group, left)
-        for trainee in (trainee for trainee in group if trainee.has_turn):
+        asking = (t for t in group if t.has_credit or t.phase is Phase.WAITING)
+        for trainee in (trainee for trainee in asking if trainee.has_turn):
             used = trainee.used(self._budget.elapsed) - trainee.seconds_before_restart
             grant = Grant(
                 request=trainee.sent + 1,
@@ -209,7 +177,7 @@ class Supervisor:
                 time_limit=self._budget.total,
                 threads=threads,
                 learning_rate=trainee.learning_rate,
-                stop=self._stop_by is not None,
+                stop=self._steering.stop_by is not None,
                 resend=trainee.lacks_best,
             )
             self._serve(trainee, device, grant)
@@ -225,17 +193,17 @@ class Supervisor:
         return trainee.unanswered > 0 and further == 0 and silent > 1.5 * trainee.check_seconds + 1
 
     def _serve(self, trainee: Trainee, device: Device, grant: Grant) -> None:
-        """Send the next request, if the worker has asked for one and there is one to send."""
+        """Send the next request, if there is one to send."""
         if trainee.phase is Phase.WAITING:
             trainee.worker = self._backend.start(_WORKER, device, grant.threads)
             trainee.phase = Phase.STARTING
             self._journal.record("worker", learner=trainee.name, device=device.name)
             how = self._plan, self._heads, trainee.seed, device.kind
             self._send(trainee, Start(trainee.spec, *how, trainee.best, trainee.last, grant))
-        elif trainee.has_credit and trainee.phase is Phase.STARTED and self._fixed is not None:
+        elif trainee.phase is Phase.STARTED and self._fixed is not None:
             trainee.phase = Phase.TRAINING
             self._send(trainee, Validate(*self._fixed, grant))
-        elif trainee.has_credit and trainee.phase is Phase.TRAINING:
+        elif trainee.phase is Phase.TRAINING:
             episode = self._train.take(trainee.name)
             starved = not trainee.unanswered and self._budget.elapsed - trainee.heard_at > _TICK
             if episode is not None or starved:
@@ -282,8 +250,8 @@ class Supervisor:
                 self._drop_latecomers(trainee.device, min(report.seconds, trainee.start_seconds))
         elif self._clocked and trainee.active and (report.snapshot or report.checkpoint):
             # It has just sent all that it has learnt, so a move costs only another start.
-            cost = _WORTH_MOVING * (trainee.start_seconds + trainee.check_seconds)
-            if self._stop_by is None and self._training_end().left > cost:
+            cost = _LEFT_FOR_A_MOVE * (trainee.start_seconds + trainee.check_seconds)
+            if self._steering.stop_by is None and self._training_end().left > cost:
                 self._team.move_if_better(trainee)
 
     def _drop_latecomers(self, device: Device, start_up: float) -> None:
@@ -295,27 +263,3 @@ class Supervisor:
                 further, _ = self._time_shares(group, slots)
                 if further[trainee.name] < _WORTH_STARTING * start_up:
                     self._team.finish(trainee, "did not fit in the budget")
-
-    def _last_words(self, trainee: Trainee) -> str:
-        silent = self._budget.elapsed - trainee.heard_at
-        if trainee.phase is Phase.STARTING and silent > self._budget.slow_start:
-            outcome = f"did not start in {silent:.0f} s. Was a download stalled? {WEIGHTS_REMEDY}"
-            self._journal.record("note", text=f"{trainee.name} {outcome}")
-            return outcome
-        if trainee.phase is Phase.STANDBY:
-            return "was not needed"
-        if self._backend.lost:
-            return "lost its cluster"
-        return "ran out of time" if trainee.device else "had no device to run on"
-
-    def _explain_failure(self) -> str:
-        trainees = self._team.trainees
-        lines = [f"{t.name}: {t.failure.strip() or t.outcome}" for t in trainees]
-        if self._backend.lost:
-            return f"{self._backend.lost}, before any learner was scored."
-        if all(trainee.failure or "unreadable" in trainee.outcome for trainee in trainees):
-            return "\n".join(["Every learner failed.", *lines])
-        if self._fixed is None and not self._pool.started:
-            return f"The validation stream gave no episode in {self._budget.elapsed:.0f} s."
-        problem = f"No learner was scored within {self._budget.total:.0f} s: raise the time limit."
-        return "\n".join([problem, *lines])

@@ -7,7 +7,7 @@ from .backend import Backend
 from .feed import Feed
 from .journal import Journal
 from .messages import Report
-from .placement import Device
+from .placement import Device, Needs
 from .trainee import Phase, Trainee
 
 _MOST_RESTARTS = 2
@@ -28,6 +28,7 @@ class Team:
         """Whether there is something new to write to disk."""
         self._backend, self._feed, self._journal, self._elapsed = backend, feed, journal, elapsed
         self._devices: Sequence[Device] | None = None
+        self._wanted: list[Needs] = []
 
     @property
     def active(self) -> list[Trainee]:
@@ -83,6 +84,9 @@ class Team:
             for trainee in self.trainees:
                 if trainee.phase is Phase.WAITING:
                     trainee.device = None
+        if (wanted := [trainee.spec.needs for trainee in self.active]) != self._wanted:
+            self._wanted = wanted
+            self._backend.want(wanted)
         homeless = [trainee for trainee in self.active if trainee.device is None]
         for trainee in sorted(homeless, key=lambda trainee: -trainee.spec.share):
             trainee.device = lightest(trainee, self.active, devices)
@@ -110,7 +114,18 @@ class Team:
         trainee.phase, trainee.device = Phase.WAITING, device
 
     def fail(self, trainee: Trainee, summary: str, details: str) -> None:
-        text = f"{trainee.name} failed: {summary}"
+        device = trainee.device
+        host = device.host if device else ""
+        if host and trainee.phase is Phase.STARTING:
+            trainee.bad_hosts.add(host)
+            if any(map(trainee.can_use, self._backend.devices)):
+                text = f"{trainee.name} could not start on {host}, and goes elsewhere: {summary}"
+                self._journal.record("restart", learner=trainee.name, cause=summary, text=text)
+                self._backend.stop(trainee.worker)
+                trainee.restarts = 0
+                self._unseat(trainee, None)
+                return
+        text = f"{trainee.name} failed{host and f' on {host}'}: {summary}"
         self._journal.record("failure", learner=trainee.name, traceback=details, text=text)
         trainee.failure = details
         self.finish(trainee, f"failed: {summary}")

@@ -1,6 +1,6 @@
 """The supervisor's record of one learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
@@ -29,6 +29,8 @@ class Trainee:
     seed: int
     phase: Phase
     device: Device | None = None
+    bad_hosts: set[str] = field(default_factory=set)
+    """Where it could not start: they may lack a library or its weights."""
     worker: int = -1
     has_credit: bool = False
     """Its worker has asked for the next request."""
@@ -55,7 +57,7 @@ class Trainee:
     lacks_best: bool = False
     """The reply with its worker's best checkpoint was lost."""
     learning_rate: float | None = None
-    outcome: str = "was not needed"
+    outcome: str = ""
     failure: str = ""
     """The traceback, if it failed."""
 
@@ -70,6 +72,9 @@ class Trainee:
     @property
     def unanswered(self) -> int:
         return self.sent - self.answered
+
+    def can_use(self, device: Device) -> bool:
+        return self.spec.needs.met_by(device) and device.host not in self.bad_hosts
 
     def used(self, now: float) -> float:
         return self.seconds + (now - self.heard_at if self.unanswered else 0.0)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Pixels, one_hot
+from ..arrays import Pixels, gram_of, one_hot
 from ..choices import Mode
-from ..ensemble.examiner import gram_of
 from ..episodes import Episode, Monitor
 from ..heads.base import Tasks
 from .messages import Checkpoint

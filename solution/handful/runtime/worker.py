@@ -7,12 +7,12 @@ import time
 import numpy as np
 import safetensors.numpy
 
-from ..arrays import Floats, Pixels, Tensors
+from ..arrays import Floats, Pixels, Tensors, pack_tensors
 from ..ensemble.examiner import Examiner
 from ..ensemble.scores import Grade
 from ..episodes import Episode
 from ..learners.base import Setup
-from ..member import Member, build_learner, checked_features, pack_tensors
+from ..member import Member, build_learner, checked_features
 from .deadline import Deadline
 from .messages import Checkpoint, Grant, Report, Snapshot, Start, Train, Validate
 from .pace import Pace

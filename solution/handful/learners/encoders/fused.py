@@ -4,6 +4,8 @@ On an x86 CPU they call oneDNN as torch's compiler would, without its minute of 
 are laid out once, and the activation is applied while a result is still in cache.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -43,12 +45,9 @@ class Conv:
 
     def __call__(self, inputs: Tensor, relu: bool, shortcut: Tensor | None) -> Tensor:
         inputs = inputs.to(self._bias.dtype)
-        outputs: Tensor
         if self._packed is None:
-            outputs = functional.conv2d(
-                inputs, self._weight, self._bias, self._stride, self._padding
-            )
-            return finish(outputs, relu, shortcut)
+            plain = functional.conv2d(inputs, self._weight, self._bias, self._stride, self._padding)
+            return finish(plain, relu, shortcut)
         geometry = self._padding, self._stride, [1, 1], 1
         side = inputs.shape[2:]
         if (weight := self._packed.get(side)) is None:  # The best layout depends on the size.
@@ -63,7 +62,7 @@ class Conv:
             outputs = _onednn._convolution_pointwise.binary(
                 inputs, shortcut.to(inputs.dtype), weight, self._bias, *geometry, *after
             )
-        return outputs
+        return cast(Tensor, outputs)
 
 
 def finish(outputs: Tensor, relu: bool, shortcut: Tensor | None) -> Tensor:

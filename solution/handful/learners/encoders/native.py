@@ -7,6 +7,7 @@ from typing import Any
 
 from safetensors.torch import load_file
 
+from ..settings import hub_repository
 from . import dinov2, resnet
 from .base import IMAGENET_INPUTS, Backbone
 
@@ -46,7 +47,7 @@ def _file(name: str, file_name: str) -> Path | None:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
 
-    repository = name.removeprefix("hf-hub:") if "/" in name else f"timm/{name}"
+    repository = hub_repository(name)
     cached = try_to_load_from_cache(repository, file_name)  # It never waits on the network.
     if cached is not None:
         return Path(cached) if isinstance(cached, str) else None

@@ -65,6 +65,9 @@ class Actors:
             arrays = [self._arrays[key] for key in order.keys]
             remote.calls.put(remote.handle.answer.remote(order.request, *arrays))
 
+    def devices_in_use(self) -> set[Device]:
+        return {remote.device for remote in list(self._remotes.values())}
+
     def keep_only(self, devices: Collection[Device]) -> None:
         for worker, remote in list(self._remotes.items()):
             if remote.device not in devices and self._end(worker):

@@ -7,22 +7,28 @@ handlers, hooks and environment. Kept apart, the coordinator still saves a model
 import itertools
 import os
 import pickle
+import shutil
+import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...errors import HandfulError
+from ...learners.own_code import own_code
 from ..backend import GRACE, Died, Job, QueuedBackend
 from ..channel import BULK_BYTES, Segments
-from ..placement import Device
+from ..placement import Device, Needs
 from ..process import Child
 from . import orders
-from .shipping import modules_for
 
+_PACKAGE = Path(__file__).parents[2]
 _PATIENCE = 0.4, 60.0  # The most to wait for a first device: a share of the time left, and seconds.
+_LONGEST_TEMP_PATH = 24  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
 
 
 class RayBackend(QueuedBackend):
@@ -31,27 +37,35 @@ class RayBackend(QueuedBackend):
         self._numbers = itertools.count()
         self._gateway: Child | None = None
         self._settled = threading.Event()
-        self._obstacle = "Ray did not start"
+        self._obstacle = self._folder = ""
         self._stored: dict[int, int] = {}
 
     def open(self, job: Job) -> None:
-        if find_spec("ray") is None:
+        if not (find_spec("ray") and find_spec("psutil")):
             raise HandfulError('The Ray back end needs its extra: pip install "handful[ray]".')
-        address = (job.address or os.environ.get("RAY_ADDRESS", "")).strip() or "local"
+        given = (job.address or os.environ.get("RAY_ADDRESS", "")).strip()
+        address = None if given in ("", "local") else given
+        self._obstacle = (
+            f"The Ray cluster at {address} did not let us in" if address else "Ray did not start"
+        )
+        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+        self._folder = tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp")
         self._gateway = Child(
             f"{__package__}.gateway", [], {}, Segments(limit=0), self._hear, self._on_exit
         )
         learners = {spec.name: spec.needs for spec in job.learners}
-        wanted = sum(not spec.standby for spec in job.learners)
-        modules = modules_for(spec.kind for spec in job.learners)
-        self._tell(
-            orders.Connect(None if address == "local" else address, learners, wanted, modules)
-        )
+        modules = [str(path) for path in (_PACKAGE, *own_code(s.kind for s in job.learners))]
+        self._tell(orders.Connect(address, learners, modules, self._folder, job.probe_seconds))
+        self.want([spec.needs for spec in job.learners if not spec.standby])
         patience = min(_PATIENCE[0] * job.seconds, _PATIENCE[1])
         if not self._settled.wait(patience):
-            raise HandfulError(f"{self._obstacle}, in {patience:.0f} s of waiting.")
+            hint = " A longer time limit would wait longer." * (patience < _PATIENCE[1])
+            raise HandfulError(f"{self._obstacle} within {patience:.0f} s.{hint}")
         if self.lost is not None:
             raise HandfulError(f"{self.lost}.")
+
+    def want(self, needs: Sequence[Needs]) -> None:
+        self._tell(orders.Want(needs))
 
     def start(self, handler: str, device: Device, threads: int) -> int:
         worker = next(self._numbers)
@@ -60,11 +74,13 @@ class RayBackend(QueuedBackend):
 
     def send(self, worker: int, request: object) -> None:
         keys: list[int] = []
+        kept: list[object] = []  # Pickling makes arrays of its own, which must outlive the call.
 
         def stays_inside(buffer: pickle.PickleBuffer) -> bool:
             array = buffer.raw().obj
             if not isinstance(array, np.ndarray) or array.nbytes < BULK_BYTES:
                 return True
+            kept.append(array)
             keys.append(self._store(array, buffer))
             return False
 
@@ -80,6 +96,8 @@ class RayBackend(QueuedBackend):
             self._gateway.join(GRACE)
             self._gateway.kill()
             self._gateway.join(GRACE)
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _store(self, array: Any, buffer: pickle.PickleBuffer) -> int:
         """Once for all workers. It stays while the feed keeps it, so within the feed's limit."""

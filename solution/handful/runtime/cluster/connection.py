@@ -3,18 +3,19 @@
 import logging
 import os
 import secrets
-import shutil
 import socket
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from unittest import mock
 from urllib.parse import urlsplit
 
+import psutil
+
 from ...errors import HandfulError
 from ..backend import worker_environment
-from ..placement import detect_devices
+from ..hardware import detect_devices
+from .orders import Connect
 
 LOOPBACK = "127.0.0.1"
 # Ray reads these as it is imported.
@@ -27,75 +28,86 @@ QUIET = {
 # Otherwise Ray turns 127.0.0.1 into the machine's outer address, and listens on every interface.
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 NO_TPU = {"TPU": 0}  # Looking for one asks a cloud's metadata server.
+_THIS_MACHINE = (LOOPBACK, "localhost", "::1")
 _CONNECT_SECONDS = 3.0
-_LONGEST_TEMP_PATH = 24  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
+
+
+def connect(order: Connect) -> str:
+    """Gives the head's address. It changes this process for good."""
+    os.environ.update(QUIET)
+    os.environ.pop("RAY_ADDRESS", None)  # The order has taken it into account.
+    if order.address is None:
+        _start_own(order)
+    else:
+        _join(_head_for(order.address), order)
+    import ray
+
+    return str(ray.get_runtime_context().gcs_address)
 
 
 def answers(address: str) -> bool:
     """Whether anything listens at `host:port`."""
-    parts = urlsplit(f"//{address}")
     try:
-        socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_SECONDS).close()
+        socket.create_connection(_split(address), _CONNECT_SECONDS).close()
     except OSError:
         return False
     return True
 
 
-@contextmanager
-def connected(address: str | None, modules: Sequence[str]) -> Iterator[str]:
-    """Gives the head's address. The process must end with the block, as nothing is undone."""
-    os.environ.update(QUIET)
-    if address is not None:
-        yield _join(address, modules)
-        return
-    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-    folder = tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp")
-    try:
-        yield _start_own(folder)
-    finally:
-        _end_descendants()
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _join(address: str, modules: Sequence[str]) -> str:
-    if address != "auto":
-        if _host_of(address) in (LOOPBACK, "localhost", "::1"):
-            os.environ.update(ON_LOOPBACK)
-        if not answers(address):  # Ray itself would try for ten minutes.
-            raise HandfulError(f"No Ray cluster answers at {address}")
-    import ray
-    from ray._private.services import find_node_ids
-
-    if not find_node_ids():
-        raise HandfulError(
-            "This machine is not a node of a Ray cluster. Run on the head, or first join with "
-            f"`ray start --address={address} --num-cpus=0`"
-        )
-    # Before an actor imports NumPy, which is before it could set them itself.
-    code = {"py_modules": list(modules), "env_vars": worker_environment(1)}
-    try:
-        ray.init(
-            address, runtime_env=code | {"excludes": ["__pycache__"]}, logging_level=logging.ERROR
-        )
-    except Exception as error:  # A missing token, another version of Ray or of Python, and more.
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise HandfulError(f"Cannot join the Ray cluster at {address}: {cause}") from error
-    return str(ray.get_runtime_context().gcs_address)
-
-
-def _host_of(address: str) -> str:
+def _split(address: str) -> tuple[str, int]:
     with suppress(ValueError):
         parts = urlsplit(f"//{address}")
         if parts.hostname and parts.port and not parts.path:
-            return parts.hostname
+            return parts.hostname, parts.port
     raise HandfulError(f"A Ray address is HOST:PORT, as `ray start` prints it, not {address!r}")
 
 
-def _start_own(folder: str) -> str:
+def _head_for(address: str) -> str:
+    """Given a wrong address, Ray itself would try for ten minutes."""
+    heads = _heads_of_nodes_here()
+    if address == "auto":
+        if len(heads) != 1:
+            found = f"several Ray clusters: {', '.join(heads)}" if heads else "no Ray cluster"
+            raise HandfulError(f"This machine belongs to {found}. Give an address")
+        return heads[0]
+    if not answers(address):
+        raise HandfulError(f"No Ray cluster answers at {address}")
+    host, port = _split(address)
+    for head in heads:
+        if _split(head)[1] == port:
+            return head if host in _THIS_MACHINE else address
+    remedy = f"Run on its head, or first join it with `ray start --address={address} --num-cpus=0`"
+    instead = f"It belongs to {' and '.join(heads)}" if heads else remedy
+    raise HandfulError(f"This machine is not a node of a Ray cluster at {address}. {instead}")
+
+
+def _heads_of_nodes_here() -> list[str]:
+    nodes = (p.info for p in psutil.process_iter(["name", "cmdline"]) if p.info["name"] == "raylet")
+    flags = (word.partition("=") for node in nodes for word in node["cmdline"] or ())
+    return sorted({value for flag, _, value in flags if flag == "--gcs-address"})
+
+
+def _join(head: str, order: Connect) -> None:
+    if _split(head)[0] in _THIS_MACHINE:
+        os.environ.update(ON_LOOPBACK)
+    os.chdir(order.folder)  # Nodes would prefer their own files at the path where we stand.
+    import ray
+
+    code = {"py_modules": list(order.modules), "excludes": ["__pycache__"]}
+    # Ray imports NumPy before an actor could set these itself.
+    variables = {"env_vars": worker_environment(1)}
+    try:
+        ray.init(head, runtime_env=code | variables, logging_level=logging.ERROR)
+    except Exception as error:  # A missing token, another version of Ray or of Python, and more.
+        cause = " ".join(str(error).split())
+        raise HandfulError(f"Cannot join the Ray cluster at {head}: {cause}") from error
+
+
+def _start_own(order: Connect) -> None:
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
-    path = {"PYTHONPATH": os.pathsep.join(sys.path), "RAY_TMPDIR": folder}
-    os.environ.update(ON_LOOPBACK | token | path | worker_environment(1))
-    devices = detect_devices()
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "RAY_TMPDIR": order.folder}
+    os.environ.update(ON_LOOPBACK | token | paths | worker_environment(1))
+    devices = detect_devices(order.probe_seconds)
     import ray
 
     with without_api_server():
@@ -105,11 +117,10 @@ def _start_own(folder: str) -> str:
             num_gpus=sum(device.gpu is not None for device in devices),
             resources=NO_TPU,
             include_dashboard=False,
-            _node_ip_address=LOOPBACK,
-            _temp_dir=folder,
             logging_level=logging.ERROR,
+            _node_ip_address=LOOPBACK,
+            _temp_dir=order.folder,
         )
-    return str(ray.get_runtime_context().gcs_address)
 
 
 @contextmanager
@@ -120,13 +131,3 @@ def without_api_server() -> Iterator[None]:
     """
     with mock.patch("ray._private.node.Node.start_api_server"):
         yield
-
-
-def _end_descendants() -> None:
-    """`ray.shutdown` takes seconds, and waits for workers that may be stalled."""
-    import psutil
-
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(psutil.Process().children(), 0.5)

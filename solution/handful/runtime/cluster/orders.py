@@ -17,10 +17,18 @@ class Connect:
     address: str | None
     """None starts a Ray of our own."""
     learners: Mapping[str, Needs]
-    devices: int
-    """The most to reserve."""
     modules: Sequence[str]
     """Files and folders that the nodes must be able to import."""
+    folder: str
+    """For Ray's sockets and logs. Whichever side ends last removes it."""
+    probe_seconds: float
+
+
+@dataclass(frozen=True)
+class Want:
+    """The needs of each learner that has yet to finish."""
+
+    needs: Sequence[Needs]
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,10 @@
-"""Reserves a device for each learner, as far as the cluster has them, while nodes come and go.
+"""Holds a device for each learner, the strongest that are free, while nodes come and go.
 
-A device is one GPU with its share of a node's cores or, where there is no GPU, a node's free
-cores. Each is a placement group, so other jobs keep off it while our learners take turns on it.
+Each is a placement group, so other jobs keep off it while our learners take turns on it.
 """
 
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,30 +13,11 @@ import ray
 from ray._private.state import available_resources_per_node
 from ray.util import placement_group, remove_placement_group
 
-from ..placement import Device, Needs, check_needs
+from ..placement import WORTH_MOVING, Device, Needs
 from .connection import answers
+from .nodes import Node, living_nodes
 
 _GRANT_SECONDS = 5.0
-
-
-@dataclass(frozen=True)
-class Node:
-    id: str
-    address: str
-    cores: int
-    gpus: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.address.rpartition(':')[0]}/{self.id[:6]}"
-
-    def offers(self, cores: float, gpus: float) -> list[Device]:
-        """The devices that so many free cores and GPUs make."""
-        whole = math.floor(cores)
-        if count := min(math.floor(gpus), whole):
-            each = max(1, min(self.cores // self.gpus, whole // count))
-            return [Device(self.name, each, gpu="Ray's choice")] * count
-        return [Device(self.name, whole)] if whole > 0 else []
 
 
 @dataclass(frozen=True)
@@ -48,25 +27,27 @@ class Holding:
 
 
 class Reservations:
-    def __init__(self, learners: Mapping[str, Needs], most: int) -> None:
-        self._learners, self._most = learners, most
-        self._numbers = itertools.count()
+    def __init__(self) -> None:
+        self.wanted: Sequence[Needs] = ()
         self.held: Mapping[Device, Holding] = {}
         """Replaced whole, so that other threads can read it."""
 
-    def check_possible(self) -> None:
-        offers = [device for node in _nodes() for device in node.offers(node.cores, node.gpus)]
-        check_needs(self._learners, offers, "the Ray cluster")
-
     def drop_lost(self) -> None:
         """Ray takes 15 s or more to give a node up, so each is asked directly too."""
-        nodes = list({holding.node for holding in self.held.values()} & set(_nodes()))
+        nodes = list({holding.node for holding in self.held.values()} & set(living_nodes()))
         with ThreadPoolExecutor(32) as pool:
             alive = set(itertools.compress(nodes, pool.map(_is_there, nodes)))
-        lost = [holding for holding in self.held.values() if holding.node not in alive]
-        self.held = {device: h for device, h in self.held.items() if h.node in alive}
-        for holding in lost:
-            remove_placement_group(holding.group)
+        self._drop([device for device, holding in self.held.items() if holding.node not in alive])
+
+    def drop_spare(self, in_use: Collection[Device]) -> None:
+        """Learners have finished, or have moved to stronger devices."""
+        wanted = self.wanted
+        ranked = sorted(self.held, key=lambda device: (-device.power, device not in in_use))
+        for device in ranked[len(wanted) :]:
+            others = [other for other in self.held if other != device]
+            needed = any(n.met_by(device) and not any(map(n.met_by, others)) for n in wanted)
+            if device not in in_use and not needed:
+                self._drop([device])
 
     def top_up(self) -> None:
         asked = [(device, node, _ask(device, node)) for device, node in self._choose()]
@@ -74,69 +55,49 @@ class Reservations:
             return
         ready = [group.ready() for _, _, group in asked]
         granted, _ = ray.wait(ready, num_returns=len(ready), timeout=_GRANT_SECONDS)
-        new = {}
+        held = dict(self.held)
         for (device, node, group), answer in zip(asked, ready, strict=True):
-            if answer not in granted:  # Another job was quicker.
+            if answer in granted:
+                names = (
+                    f"{device.name} #{n}" if n > 1 else device.name for n in itertools.count(1)
+                )
+                name = next(name for name in names if all(name != other.name for other in held))
+                held[replace(device, name=name)] = Holding(node, group)
+            else:  # Another job was quicker.
                 remove_placement_group(group)
-                continue
-            if device.gpu is not None:
-                device = replace(device, name=f"{device.name} GPU {next(self._numbers)}")
-            new[device] = Holding(node, group)
-        self.held = {**self.held, **new}
+        self.held = held
+
+    def _drop(self, devices: Collection[Device]) -> None:
+        groups = [self.held[device].group for device in devices]
+        self.held = {device: h for device, h in self.held.items() if device not in devices}
+        for group in groups:
+            remove_placement_group(group)
 
     def _choose(self) -> Iterator[tuple[Device, Node]]:
-        """First a device for each learner that has none to run on, then more, up to one each."""
-        ours = list(self.held)
-        needs = sorted(self._learners.values(), key=lambda n: (n.gpu, n.cores), reverse=True)
-        if len(ours) >= self._most and all(_can_run(need, ours) for need in needs):
-            return
-        free = sorted(self._free(), key=lambda offer: -offer[0].power)
-        for spare, need in itertools.product((False, True), needs):
-            if len(ours) < self._most if spare else not _can_run(need, ours):
-                gpus_only = spare and any(device.gpu is not None for device in ours)
-                for device, node in free:
-                    if need.met_by(device) and not (gpus_only and device.gpu is None):
-                        free.remove((device, node))
-                        ours.append(device)
-                        yield device, node
-                        break
+        ours, wanted = list(self.held), self.wanted
+        for device, node in sorted(self._free(), key=lambda offer: -offer[0].power):
+            suited = [needs for needs in wanted if needs.met_by(device)]
+            first = any(not any(map(needs.met_by, ours)) for needs in suited)
+            as_good = sum(other.power > WORTH_MOVING * device.power for other in ours)
+            # A learner is better off with turns on a GPU than with a few cores to itself.
+            outclassed = any(other.power >= len(wanted) * device.power for other in ours)
+            if (first or (as_good < len(suited) and not outclassed)) and answers(node.address):
+                ours.append(device)
+                yield device, node
 
     def _free(self) -> Iterator[tuple[Device, Node]]:
         available = available_resources_per_node()
-        for node in _nodes():
+        for node in living_nodes():
             ours = [device for device, holding in self.held.items() if holding.node == node]
-            if any(device.gpu is None for device in ours):
-                continue
             # What Ray reports lags behind our own reservations.
             left = available.get(node.id, {})
-            cores = min(left.get("CPU", 0), node.cores - sum(device.cores for device in ours))
-            offers = node.offers(cores, min(left.get("GPU", 0), node.gpus - len(ours)))
-            if offers and answers(node.address):
-                yield from ((device, node) for device in offers)
-
-
-def _can_run(need: Needs, devices: Sequence[Device]) -> bool:
-    return any(need.met_by(device) for device in devices)
+            cores = min(int(left.get("CPU", 0)), node.cores - sum(device.cores for device in ours))
+            gpus = min(int(left.get("GPU", 0)), node.gpus - len(ours))
+            yield from ((device, node) for device in node.offers(cores, gpus))
 
 
 def _is_there(node: Node) -> bool:
     return answers(node.address) or answers(node.address)  # One lost packet is no lost node.
-
-
-def _nodes() -> list[Node]:
-    return [
-        Node(
-            node["NodeID"],
-            _address(node["NodeManagerAddress"], node["NodeManagerPort"]),
-            *(int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU")),
-        )
-        for node in ray.nodes()
-        if node["Alive"]
-    ]
-
-
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _ask(device: Device, node: Node) -> Any:

@@ -1,4 +1,4 @@
-"""Finds the code that a node needs: this package, and users' learners with their helpers."""
+"""Finds the code that must travel with a user's learner, to a node or into a bundle."""
 
 import ast
 import site
@@ -7,24 +7,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ...learners.registry import is_built_in
-
-_PACKAGE = Path(__file__).parents[2]
+from .registry import is_built_in
 
 
-def modules_for(kinds: Iterable[str]) -> list[str]:
+def own_code(kinds: Iterable[str]) -> list[Path]:
     """Each learner's module or package, and whatever it imports from the same folder."""
-    found = {_PACKAGE.name: _PACKAGE}
+    found: dict[str, Path] = {}
     names = {kind.partition(":")[0].partition(".")[0] for kind in kinds if not is_built_in(kind)}
     waiting = [path for name in sorted(names) for path in _locations(name)[:1]]
     libraries = {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
     while waiting:
         path = waiting.pop()
-        if path.stem not in found:
+        if path.stem not in (*found, "handful"):
             found[path.stem] = path
-            if path.parent not in libraries:  # Nodes install libraries for themselves.
+            if path.parent not in libraries:  # Libraries are installed at the other end.
                 waiting += _neighbours_imported(path)
-    return [str(path) for path in found.values()]
+    return list(found.values())
 
 
 def _locations(name: str) -> list[Path]:

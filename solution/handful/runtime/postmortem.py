@@ -1,0 +1,35 @@
+"""Words for learners that did not finish, and for a run that has no model."""
+
+from collections.abc import Sequence
+
+from ..errors import WEIGHTS_REMEDY
+from .budget import Budget
+from .journal import Journal
+from .trainee import Phase, Trainee
+
+
+def last_words(trainee: Trainee, budget: Budget, journal: Journal, lost: str | None) -> str:
+    if trainee.phase is Phase.STANDBY:
+        return "was not needed"
+    if lost:
+        return "lost its cluster"
+    silent = budget.elapsed - trainee.heard_at
+    if trainee.phase is Phase.STARTING and silent > budget.slow_start:
+        outcome = f"did not start in {silent:.0f} s. Was a download stalled? {WEIGHTS_REMEDY}"
+        journal.record("note", text=f"{trainee.name} {outcome}")
+        return outcome
+    return "ran out of time" if trainee.device else "had no device to run on"
+
+
+def why_no_model(
+    trainees: Sequence[Trainee], budget: Budget, lost: str | None, had_validation: bool
+) -> str:
+    if lost:
+        return f"{lost}, before any learner was scored."
+    lines = [f"{t.name}: {t.failure.strip() or t.outcome}" for t in trainees]
+    if all(trainee.failure or "unreadable" in trainee.outcome for trainee in trainees):
+        return "\n".join(["Every learner failed.", *lines])
+    if not had_validation:
+        return f"The validation stream gave no episode in {budget.elapsed:.0f} s."
+    problem = f"No learner was scored within {budget.total:.0f} s: raise the time limit."
+    return "\n".join([problem, *lines])

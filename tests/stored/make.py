@@ -1,0 +1,91 @@
+"""Writes one of each stored format into a folder, with what it must go on answering.
+
+For a new format version, copy the last folder's `stored_learner.py` and `hyperparameters.json5`
+into a new one, and run `PYTHONPATH=tests python tests/stored/make.py tests/stored/N`.
+Folders that are already there stand for what users have stored, and are never made again.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import transformers
+
+import handful
+from handful.choices import MODES
+from handful.ensemble.combiner import ENSEMBLES
+from handful.plan import read_plan
+from handful.storage import save_model
+from support import (
+    events_in,
+    handful_command,
+    meta_fit,
+    unseen_task,
+    wait_until,
+    write_class_folders,
+)
+
+PLAN, KIND = "hyperparameters.json5", "stored_learner:Corners"
+SUPPORT, NUMBERS, QUERIES, _ = unseen_task(ways=3, shots=2, queries=2)
+LABELS = np.array(["cat", "=1+1", "é"])[NUMBERS]
+
+
+def models(out):
+    pair = [{"name": str(n), "kind": KIND, "settings": {"channel": n}} for n in (0, 2)]
+    few = {"images": 100, "episodes": 4, "checks": 1}
+    for kind in ENSEMBLES:
+        modes = MODES if kind == "joined" else MODES[:1]
+        options = {"backend": "inline", "modes": modes, "stackers": [kind], "validation": few}
+        model = meta_fit(Path(), pair, max_steps=20, **options)
+        assert model.winners["independent"].kind == kind
+        save_model(model, out / "models" / kind)
+        loaded = handful.load(out / "models" / kind, allow=KIND)
+        for mode in modes:
+            yield f"{kind}/{mode}", loaded.fit(SUPPORT, LABELS, mode=mode).predict_proba(QUERIES)
+
+
+def predictor(out):
+    """With a built-in encoder, so that the names of its weights are held too."""
+    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 1}
+    config = transformers.Dinov2Config(**sizes, image_size=32, patch_size=8, initializer_range=0.2)
+    transformers.Dinov2Model(config).save_pretrained("encoder")
+    fitted = handful.load(encoder="encoder", precision="fp32").fit(SUPPORT, LABELS)
+    fitted.save(out / "predictor")
+    fitted.export(out / "export.onnx")
+    return fitted.predict_proba(QUERIES)
+
+
+def unfinished_fit(out):
+    shutil.make_archive(str(out / "data"), "zip", write_class_folders(Path("few"), 15, 4))
+    command = handful_command("fit", out / "data.zip", "--config", PLAN, "--out", "unfinished")
+    with subprocess.Popen(command) as fit:
+        wait_until(lambda: any(e["step"] >= 12 for e in events_in(Path("unfinished/run"), "score")))
+        fit.kill()
+    shutil.copytree("unfinished", out / "unfinished")
+
+
+def scored_run(out):
+    write_class_folders(Path("blocks"), 25, 40)
+    flags = "--protocol=2022", "--data=blocks", f"--config={PLAN}", "--episodes=2", "--out=run"
+    subprocess.run(handful_command("run", *flags), check=True)
+    shutil.copytree("run", out / "run")
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1]).resolve()
+    with TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name in (PLAN, "stored_learner.py"):
+            shutil.copy(out / name, name)
+        expected = {"plan": read_plan(PLAN).describe(), "labels": LABELS.tolist()}
+        expected["models"] = {name: answers.tolist() for name, answers in models(out)}
+        expected["predictor"] = predictor(out).tolist()
+        unfinished_fit(out)
+        scored_run(out)
+    np.savez_compressed(out / "images.npz", support=SUPPORT, queries=QUERIES)
+    (out / "expected.json").write_text(json.dumps(expected))

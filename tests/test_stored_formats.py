@@ -1,0 +1,82 @@
+"""What each released format version stored still opens, and answers as it did."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import handful
+from handful.plan import read_plan
+from support import ROOT, events_in, run
+
+KIND = "stored_learner:Corners"
+VERSIONS = sorted(Path(__file__).parent.glob("stored/[0-9]*"))
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+def stored(request, tmp_path, monkeypatch):
+    folder = shutil.copytree(request.param, tmp_path / "stored")
+    monkeypatch.syspath_prepend(folder)
+    yield folder
+    sys.modules.pop("stored_learner", None)
+
+
+@pytest.fixture
+def expected(stored):
+    with np.load(stored / "images.npz") as images:
+        return json.loads((stored / "expected.json").read_text()) | dict(images)
+
+
+def test_models_of_every_ensemble(stored, expected):
+    assert len(expected["models"]) >= 9
+    for name, answers in expected["models"].items():
+        kind, mode = name.split("/")
+        model = handful.load(stored / "models" / kind, allow=KIND)
+        predictor = model.fit(expected["support"], expected["labels"], mode=mode)
+        np.testing.assert_allclose(predictor.predict_proba(expected["queries"]), answers, atol=1e-4)
+        assert f"{kind} wins" in model.leaderboard()
+
+
+def test_a_predictor_and_its_export(stored, expected):
+    predictor = handful.load_predictor(stored / "predictor")
+    session = onnxruntime.InferenceSession(stored / "export.onnx")
+    exported, _ = session.run(None, {"pixels": expected["queries"]})
+    for answers in (predictor.predict_proba(expected["queries"]), exported):
+        np.testing.assert_allclose(answers, expected["predictor"], atol=1e-3)
+    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    assert classes == list(predictor.classes_) == sorted(set(expected["labels"]))
+
+
+def test_a_hyperparameter_file(stored, expected):
+    read = read_plan(stored / "hyperparameters.json5").describe()
+    assert json.loads(json.dumps(read)) == expected["plan"]
+
+
+def test_an_unfinished_fit_resumes_where_it_was(stored):
+    out, learner = (
+        stored / "unfinished",
+        handful.MetaLearner(config=stored / "hyperparameters.json5"),
+    )
+    earlier = len(events_in(out / "run", "score"))
+    learner.meta_fit(stored / "data.zip", out=out, resume=True)
+    steps = [event["step"] for event in events_in(out, "score")[earlier:]]
+    assert (min(steps) > 4, max(steps)) == (True, 24)
+    assert not any("unreadable" in event["outcome"] for event in events_in(out, "finish"))
+
+
+def test_a_run_is_scored_again_to_the_same_scores(stored, tmp_path):
+    program = ROOT / "scoring" / "scoring.py"
+    result = run(
+        [sys.executable, program, "--results", stored / "run", "--out", tmp_path / "again"]
+    )
+    assert result.returncode == 0, result.stderr
+    again, then = (
+        json.loads((folder / "scores.json").read_text())
+        for folder in (tmp_path / "again", stored / "run")
+    )
+    assert again["overall_score"] == pytest.approx(then["overall_score"])
+    assert "wins" in handful.load(stored / "run" / "model", allow=KIND).leaderboard()
