@@ -29,6 +29,7 @@ from support import (
     write_plan,
 )
 
+TINY = Path(__file__).with_name("tiny_learners.py").read_text()
 LEARNER = """
 from my_base import Tiny
 
@@ -38,9 +39,6 @@ class Mine(Tiny):
         return {"helper": where()}
 """
 PICKY = """
-import os
-from tiny_learners import Tiny
-
 class Picky(Tiny):
     def __init__(self, settings, setup):
         if "LACKS_A_LIBRARY" in os.environ:
@@ -87,7 +85,7 @@ def trains_on(folder, learner):
 
 def test_a_node_that_joins_is_used_and_one_that_dies_is_left(cluster, dataset, tmp_path):
     (tmp_path / "mine.py").write_text(LEARNER)
-    (tmp_path / "my_base.py").write_text(Path(__file__).with_name("tiny_learners.py").read_text())
+    (tmp_path / "my_base.py").write_text(TINY)
     (tmp_path / "my_helper.py").write_text("def where(): return __file__")
     learners = [steady(name) | {"kind": "mine:Mine"} for name in "ab"]
     first, live = cluster.add_node(), tmp_path / "model" / "run"
@@ -151,7 +149,7 @@ def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path)
 
 
 def test_a_node_that_lacks_a_library_costs_no_learner(cluster, dataset, tmp_path, monkeypatch):
-    (tmp_path / "picky.py").write_text(PICKY)
+    (tmp_path / "picky.py").write_text(TINY + PICKY)
     cluster.add_node()
     monkeypatch.setenv("LACKS_A_LIBRARY", "1")
     cluster.add_node()

@@ -112,7 +112,7 @@ def test_bulk_data_leaves_no_descriptor():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_source_that_forks_while_a_worker_starts_does_not_hang_the_start(ECHO, CORE, monkeypatch):
+def test_a_source_that_forks_while_a_worker_starts_does_not_hang_the_start(monkeypatch):
     loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[20])
     forking = threading.Thread(target=loader.start)
 

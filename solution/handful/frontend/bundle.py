@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import HandfulError
 from ..hosts.environment import BUNDLED_PLAN
-from ..learners.own_code import own_code
+from ..learners.own_code import is_installed, own_code
 from ..learners.registry import is_built_in
 from ..learners.settings import hub_repository
 from ..plan import preset_path, read_plan, read_values
@@ -50,7 +50,7 @@ def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents
     for entry in values["learners"]:
         spec = specs[entry["name"]]
         if not is_built_in(spec.kind):
-            files |= _own_code(spec.kind, path.resolve().parent)
+            files |= _own_code(spec.kind)
             continue
         encoder = spec.settings["encoder"]
         # A local folder would not exist on the platform, so it always goes in.
@@ -63,11 +63,11 @@ def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents
     return files | {BUNDLED_PLAN: json.dumps(values, indent=2).encode()}
 
 
-def _own_code(kind: str, beside: Path) -> dict[str, Path]:
-    """A learner's code, if it lies beside the hyperparameter file."""
+def _own_code(kind: str) -> dict[str, Path]:
+    """A learner's code, unless it is an installed library."""
     files: dict[str, Path] = {}
     for path in own_code([kind]):
-        if path.parent.resolve() == beside:
+        if not is_installed(path):
             files |= folder_files(path, path.name) if path.is_dir() else {path.name: path}
     if not files:
         print(f"warning: {kind} is not included, so the platform must have it.", file=sys.stderr)

@@ -15,14 +15,17 @@ def own_code(kinds: Iterable[str]) -> list[Path]:
     found: dict[str, Path] = {}
     names = {kind.partition(":")[0].partition(".")[0] for kind in kinds if not is_built_in(kind)}
     waiting = [path for name in sorted(names) for path in _locations(name)[:1]]
-    libraries = {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
     while waiting:
         path = waiting.pop()
         if path.stem not in (*found, "handful"):
             found[path.stem] = path
-            if path.parent not in libraries:  # Libraries are installed at the other end.
+            if not is_installed(path):  # Libraries are installed at the other end.
                 waiting += _neighbours_imported(path)
     return list(found.values())
+
+
+def is_installed(path: Path) -> bool:
+    return str(path.parent) in (*site.getsitepackages(), site.getusersitepackages())
 
 
 def _locations(name: str) -> list[Path]:

@@ -73,11 +73,14 @@ class Child:
 
     def kill(self) -> None:
         if self._process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self._kill_group()
 
     def join(self, timeout: float) -> None:
         self._receiver.join(timeout)
+
+    def _kill_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _send(self) -> None:
         with suppress(OSError):  # The receiver reports the death.
@@ -96,7 +99,7 @@ class Child:
                 self._process.wait(_EXIT_POLL)
         except Exception as error:  # Unpickling may raise anything.
             cause = f"it sent an unreadable reply ({error!r})"
-        self.kill()
+        self._kill_group()  # What it started may have outlived it.
         status = self._process.wait()
         ended = f"signal {-status} killed it" if status < 0 else f"it exited with status {status}"
         self._on_exit(cause or ended)
