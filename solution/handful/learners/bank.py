@@ -7,6 +7,8 @@ import numpy as np
 from ..arrays import Integers, Pixels, Tensors
 from ..episodes import Episode, image_key
 
+_SLAB_BYTES = 33 << 20  # Too large for malloc to take from its heap.
+
 
 class ImageBank:
     """Holds the most recently added images, up to a number of bytes."""
@@ -17,13 +19,14 @@ class ImageBank:
         self._by_class: dict[int, list[bytes]] = {}
         self._taken: set[tuple[int, bytes]] = set()
         self._taken_of: dict[int, int] = {}
+        self._slab = np.empty(0, np.uint8)
         self.nbytes = 0
 
     def add(self, episode: Episode) -> None:
         for image, class_id in zip(episode.images, episode.image_classes.tolist(), strict=True):
             key = image_key(image)
             if (class_id, key) not in self._images:
-                self._images[class_id, key] = image.copy()  # A view would pin the whole episode.
+                self._images[class_id, key] = self._copy(image)
                 self._by_class.setdefault(class_id, []).append(key)
                 self.nbytes += image.nbytes
         while self.nbytes > self._limit and len(self._images) > 1:
@@ -70,6 +73,14 @@ class ImageBank:
         for class_id, key in zip(classes, keys, strict=True):
             self._taken.add((class_id, key.tobytes()))
             self._taken_of[class_id] = self._taken_of.get(class_id, 0) + 1
+
+    def _copy(self, image: Pixels) -> Pixels:
+        """A view would pin its episode, and small copies would fragment the heap by gigabytes."""
+        if len(self._slab) < image.size:
+            self._slab = np.empty(max(image.size, _SLAB_BYTES), np.uint8)
+        copy, self._slab = self._slab[: image.size].reshape(image.shape), self._slab[image.size :]
+        copy[...] = image
+        return copy
 
     def _gather(self, chosen: list[tuple[int, bytes]]) -> tuple[Pixels, Integers]:
         images = np.stack([self._images[entry] for entry in chosen])
