@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -25,7 +26,7 @@ from handful.episodes import Episode
 from handful.heads import KernelRidge
 from handful.heads.base import Tasks
 from handful.learners.base import Setup
-from handful.learners.devices import choose_precision
+from handful.learners.encoders import instructions
 from handful.member import build_learner
 from handful.runtime.backend import Reply
 from handful.runtime.local import LocalBackend
@@ -57,20 +58,28 @@ def rates(title: str, count: float, baseline: float, ours: float) -> Row:
     return title, f"{count / baseline:.1f}", f"{count / ours:.1f}", f"{baseline / ours:.2f} times"
 
 
+def peak_gflops(precision: str, side: int = 2048) -> float:
+    """Of one large matrix product, as torch computes it."""
+    kind = {"int8": torch.int8, "bf16": torch.bfloat16, "fp32": torch.float32}[precision]
+    square = (20 * torch.randn(side, side)).to(kind)
+    product = partial(torch._int_mm if precision == "int8" else torch.mm, square, square)
+    return 2 * side**3 / 1e9 / min(race(product, product))
+
+
 def embedding(peer: EasyFsl, images: np.ndarray) -> Iterator[Row]:
     @torch.no_grad()
     def plain() -> None:
         for batch in np.split(images, len(images) // 8):
             peer.encoder(normalised(batch))
 
-    square = torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / 1e9 / min(race(lambda: square @ square, lambda: square @ square))
-    for precision in dict.fromkeys([choose_precision("auto", torch.device("cpu")), "fp32"]):
+    native = {"int8": instructions.has_int8(), "bf16": instructions.has_bf16(), "fp32": True}
+    for precision in filter(native.get, native):
+        peak = peak_gflops(precision)
         settings = _DINO | {"resolution": 224, "trainable_stages": 0, "precision": precision}
         learner = build_learner("pretrained", settings, Setup())
         seconds = race(plain, lambda learner=learner: learner.embed(images))
         share = _DINO_GFLOP * len(images) / seconds[1] / peak
-        title = f"Embedding at 224 px in {precision} ({share:.0%} of the fp32 peak), images/s"
+        title = f"Embedding at 224 px in {precision} ({share:.0%} of {peak:.0f} GFLOP/s), images/s"
         yield rates(title, len(images), *seconds)
 
 

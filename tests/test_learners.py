@@ -14,7 +14,9 @@ from handful.episodes import image_key
 from handful.errors import HandfulError
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
-from handful.learners.encoders import native
+from handful.learners.devices import choose_precision
+from handful.learners.encoders import instructions, native
+from handful.learners.encoders.attention import attend
 from handful.member import build_learner
 from networks import QUICK, TIMM, TRANSFORMERS, save_encoder, saved, train
 from support import class_images, episode_stream, python_command, run, unseen_task
@@ -38,11 +40,40 @@ def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(
     np.testing.assert_allclose(revived.embed(images[:1]), learner.embed(images)[:1], atol=0.02)
 
 
-@pytest.fixture(params=["this CPU", "a CPU without oneDNN"])
+@pytest.fixture(params=["this CPU", "no oneDNN", "no bf16", "bf16", "AMX"])
 def any_cpu(request, monkeypatch):
-    if request.param != "this CPU":
+    """Takes the routes of other CPUs. Torch emulates what this one lacks."""
+    if request.param == "no oneDNN":
         monkeypatch.setattr("handful.learners.encoders.fused._can_fuse", lambda weight: False)
-        monkeypatch.setattr("handful.learners.encoders.int8.is_native", lambda: False)
+        monkeypatch.setattr(instructions, "has_int8", lambda: False)
+    elif request.param != "this CPU":
+        monkeypatch.setattr(instructions, "has_bf16", lambda: request.param != "no bf16")
+        monkeypatch.setattr(instructions, "has_amx", lambda: request.param == "AMX")
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "precision"),
+    [
+        (["avx2"], "fp32"),
+        (["avx512_vnni"], "int8"),
+        (["avx512_vnni", "avx512_bf16"], "int8"),
+        (["avx512_vnni", "avx512_bf16", "amx_bf16"], "bf16"),
+    ],
+)
+def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(capabilities, True))
+    assert choose_precision("auto", torch.device("cpu")) == precision
+
+
+@pytest.mark.usefixtures("any_cpu")
+def test_attention_in_bf16_has_the_values_and_gradients_of_fp32():
+    triple = torch.randn(2, 9, 3, 4, 16, generator=torch.Generator().manual_seed(0))
+    found = []
+    for narrow in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, narrow):
+            attended = attend(triple.requires_grad_())
+        found.append((attended, *torch.autograd.grad(attended.square().sum(), triple)))
+    torch.testing.assert_close(*found, atol=0.06, rtol=0.03)
 
 
 @pytest.mark.usefixtures("any_cpu")
@@ -90,9 +121,8 @@ def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, pr
     low = learner.embed(images)
     exact = saved("pretrained", settings | {"precision": "fp32"}, learner).revive("cpu")
     assert 0 < np.abs(low - exact.embed(images)).max() < 0.02 < np.abs(low - before).max()
-    np.testing.assert_allclose(
-        learner.embed(images[:1]), low[:1], atol=1e-6 if precision == "int8" else 2e-3
-    )
+    in_bf16 = precision == "bf16" or instructions.has_bf16()
+    np.testing.assert_allclose(learner.embed(images[:1]), low[:1], atol=2e-3 if in_bf16 else 1e-6)
 
 
 def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():

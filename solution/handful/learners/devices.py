@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..arrays import Floats, Pixels, Tensors
-from .encoders import int8
+from .encoders import instructions
 
 # A CPU is fastest when a pass reuses each weight and its activations still fit the cache.
 _PIXELS_A_PASS = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224}
@@ -24,11 +24,9 @@ def choose_precision(wanted: str, device: torch.device) -> str:
         return wanted if wanted in ("fp32", "bf16") else "bf16" if native else "fp32"
     if wanted != "auto":
         return wanted
-    # Without these instructions, either is slower than fp32.
-    capabilities = torch.cpu.get_capabilities()
-    if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+    if instructions.has_amx():  # Its products are too quick to repay quantising their inputs.
         return "bf16"
-    return "int8" if int8.is_native() else "fp32"
+    return "int8" if instructions.has_int8() else "fp32"
 
 
 def to_device(images: Pixels, device: torch.device) -> Tensor:

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from ...arrays import Tensors
 from ...errors import HandfulError
+from . import instructions
 from .layers import Prepared
 
 IMAGENET_INPUTS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
@@ -70,10 +71,11 @@ class Encoder(nn.Module):
                 backbone.stages[layer].register_forward_hook(partial(self._keep, layer))
 
     def prepare(self, precision: str) -> None:
-        """int8 applies only to our own linear layers, and only where no gradient passes."""
-        self._bf16 = precision == "bf16"
+        """int8 is for our own linear layers that no gradient passes. The rest is in floats."""
+        self._bf16 = precision == "bf16" or (precision == "int8" and instructions.has_bf16())
         for layer in self._prepared_layers():
-            layer.precision = precision
+            layer.float_type = torch.bfloat16 if self._bf16 else torch.float32
+            layer.quantized = precision == "int8"
             layer.forget()
 
     def _prepared_layers(self) -> list[Prepared]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .attention import attend
 from .base import Backbone, Splittable
 from .layers import Linear, Prepared
 
@@ -44,8 +45,7 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         triple = self.attend(self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
-        attended = functional.scaled_dot_product_attention(*triple.permute(2, 0, 3, 1, 4))
-        tokens = tokens.addcmul(self.mix(attended.transpose(1, 2).flatten(2)), self.gains[0])
+        tokens = tokens.addcmul(self.mix(attend(triple)), self.gains[0])
         return tokens.addcmul(self.narrow(self.widen(self.norm2(tokens))), self.gains[1])
 
 

@@ -6,17 +6,14 @@ The steps around the product cost as much as the product unless they work in pla
 import torch
 from torch import Tensor
 
+from . import instructions
+
 _ZERO = 128
 # Added to a small float, it leaves that float, rounded and plus `_ZERO`, in the lowest byte.
 _ROUNDER = 1.5 * 2**23 + _ZERO
 _USUAL_ROWS = 512
 # Unscaled, and with no activation.
 _AS_FLOATS: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
-
-
-def is_native() -> bool:
-    """Without these instructions, oneDNN's sums of unsigned bytes overflow."""
-    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
 class Linear:
@@ -28,12 +25,12 @@ class Linear:
         self._steps, self._bias, self._gelu = steps.ravel(), bias, gelu
         self._zeros = torch.zeros(len(bias), dtype=torch.long)
         self._rounder = torch.full(weight.shape[1:], _ROUNDER)
-        if is_native():
+        if instructions.has_int8():
             shape = [_USUAL_ROWS, weight.shape[1]]
             self._weight = torch.ops.onednn.qlinear_prepack(self._weight, shape)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2)
+        rows = inputs.flatten(0, -2).float()
         steps = _steps(rows)
         outputs = self._product(rows, steps.reciprocal())
         torch.addcmul(self._bias, outputs, steps, out=outputs)

@@ -12,12 +12,9 @@ from . import fused, int8
 class Prepared(nn.Module):
     """Keeps a form of its weights that is quick to apply, until they may have changed."""
 
-    precision = "fp32"
+    float_type = torch.float32
+    quantized = False
     _prepared: Any = None
-
-    @property
-    def _float_type(self) -> torch.dtype:
-        return torch.bfloat16 if self.precision == "bf16" else torch.float32
 
     def reset_parameters(self) -> None:
         """Weights always follow, and drawing random ones first would cost half a second."""
@@ -49,8 +46,8 @@ class Linear(Prepared, nn.Linear):
             if self._prepared is None:
                 self._prepared = (
                     int8.Linear(self.weight, self.bias, self._gelu)
-                    if self.precision == "int8" and self.quantizable
-                    else fused.Linear(self.weight, self.bias, self._gelu, self._float_type)
+                    if self.quantized and self.quantizable
+                    else fused.Linear(self.weight, self.bias, self._gelu, self.float_type)
                 )
             return cast(Tensor, self._prepared(inputs))
 
@@ -71,5 +68,5 @@ class Conv(Prepared, nn.Conv2d):
             if self._prepared is None:
                 gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 folded = self.weight * gain.view(-1, 1, 1, 1), norm.bias - norm.running_mean * gain
-                self._prepared = fused.Conv(*folded, self.stride[0], self._float_type)
+                self._prepared = fused.Conv(*folded, self.stride[0], self.float_type)
             return cast(Tensor, self._prepared(inputs, relu, shortcut))

@@ -1,0 +1,16 @@
+"""Which narrow numbers this CPU multiplies natively. Emulated, they are slower than fp32."""
+
+import torch
+
+
+def has_int8() -> bool:
+    """Without these instructions, oneDNN's sums of unsigned bytes also overflow."""
+    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
+
+def has_bf16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) or has_amx()
+
+
+def has_amx() -> bool:
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
