@@ -16,7 +16,8 @@ import numpy as np
 
 from common import handful, print_table, timed
 from confidence import Confidence, measure_confidence
-from handful.choices import Mode
+from handful.choices import PRECISIONS, Mode
+from handful.frontend.models import with_precision
 from handful.frontend.predictor import MIN_FAMILIARITY
 from handful.frontend.solving import solve_tasks
 from handful.model import Model
@@ -57,7 +58,7 @@ def main() -> None:
     runs = dict.fromkeys(run for suite in suites for run in suite.runs(options.datasets))
     seconds = {base: fit(base, options) for base in dict.fromkeys(base for base, _ in runs)}
     for base, name in runs:
-        model = load_model(folder_of(base, options))
+        model = with_precision(load_model(folder_of(base, options)), options.precision)
         classes = read_split(options.data / f"{name}.zip", options.split)
         pool = pool_of(classes)
         dict(model.features(pool))
@@ -86,6 +87,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--time-limit", type=float, default=300, help="seconds a model")
     parser.add_argument("--preset", default="default")
     parser.add_argument("--split", choices=["test", "valid"], default="test", help="tune on valid")
+    parser.add_argument("--precision", choices=PRECISIONS, help="to score in; training is as ever")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"), help="keeps the models")
