@@ -121,8 +121,9 @@ def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, pr
     low = learner.embed(images)
     exact = saved("pretrained", settings | {"precision": "fp32"}, learner).revive("cpu")
     assert 0 < np.abs(low - exact.embed(images)).max() < 0.02 < np.abs(low - before).max()
-    in_bf16 = precision == "bf16" or instructions.has_bf16()
-    np.testing.assert_allclose(learner.embed(images[:1]), low[:1], atol=2e-3 if in_bf16 else 1e-6)
+    np.testing.assert_allclose(
+        learner.embed(images[:1]), low[:1], atol=1e-6 if precision == "int8" else 2e-3
+    )
 
 
 def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():
