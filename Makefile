@@ -14,6 +14,7 @@ lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	PYTHONPATH=solution:ingestion:scoring $(VENV)/bin/lint-imports --no-cache
 
 install: $(INSTALLED)
 

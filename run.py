@@ -7,7 +7,7 @@ if __name__ == "__main__":
     root = Path(__file__).resolve().parent
     sys.path[:0] = [str(root / folder) for folder in ("solution", "ingestion", "scoring")]
     try:
-        from handful.frontend.cli import main
+        from handful.cli.main import main
 
         raise SystemExit(main(["run", *sys.argv[1:]]))
     except ModuleNotFoundError as error:

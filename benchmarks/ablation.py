@@ -12,15 +12,15 @@ import numpy as np
 
 from accuracy import solve
 from common import print_table
-from handful.arrays import Pixels
-from handful.choices import Mode
+from handful.core.arrays import Pixels
+from handful.core.choices import Mode
+from handful.core.episodes import image_key
 from handful.ensemble.combiner import Combiner
-from handful.ensemble.linear import Features
-from handful.episodes import image_key
 from handful.heads import Prototypes, SoftKMeans
 from handful.heads.readout import project
-from handful.model import Model
-from handful.storage import load_model
+from handful.model.classifier import Features
+from handful.model.model import Model
+from handful.model.storage import load_model
 from suites import SUITES, pool_of, read_split
 
 _MODES: tuple[Mode, ...] = ("independent", "balanced")

@@ -16,13 +16,13 @@ import numpy as np
 
 from common import handful, print_table, timed
 from confidence import Confidence, measure_confidence
-from handful.choices import PRECISIONS, Mode
-from handful.frontend.models import with_precision
-from handful.frontend.predictor import MIN_FAMILIARITY
-from handful.frontend.solving import solve_tasks
-from handful.model import Model
-from handful.storage import load_model
-from handful_ingestion.tasks import Task
+from handful.api.episodes import solve_tasks
+from handful.api.loading import with_precision
+from handful.api.predictor import MIN_FAMILIARITY
+from handful.core.choices import PRECISIONS, Mode
+from handful.model.model import Model
+from handful.model.storage import load_model
+from handful_ingestion.tasks.sampler import Task
 from handful_scoring.metrics import TaskResult, estimate
 from suites import SUITES, Suite, pool_of, read_split
 

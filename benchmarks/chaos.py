@@ -23,7 +23,7 @@ from PIL import Image
 
 from common import handful, print_table
 from handful import HandfulError
-from handful.storage import load_model
+from handful.model.storage import load_model
 
 _LIMIT = 8.0
 _KIND = "chaos_learner:Victim"

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from handful.blas import one_blas_thread
-from handful.model import Model
-from handful_ingestion.tasks import Task
+from handful.core.blas import one_blas_thread
+from handful.model.model import Model
+from handful_ingestion.tasks.sampler import Task
 
 _BINS = 15
 

@@ -10,8 +10,8 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from handful_ingestion.datasets import SPLITS, Dataset, read_dataset
-from handful_ingestion.splits import ClassSet, split_classes
+from handful_ingestion.data.datasets import SPLITS, Dataset, read_dataset
+from handful_ingestion.data.splits import ClassSet, split_classes
 
 
 def write_records(

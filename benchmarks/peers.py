@@ -15,8 +15,8 @@ from easyfsl.methods import TIM, SimpleShot
 from PIL import Image
 from transformers import AutoModel
 
-from handful.episodes import image_key
-from handful_ingestion.tasks import Task
+from handful.core.episodes import image_key
+from handful_ingestion.tasks.sampler import Task
 from handful_scoring.metrics import TaskResult
 from suites import SUITES, read_split
 

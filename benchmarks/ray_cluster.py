@@ -20,14 +20,8 @@ from unittest import mock
 
 import psutil
 
-from handful.runtime.cluster.connection import (
-    LOOPBACK,
-    NO_TPU,
-    ON_LOOPBACK,
-    QUIET,
-    without_api_server,
-)
-from handful.runtime.deadline import Deadline
+from handful.backends.ray.connection import LOOPBACK, NO_TPU, ON_LOOPBACK, QUIET, without_api_server
+from handful.core.deadline import Deadline
 
 _SOURCE = Path(__file__).resolve().parents[1] / "solution"
 _START_SECONDS = 90

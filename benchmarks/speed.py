@@ -20,17 +20,17 @@ import torch
 from easyfsl.methods import TIM
 
 from common import handful, print_table, timed
-from handful.arrays import one_hot
-from handful.blas import one_blas_thread
-from handful.episodes import Episode
+from handful.backends.base import Reply
+from handful.backends.local import LocalBackend
+from handful.core.arrays import one_hot
+from handful.core.blas import one_blas_thread
+from handful.core.devices import Device
+from handful.core.episodes import Episode
+from handful.encoders.kernels import instructions
 from handful.heads import KernelRidge
 from handful.heads.base import Tasks
 from handful.learners.base import Setup
-from handful.learners.encoders import instructions
-from handful.member import build_learner
-from handful.runtime.backend import Reply
-from handful.runtime.local import LocalBackend
-from handful.runtime.placement import Device
+from handful.model.member import build_learner
 from peers import EasyFsl, normalised
 from sink import drain
 from suites import SUITES, pool_of, read_split

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.choices import Mode
-from handful.frontend.sources import image_side
-from handful_ingestion.datasets import read_dataset
-from handful_ingestion.images import resize_smooth
-from handful_ingestion.sampling import TaskShape
-from handful_ingestion.splits import ClassSet
-from handful_ingestion.tasks import Task, TaskSampler
+from handful.core.choices import Mode
+from handful.inputs.base_classes import image_side
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.splits import ClassSet
+from handful_ingestion.tasks.sampler import Task, TaskSampler
+from handful_ingestion.tasks.sampling import TaskShape
 
 Run = tuple[tuple[str, ...], str]
 """The datasets of one model, and a dataset that it is scored on."""

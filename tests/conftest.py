@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from handful.choices import MODES
-from handful.storage import save_model
+from handful.core.choices import MODES
+from handful.model.storage import save_model
 from support import meta_fit, tiny, write_class_folders
 
 # Nothing here may reach a model hub, in this process or in a worker.

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import options
+from .driver.ingest import DEFAULT_TIME_LIMIT, Ingestion, ingest, train_only
+from .driver.meta_test import SECONDS_A_TASK
+from .editions.protocols import PROTOCOLS, Protocol
 from .errors import InputError, SubmissionError
-from .ingest import DEFAULT_TIME_LIMIT, Ingestion, ingest, train_only
-from .meta_test import SECONDS_A_TASK
-from .protocols import PROTOCOLS, Protocol
 
 
 def main() -> int:

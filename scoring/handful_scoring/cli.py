@@ -7,9 +7,9 @@ from pathlib import Path
 
 from handful_ingestion import options
 from handful_ingestion.cli import episodes_and_seed
+from handful_ingestion.driver.model_folder import read_model_record
+from handful_ingestion.editions.protocols import PROTOCOLS
 from handful_ingestion.errors import InputError, SubmissionError
-from handful_ingestion.model_folder import read_model_record
-from handful_ingestion.protocols import PROTOCOLS
 
 from .platforms import results_of_saved_model, results_without_labels, wait_for_ingestion
 from .results import Results, ScoringError, read_results

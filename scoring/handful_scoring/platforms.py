@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from handful_ingestion.ingest import examine_saved_model
-from handful_ingestion.layouts import read_datasets
-from handful_ingestion.meta_test import Exam, Splits, answer_key, split_datasets
-from handful_ingestion.model_folder import read_model_record
-from handful_ingestion.protocols import PROTOCOLS, Protocol
-from handful_ingestion.splits import unseen_classes
+from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.data.splits import unseen_classes
+from handful_ingestion.driver.ingest import examine_saved_model
+from handful_ingestion.driver.meta_test import Exam, Splits, answer_key, split_datasets
+from handful_ingestion.driver.model_folder import read_model_record
+from handful_ingestion.editions.protocols import PROTOCOLS, Protocol
 
 from .results import Results, ScoringError, read_predictions, read_record, read_training
 

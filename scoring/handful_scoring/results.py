@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from handful_ingestion.run_folder import VERSION
+from handful_ingestion.driver.run_folder import VERSION
 
 from .metrics import TaskResult
 

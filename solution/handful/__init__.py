@@ -6,16 +6,17 @@ The names here are the public Python interface; the modules behind them may chan
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .episodes import Episode
-    from .errors import HandfulError
-    from .frontend.api import MetaLearner, Model, load, load_predictor
-    from .frontend.estimator import FewShotClassifier
-    from .frontend.predictor import Prediction, Predictor
-    from .learners.base import Learner, Setup, Step
-    from .settings import Settings
+from .core.version import __version__ as __version__
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from .api.estimator import FewShotClassifier
+    from .api.model import MetaLearner, Model, load, load_predictor
+    from .api.predictor import Prediction, Predictor
+    from .core.episodes import Episode
+    from .core.errors import HandfulError
+    from .core.settings import Settings
+    from .learners.base import Learner, Setup, Step
+
 __all__ = [
     "Episode",
     "FewShotClassifier",
@@ -34,19 +35,19 @@ __all__ = [
 
 # Imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
-    "Episode": ".episodes",
-    "FewShotClassifier": ".frontend.estimator",
-    "HandfulError": ".errors",
+    "Episode": ".core.episodes",
+    "FewShotClassifier": ".api.estimator",
+    "HandfulError": ".core.errors",
     "Learner": ".learners.base",
-    "MetaLearner": ".frontend.api",
-    "Model": ".frontend.api",
-    "Prediction": ".frontend.predictor",
-    "Predictor": ".frontend.predictor",
-    "Settings": ".settings",
+    "MetaLearner": ".api.model",
+    "Model": ".api.model",
+    "Prediction": ".api.predictor",
+    "Predictor": ".api.predictor",
+    "Settings": ".core.settings",
     "Setup": ".learners.base",
     "Step": ".learners.base",
-    "load": ".frontend.api",
-    "load_predictor": ".frontend.api",
+    "load": ".api.model",
+    "load_predictor": ".api.model",
 }
 
 

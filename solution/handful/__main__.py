@@ -1,5 +1,5 @@
 """`python -m handful`, the same as the `handful` command."""
 
-from .frontend.cli import main
+from .cli.main import main
 
 raise SystemExit(main())

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import handful
-from handful.model import Model
+from handful.model.model import Model
 from support import meta_fit, source, unseen_task
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)

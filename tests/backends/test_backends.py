@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pytest
 
-from handful.choices import MODES
-from handful.errors import HandfulError
-from handful.plan import read_plan
-from handful.runtime.backend import Died, Failed, Job, Ready, Reply, make_backend
-from handful.runtime.deadline import Deadline
+from handful.backends.base import Died, Failed, Job, Ready, Reply, make_backend
+from handful.config.hyperparameters import read_plan
+from handful.core.choices import MODES
+from handful.core.deadline import Deadline
+from handful.core.errors import HandfulError
 from ray_cluster import Cluster
 from support import is_alive, leaderboard_of, learners_of, meta_fit, tiny, wait_until, write_plan
 

@@ -11,14 +11,15 @@ import numpy as np
 import psutil
 import pytest
 
-from handful.plan import read_plan
-from handful.runtime.backend import Job, Reply
-from handful.runtime.cluster import orders
-from handful.runtime.cluster.backend import RayBackend
-from handful.runtime.deadline import Deadline
-from handful.storage import load_model
+from handful.backends.base import Job, Reply
+from handful.backends.ray import messages as orders
+from handful.backends.ray.backend import RayBackend
+from handful.config.hyperparameters import read_plan
+from handful.core.deadline import Deadline
+from handful.model.storage import load_model
 from ray_cluster import Cluster
 from support import (
+    HELPERS,
     events_in,
     handful,
     handful_command,
@@ -29,7 +30,7 @@ from support import (
     write_plan,
 )
 
-TINY = Path(__file__).with_name("tiny_learners.py").read_text()
+TINY = (HELPERS / "tiny_learners.py").read_text()
 LEARNER = """
 from my_base import Tiny
 

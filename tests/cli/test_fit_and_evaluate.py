@@ -81,16 +81,16 @@ def test_declared_splits_are_used(dataset, model, tmp_path):
     assert "has 2 test classes" in handful("evaluate", "--model", model, copy, *ALLOW).stderr
 
 
-def test_packages_import_only_what_the_design_allows():
+def test_heavy_libraries_are_imported_only_when_needed():
     code = """
-import handful.frontend.cli
+import handful.cli.main
 assert "numpy" not in sys.modules
 for name in list(sys.modules):
     if name.startswith("handful"):
         del sys.modules[name]
 import handful_ingestion.cli, handful_scoring.cli
 assert "handful" not in sys.modules
-import handful.hosts.metadl, handful.frontend.fit, handful.frontend.evaluate
+import handful.hosts.metadl, handful.cli.fit, handful.cli.evaluate
 assert not {"tensorflow", "torch", "sklearn"} & sys.modules.keys()
 """
     result = run(python_command(code))

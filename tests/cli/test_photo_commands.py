@@ -10,14 +10,14 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
-from handful.frontend.evaluate import wilson_margin
-from handful.frontend.solving import solve_tasks
-from handful.storage import load_model
-from handful_ingestion.datasets import read_dataset
-from handful_ingestion.images import resize_smooth
-from handful_ingestion.sampling import TaskShape
-from handful_ingestion.splits import ClassSet
-from handful_ingestion.tasks import TaskSampler
+from handful.api.episodes import solve_tasks
+from handful.cli.evaluate import wilson_margin
+from handful.model.storage import load_model
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.splits import ClassSet
+from handful_ingestion.tasks.sampler import TaskSampler
+from handful_ingestion.tasks.sampling import TaskShape
 from support import class_images, handful, python_command, run, write_class_folders
 
 CLASSES = ["007", "=1+1", "<b>é", "NA"]

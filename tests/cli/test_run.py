@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import ROOT, handful, run, tiny, write_class_folders, write_plan
+from support import HELPERS, ROOT, handful, run, tiny, write_class_folders, write_plan
 
 SUBMISSION = """
 import os, time
@@ -34,7 +34,7 @@ BY_POSITION = "np.eye(5).repeat(19, axis=0)"
 
 
 def run_py(out, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    environment = os.environ | {"PYTHONPATH": str(HELPERS)}
     command = [sys.executable, ROOT / "run.py", "--out", out, *arguments]
     return run(command, cwd=out.parent, env=environment)
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from handful.errors import HandfulError
-from handful.plan import preset_path, read_plan
+from handful.config.hyperparameters import preset_path, read_plan
+from handful.core.errors import HandfulError
 from support import tiny, write_plan
 
 NET = {"name": "net", "kind": "convnet"}

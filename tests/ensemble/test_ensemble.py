@@ -11,24 +11,24 @@ from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 
-from handful.arrays import log_softmax, one_hot, softmax, unit_rows
-from handful.choices import MODES
+from handful.core.arrays import log_softmax, one_hot, softmax, unit_rows
+from handful.core.choices import MODES
+from handful.core.settings import Space
 from handful.ensemble import trees
 from handful.ensemble.combiner import ENSEMBLES, Combiner
-from handful.ensemble.evidence import Evidence
-from handful.ensemble.examiner import Examiner
 from handful.ensemble.fitting import Fit, fit_combiner
 from handful.ensemble.joining import task_factors
-from handful.ensemble.panel import ROLES
-from handful.ensemble.pool import Pool
-from handful.ensemble.scores import grade
-from handful.ensemble.search import search
+from handful.ensemble.predictions import Evidence
 from handful.ensemble.selection import Candidate, assess, decide
 from handful.ensemble.stackers import STACKERS
 from handful.heads import Ridge
 from handful.heads.base import Tasks
 from handful.heads.metric import MetricSettings
-from handful.settings import Space
+from handful.validation.episodes import ROLES
+from handful.validation.images import Pool
+from handful.validation.scores import grade
+from handful.validation.search import search
+from handful.validation.validator import Examiner
 from support import episode_stream
 
 HEADS = {"independent": Space(Ridge())}

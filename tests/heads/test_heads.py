@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge as SklearnRidge
 
-from handful.arrays import one_hot, unit_rows
+from handful.core.arrays import one_hot, unit_rows
 from handful.heads import HEADS
 from handful.heads.base import Tasks
 from handful.heads.metric import MetricSettings, within_class_scatter

@@ -6,9 +6,9 @@ import json
 import timm
 import transformers
 
-from handful.arrays import pack_tensors
+from handful.core.arrays import pack_tensors
 from handful.heads.readout import Readout
-from handful.member import Member
+from handful.model.member import Member
 from support import episode_stream
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}

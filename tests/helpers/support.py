@@ -11,16 +11,17 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from handful.choices import MODES
-from handful.episodes import Episode, Source
-from handful.meta_learner import MetaTrainer
-from handful.plan import read_plan
-from handful.runtime.budget import Budget
-from handful.runtime.deadline import Deadline
-from handful.runtime.placement import Device
+from handful.config.hyperparameters import read_plan
+from handful.core.choices import MODES
+from handful.core.deadline import Deadline
+from handful.core.devices import Device
+from handful.core.episodes import Episode, Source
+from handful.runs.budget import Budget
+from handful.training.meta_learner import MetaTrainer
 
-ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = [str(ROOT / name) for name in ("solution", "ingestion", "scoring", "tests")]
+HELPERS = Path(__file__).resolve().parent
+ROOT = HELPERS.parents[1]
+FOLDERS = [str(ROOT / name) for name in ("solution", "ingestion", "scoring", "tests/helpers")]
 
 
 def class_images(class_id, count=20, noise=45, side=16):
@@ -110,7 +111,7 @@ def run(command, **options):
 def handful_command(*arguments):
     # A test runner in the background may have left Ctrl-C ignored.
     code = """import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
-from handful.frontend.cli import main; sys.exit(main())"""
+from handful.cli.main import main; sys.exit(main())"""
     return python_command(code, *map(str, arguments))
 
 

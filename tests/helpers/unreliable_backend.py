@@ -2,9 +2,9 @@
 
 import random
 
-from handful.runtime.backend import Reply
-from handful.runtime.inline import InlineBackend
-from handful.runtime.messages import Report
+from handful.backends.base import Reply
+from handful.backends.inline import InlineBackend
+from handful.worker.messages import Report
 
 
 class Unreliable(InlineBackend):

@@ -14,16 +14,16 @@ import numpy as np
 import pytest
 import timm
 
-from handful.frontend import bundle as bundling
+from handful.cli import bundle as bundling
+from handful.config.hyperparameters import read_plan
 from handful.hosts.torch_streams import to_pixels
-from handful.plan import read_plan
-from support import ROOT, handful, run, tiny, write_plan
+from support import HELPERS, handful, run, tiny, write_plan
 
 
 @pytest.fixture(scope="module")
 def submission(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    shutil.copy(ROOT / "tests" / "tiny_learners.py", folder)
+    shutil.copy(HELPERS / "tiny_learners.py", folder)
     learners = [tiny("warm", channels=[0, 1]), tiny("cool", channels=[1, 2])]
     plan = write_plan(folder, learners, max_steps=3, stackers=["mean"])
     result = handful("bundle", "--config", plan, "--time-limit", 200, "--out", folder / "entry.zip")
@@ -41,7 +41,7 @@ def host(request, submission, tmp_path):
     # With -S, the libraries are there but not the hook that an editable install of ours adds.
     path = [sysconfig.get_path("purelib")]
     path += [str(tmp_path / "site")] if request.param == "another version" else []
-    script = shutil.copy(ROOT / "tests" / "organisers_host.py", tmp_path)
+    script = shutil.copy(HELPERS / "organisers_host.py", tmp_path)
 
     def call(edition, phase):
         command = [sys.executable, "-S", script, edition, phase, submission, "model_dir"]

@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from handful_ingestion.datasets import read_dataset
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.glyphs import write_glyphs
+from handful_ingestion.data.images import decode_image
+from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.data.text import read_label_table, tidy
 from handful_ingestion.errors import InputError
-from handful_ingestion.glyphs import write_glyphs
-from handful_ingestion.images import decode_image
-from handful_ingestion.layouts import read_datasets
-from handful_ingestion.text import read_label_table, tidy
 from support import write_class_folders
 
 TABLE = "FILE_NAME,CATEGORY\na.png,NA\nb.png,007\nc.png,NA\n"

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from convert import write_album, write_records
-from handful_ingestion.datasets import read_dataset
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.data.splits import ClassSet, split_classes
+from handful_ingestion.driver.meta_test import Exam, split_datasets
+from handful_ingestion.editions.json_settings import read_generator_settings
+from handful_ingestion.editions.protocols import PROTOCOLS
 from handful_ingestion.errors import InputError, SubmissionError
-from handful_ingestion.json_settings import read_generator_settings
-from handful_ingestion.layouts import read_datasets
-from handful_ingestion.meta_test import Exam, split_datasets
-from handful_ingestion.protocols import PROTOCOLS
-from handful_ingestion.splits import ClassSet, split_classes
 from support import ROOT, handful, run, write_class_folders
 
 RANDOM_TF = """

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from handful_ingestion.datasets import read_dataset
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.files import Folder
+from handful_ingestion.data.images import decode_image, read_image, resize_smooth
 from handful_ingestion.errors import UnreadableImageError
-from handful_ingestion.files import Folder
-from handful_ingestion.images import decode_image, read_image, resize_smooth
 
 ROWS, COLUMNS = np.indices((48, 64))
 PHOTO = Image.fromarray(np.stack([5 * ROWS, 4 * COLUMNS, 2 * (ROWS + COLUMNS)], 2).astype(np.uint8))

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from handful.hosts import tf_streams
-from handful_ingestion.datasets import read_dataset
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.images import resize_aligned, resize_smooth
+from handful_ingestion.data.splits import ClassSet, split_classes, unseen_classes
+from handful_ingestion.editions.gin_settings import StreamSettings
+from handful_ingestion.editions.tf_pipelines import DataGenerator, query_dataset, support_dataset
 from handful_ingestion.errors import InputError
-from handful_ingestion.gin_settings import StreamSettings
-from handful_ingestion.images import resize_aligned, resize_smooth
-from handful_ingestion.sampling import TaskShape, draw_task
-from handful_ingestion.splits import ClassSet, split_classes, unseen_classes
-from handful_ingestion.tasks import TaskSampler
-from handful_ingestion.tf_pipelines import DataGenerator, query_dataset, support_dataset
+from handful_ingestion.tasks.sampler import TaskSampler
+from handful_ingestion.tasks.sampling import TaskShape, draw_task
 from support import class_images, write_class_folders
 
 

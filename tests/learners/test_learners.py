@@ -9,15 +9,16 @@ import timm
 import torch
 import transformers
 
-from handful.arrays import pack_tensors
-from handful.episodes import image_key
-from handful.errors import HandfulError
+from handful.core.arrays import pack_tensors
+from handful.core.episodes import image_key
+from handful.core.errors import HandfulError
+from handful.encoders import native
+from handful.encoders.kernels import instructions
+from handful.encoders.kernels.attention import attend
+from handful.encoders.passes import choose_precision
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
-from handful.learners.devices import choose_precision
-from handful.learners.encoders import instructions, native
-from handful.learners.encoders.attention import attend
-from handful.member import build_learner
+from handful.model.member import build_learner
 from networks import QUICK, TIMM, TRANSFORMERS, save_encoder, saved, train
 from support import class_images, episode_stream, python_command, run, unseen_task
 
@@ -44,7 +45,7 @@ def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(
 def any_cpu(request, monkeypatch):
     """Takes the routes of other CPUs. Torch emulates what this one lacks."""
     if request.param == "no oneDNN":
-        monkeypatch.setattr("handful.learners.encoders.fused._can_fuse", lambda weight: False)
+        monkeypatch.setattr("handful.encoders.kernels.fused._can_fuse", lambda weight: False)
         monkeypatch.setattr(instructions, "has_int8", lambda: False)
     elif request.param != "this CPU":
         monkeypatch.setattr(instructions, "has_bf16", lambda: request.param != "no bf16")
@@ -142,7 +143,7 @@ def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():
 def test_a_batch_that_does_not_fit_in_memory_shrinks():
     code = """
 import resource, psutil
-from handful.member import Setup, build_learner
+from handful.model.member import Setup, build_learner
 from support import episode_stream
 settings = {"resolution": 64, "warmup_episodes": 0, "batches_an_episode": 1, "batch_size": 8}
 learner, episode = build_learner("convnet", settings, Setup()), next(episode_stream(range(5))())

@@ -4,14 +4,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.arrays import gram_of, one_hot, softmax, unit_rows
+from handful.core.arrays import gram_of, one_hot, softmax, unit_rows
 from handful.ensemble.combiner import Combiner, Expectation
-from handful.ensemble.confidence import make_judge
-from handful.ensemble.linear import solve
 from handful.heads import HEADS
 from handful.heads.base import Tasks
 from handful.heads.readout import Readout
-from handful.model import FreshOpinions
+from handful.model.calibration import make_judge
+from handful.model.classifier import solve
+from handful.model.model import FreshOpinions
 
 INDEPENDENT = [head() for head in HEADS.values() if "independent" in head.modes]
 SIZES = st.lists(st.integers(1, 6), min_size=2, max_size=5)

@@ -8,11 +8,11 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from handful.blas import one_blas_thread
-from handful.embedding import Embedder, LazyFeatures, embedders_for
-from handful.episodes import image_key
+from handful.core.blas import one_blas_thread
+from handful.core.episodes import image_key
 from handful.learners.base import Setup
-from handful.member import build_learner
+from handful.model.features import Embedder, LazyFeatures, embedders_for
+from handful.model.member import build_learner
 from networks import QUICK, save_encoder, saved, train
 from support import class_images
 from tiny_learners import Tiny

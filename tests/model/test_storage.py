@@ -10,11 +10,11 @@ import sys
 import numpy as np
 import pytest
 
-from handful.choices import MODES
+from handful.core.choices import MODES
+from handful.core.errors import HandfulError
 from handful.ensemble.combiner import ENSEMBLES
-from handful.errors import HandfulError
 from handful.hosts.metadl import MyLearner
-from handful.storage import check_destination, load_model, save_model
+from handful.model.storage import check_destination, load_model, save_model
 from support import meta_fit, tiny, unseen_task, write_plan
 
 ALLOW = ["tiny_learners:Tiny"]

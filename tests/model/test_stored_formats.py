@@ -3,18 +3,17 @@
 import json
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 
 import handful
-from handful.plan import read_plan
+from handful.config.hyperparameters import read_plan
 from support import ROOT, events_in, run
 
 KIND = "stored_learner:Corners"
-VERSIONS = sorted(Path(__file__).parent.glob("stored/[0-9]*"))
+VERSIONS = sorted(ROOT.glob("tests/stored/[0-9]*"))
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)

@@ -12,10 +12,11 @@ import numpy as np
 import psutil
 import pytest
 
-from handful import MetaLearner, archive
-from handful.runtime.backend import GRACE
-from handful.runtime.deadline import Deadline
-from handful.storage import load_model
+from handful import MetaLearner
+from handful.backends.base import GRACE
+from handful.core.deadline import Deadline
+from handful.model import manifests as archive
+from handful.model.storage import load_model
 from support import (
     events_in,
     handful,

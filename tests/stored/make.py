@@ -1,7 +1,7 @@
 """Writes one of each stored format into a folder, with what it must go on answering.
 
 For a new format version, copy the last folder's `stored_learner.py` and `hyperparameters.json5`
-into a new one, and run `PYTHONPATH=tests python tests/stored/make.py tests/stored/N`.
+into a new one, and run `PYTHONPATH=tests/helpers python tests/stored/make.py tests/stored/N`.
 Folders that are already there stand for what users have stored, and are never made again.
 """
 
@@ -17,10 +17,10 @@ import numpy as np
 import transformers
 
 import handful
-from handful.choices import MODES
+from handful.config.hyperparameters import read_plan
+from handful.core.choices import MODES
 from handful.ensemble.combiner import ENSEMBLES
-from handful.plan import read_plan
-from handful.storage import save_model
+from handful.model.storage import save_model
 from support import (
     events_in,
     handful_command,

@@ -11,11 +11,11 @@ import numpy as np
 import psutil
 import pytest
 
-from handful.choices import BACKENDS
+from handful.core.choices import BACKENDS
+from handful.core.deadline import Deadline
+from handful.core.episodes import Source
+from handful.core.errors import HandfulError, TrainingError
 from handful.ensemble import stackers
-from handful.episodes import Source
-from handful.errors import HandfulError, TrainingError
-from handful.runtime.deadline import Deadline
 from support import (
     leaderboard_of,
     learners_of,

@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 
 from handful import MetaLearner
-from handful.runtime.deadline import Deadline
+from handful.core.deadline import Deadline
 from support import (
+    HELPERS,
     ROOT,
     handful_command,
     leaderboard_of,
@@ -34,9 +35,9 @@ def test_thousands_of_episodes_and_classes_need_no_more_memory_and_few_descripto
     code = f"""
 import resource, psutil
 from pathlib import Path
-from handful.episodes import Source
-from handful.frontend.sources import base_classes
-from handful_ingestion.layouts import read_datasets
+from handful.core.episodes import Source
+from handful.inputs.base_classes import base_classes
+from handful_ingestion.data.layouts import read_datasets
 from support import meta_fit, tiny
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 folder = Path({str(tmp_path)!r})
@@ -77,7 +78,7 @@ def test_two_runs_at_once_from_read_only_code_write_only_their_models(dataset, t
     for part in ("solution/handful", "ingestion/handful_ingestion", "scoring/handful_scoring"):
         skip = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / part, code / part.split("/")[1], ignore=skip)
-    shutil.copy(ROOT / "tests" / "tiny_learners.py", code)
+    shutil.copy(HELPERS / "tiny_learners.py", code)
     plan, files = write_plan(tmp_path, [tiny("one")], max_steps=20), sorted(code.rglob("*"))
     run(["chmod", "-R", "a-w", code])
     environment = os.environ | {"TMPDIR": str(scratch), "PYTHONDONTWRITEBYTECODE": "1"}

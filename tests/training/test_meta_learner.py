@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from handful.choices import MODES
+from handful.core.choices import MODES
+from handful.core.episodes import Source
 from handful.ensemble.combiner import ENSEMBLES
-from handful.episodes import Source
-from handful.storage import save_model
+from handful.model.storage import save_model
 from support import (
     leaderboard_of,
     learners_of,
@@ -24,7 +24,7 @@ RED, GREEN, BLUE = (tiny(name, channels=[n]) for n, name in enumerate(["red", "g
 PREDICT = """
 from pathlib import Path
 import numpy as np
-from handful.storage import load_model
+from handful.model.storage import load_model
 from support import unseen_task
 support, labels, queries, _ = unseen_task()
 model = load_model(Path(sys.argv[1]), allow=["tiny_learners:Tiny"])

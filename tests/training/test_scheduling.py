@@ -14,16 +14,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.runtime.backend import GRACE, Ready
-from handful.runtime.budget import Budget
-from handful.runtime.channel import Segments
-from handful.runtime.deadline import Deadline
-from handful.runtime.feed import Feed
-from handful.runtime.hardware import detect_devices, visible_gpus
-from handful.runtime.local import LocalBackend
-from handful.runtime.pace import Pace
-from handful.runtime.placement import Device
-from handful.runtime.schedule import Claim, share_time
+from handful.backends.base import GRACE, Ready
+from handful.backends.channel import Segments
+from handful.backends.local import LocalBackend
+from handful.core.deadline import Deadline
+from handful.core.devices import Device
+from handful.core.hardware import detect_devices, visible_gpus
+from handful.runs.budget import Budget
+from handful.training.feed import Feed
+from handful.training.schedule import Claim, share_time
+from handful.worker.pace import Pace
 from support import episode_stream, wait_until
 
 EPISODE = next(iter(episode_stream(range(5))()))
@@ -199,7 +199,7 @@ def test_visible_gpus_are_honoured(tmp_path, monkeypatch, visible, gpus):
 
 
 def test_a_gpu_that_torch_cannot_use_is_not_planned_for(monkeypatch, capsys):
-    monkeypatch.setattr("handful.runtime.hardware.visible_gpus", lambda: ("GPU-absent",))
+    monkeypatch.setattr("handful.core.hardware.visible_gpus", lambda: ("GPU-absent",))
     assert detect_devices()[0].kind == "cpu"
     assert "cannot use the GPU" in capsys.readouterr().err
 

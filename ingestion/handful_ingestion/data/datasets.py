@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from .errors import InputError
+from ..errors import InputError
 from .files import Files, open_files
 from .images import is_image, read_image
 from .records import SPEC, read_records

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from .errors import InputError
+from ..errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
 MAX_ARCHIVE_BYTES = 1 << 40

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from scipy import ndimage
 
-from .errors import InputError
+from ..errors import InputError
 
 # Latin, Greek and Cyrillic letters and signs, less those that only size tells apart.
 CHARACTERS = (

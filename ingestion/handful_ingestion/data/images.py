@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from .errors import UnreadableImageError
+from ..errors import UnreadableImageError
 from .files import Files
 
 MAX_PIXELS = 256_000_000

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..errors import InputError
 from .datasets import SPLITS, Dataset, read_dataset
-from .errors import InputError
 from .records import SPEC
 from .text import read_json_object
 

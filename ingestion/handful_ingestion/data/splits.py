@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import InputError
 from .datasets import Dataset
-from .errors import InputError
 
 _HELD_OUT_SHARE = 0.2
 

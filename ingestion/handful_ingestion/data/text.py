@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from .errors import InputError
+from ..errors import InputError
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20

@@ -9,14 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ..data.layouts import read_datasets
+from ..editions.messages import MetaTest, MetaTrain
+from ..editions.protocols import Protocol
+from ..errors import InputError
 from . import run_folder
-from .errors import InputError
-from .layouts import read_datasets
-from .messages import MetaTest, MetaTrain
 from .meta_test import SECONDS_A_TASK, Exam, Splits, split_datasets
 from .model_folder import check_model_folder, finish_model_folder, start_model_folder
 from .process import SubmissionProcess
-from .protocols import Protocol
 
 DEFAULT_TIME_LIMIT = 7200.0
 _OVERRUN_GRACE = 5.0

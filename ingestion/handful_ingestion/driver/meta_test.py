@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .datasets import Dataset
-from .errors import SubmissionError
-from .messages import UnlabelledTask
+from ..data.datasets import Dataset
+from ..data.splits import ClassSet, split_classes
+from ..editions.messages import UnlabelledTask
+from ..editions.protocols import Protocol
+from ..errors import SubmissionError
+from ..tasks.sampler import Task, TaskSampler
 from .process import SubmissionProcess
-from .protocols import Protocol
-from .splits import ClassSet, split_classes
-from .tasks import Task, TaskSampler
 
 SECONDS_A_TASK = 1000.0
 _REPORT_EVERY = 10.0

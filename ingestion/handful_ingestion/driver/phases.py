@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError, SubmissionError
-from .messages import MetaTest, MetaTrain, UnlabelledTask
+from ..editions.messages import MetaTest, MetaTrain, UnlabelledTask
+from ..errors import InputError, SubmissionError
 
 
 def serve(connection: Connection) -> None:
@@ -43,10 +43,10 @@ def serve(connection: Connection) -> None:
 def _begin(phase: MetaTrain | MetaTest) -> Callable[[UnlabelledTask], Any]:
     """Meta-train or load, importing only the edition's own framework."""
     if isinstance(phase, MetaTrain) and not phase.protocol.uses_tensorflow:
-        from . import torch_host
+        from ..editions import torch_host
 
         return torch_host.meta_train(phase)
-    from . import tf_host
+    from ..editions import tf_host
 
     if isinstance(phase, MetaTrain):
         tf_host.meta_train(phase)

@@ -10,7 +10,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from .errors import SubmissionError
+from ..errors import SubmissionError
 
 _GRACE = 5.0
 # The path entry is removed again: when installed, it is the folder of every other package too.
@@ -20,7 +20,7 @@ sys.path.insert(0, sys.argv[1])
 import handful_ingestion
 del sys.path[0]
 from multiprocessing.connection import Connection
-from handful_ingestion.phases import serve
+from handful_ingestion.driver.phases import serve
 connection = Connection(int(sys.argv[2]))
 del sys.argv[1:]
 serve(connection)
@@ -32,7 +32,7 @@ class SubmissionProcess:
 
     def __enter__(self) -> Self:
         self._connection, theirs = Pipe()
-        packages = str(Path(__file__).parent.parent)
+        packages = str(Path(__file__).parents[2])
         quiet = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "0"}
         with theirs:
             self._process = subprocess.Popen(

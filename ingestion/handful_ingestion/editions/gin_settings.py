@@ -6,10 +6,10 @@ from typing import Any
 
 import gin
 
-from .errors import SubmissionError
+from ..data.text import decode_text
+from ..errors import SubmissionError
+from ..tasks.sampling import TaskShape
 from .protocols import Protocol
-from .sampling import TaskShape
-from .text import decode_text
 
 _DEFAULT_EPISODE = (28, 5, 1, 19)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, SubmissionError
-from .sampling import TaskShape
-from .text import read_json_object
+from ..data.text import read_json_object
+from ..errors import InputError, SubmissionError
+from ..tasks.sampling import TaskShape
 
 _ANY_TASK = {"N": None, "min_N": 2, "max_N": 20, "k": None, "min_k": 1, "max_k": 20}
 _QUERIES = "query_images_per_class"

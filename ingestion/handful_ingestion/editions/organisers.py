@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from .splits import ClassSet
+from ..data.splits import ClassSet
 
 
 class _Base:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from .images import Resize, resize_aligned, resize_smooth
-from .sampling import TaskShape
+from ..data.images import Resize, resize_aligned, resize_smooth
+from ..tasks.sampling import TaskShape
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .datasets import read_dataset
-from .errors import SubmissionError
+from ..data.datasets import read_dataset
+from ..data.splits import ClassSet
+from ..errors import SubmissionError
 from .messages import MetaTrain
 from .organisers import provide_modules
-from .splits import ClassSet
 
 
 def import_model(folder: Path, path_index: int) -> ModuleType:

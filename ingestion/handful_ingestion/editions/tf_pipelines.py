@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from ..data.images import resize_aligned
+from ..data.splits import ClassSet
+from ..tasks.sampler import Task, TaskSampler
+from ..tasks.sampling import TaskShape
 from .gin_settings import StreamSettings, side_and_shape
-from .images import resize_aligned
 from .organisers import DatasetSpec
-from .sampling import TaskShape
-from .splits import ClassSet
-from .tasks import Task, TaskSampler
 
 # TensorFlow only carries pixels here, and would otherwise reserve nearly all GPU memory.
 for _gpu in tf.config.list_physical_devices("GPU"):

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .images import resize_smooth
-from .sampling import TaskShape
-from .splits import ClassSet
-from .tasks import TaskSampler
+from ..data.images import resize_smooth
+from ..data.splits import ClassSet
+from ..tasks.sampler import TaskSampler
+from ..tasks.sampling import TaskShape
 
 LabelledSet = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 """Images, labels, and the labels that those classes have in their dataset."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
+from ..data.splits import ClassSet
+from ..errors import InputError
 from .json_settings import read_generator_settings
 from .messages import MetaTrain, UnlabelledTask
-from .splits import ClassSet
 from .submission import announce_budget, base_sets, checked_learner, import_model
 from .torch_generators import Logger, batch_generator, labelled_set, task_generator, to_tensor
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError, UnreadableImageError
-from .images import Resize, decoding_threads, resize_smooth
+from ..data.images import Resize, decoding_threads, resize_smooth
+from ..data.splits import ClassSet
+from ..errors import InputError, UnreadableImageError
 from .sampling import Indices, TaskShape, draw_task
-from .splits import ClassSet
 
 _CACHE_BYTES = 1 << 30
 _PHOTO_SIDE = 400  # From here on, decoding is worth threads.

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from handful_ingestion.tasks import Task
+from handful_ingestion.tasks.sampler import Task
 
-from ..arrays import Floats, Integers, Pixels, gram_of, one_hot
-from ..blas import one_blas_thread
-from ..choices import Mode
+from ..core.arrays import Floats, Integers, Pixels, gram_of, one_hot
+from ..core.blas import one_blas_thread
+from ..core.choices import Mode
 from ..heads.base import Tasks
-from ..model import FreshOpinions, Model
+from ..model.model import FreshOpinions, Model
 
 _IMAGES_A_BLOCK = 2000
 _TASKS_A_BLOCK = 2000

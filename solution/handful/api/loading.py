@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from ..choices import PRECISIONS
-from ..errors import HandfulError
+from ..core.choices import PRECISIONS
+from ..core.errors import HandfulError
+from ..core.settings import nearest
 from ..learners.registry import is_built_in
-from ..model import Model
-from ..settings import nearest
-from ..storage import load_model
+from ..model.model import Model
+from ..model.storage import load_model
 from .untrained import ENCODER, untrained_model
 
 

@@ -3,25 +3,23 @@
 import math
 import os
 import time
-from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from handful_ingestion.layouts import read_datasets
+from handful_ingestion.data.layouts import read_datasets
 
-from ..choices import BACKENDS, MODES
-from ..errors import HandfulError
-from ..meta_learner import MetaTrainer
-from ..model import Model
-from ..plan import Plan, preset_path, read_plan
-from ..runtime.budget import Budget
-from ..runtime.deadline import Deadline
-from ..runtime.run_folder import RunFolder
-from ..settings import nearest
-from ..storage import save_model
-from .leaderboard import format_leaderboard
-from .sources import base_classes, fingerprint
+from ..config.hyperparameters import Plan, preset_path, read_plan
+from ..core.choices import BACKENDS, MODES
+from ..core.deadline import Deadline
+from ..core.errors import HandfulError
+from ..core.settings import nearest
+from ..inputs.base_classes import base_classes, fingerprint
+from ..model.model import Model
+from ..model.storage import save_model
+from ..runs.budget import Budget
+from ..runs.folder import RunFolder
+from ..training.meta_learner import MetaTrainer
 
 
 @dataclass(frozen=True)
@@ -38,14 +36,6 @@ class Options:
     max_steps: int | None = None
     latency_limit: float | None = None
     verbose: bool = True
-
-
-def main(arguments: Namespace) -> None:
-    given = {field.name for field in fields(Options)} & vars(arguments).keys()
-    options = Options(**{name: getattr(arguments, name) for name in given})
-    model, budget = fit(options, arguments.data, arguments.out, arguments.resume, arguments.started)
-    print(format_leaderboard(model.history))
-    print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.")
 
 
 def fit(

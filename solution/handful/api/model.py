@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from .. import model as core
-from ..choices import MODES, Mode
-from ..errors import HandfulError
-from ..settings import nearest
-from ..storage import check_destination, save_model
-from .fit import Options, fit
-from .inputs import as_handful_error, labelled
-from .leaderboard import format_leaderboard
-from .models import open_model, with_precision
+from ..core.choices import MODES, Mode
+from ..core.errors import HandfulError
+from ..core.settings import nearest
+from ..inputs.images import as_handful_error, labelled
+from ..model import model as core
+from ..model.storage import check_destination, save_model
+from ..reports.leaderboard import format_leaderboard
+from .loading import open_model, with_precision
+from .meta_learner import Options, fit
 from .predictor import Predictor
 from .support import embed_support, read_predictor
 

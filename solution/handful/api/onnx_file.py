@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .. import __version__
-from ..arrays import LOG_FLOOR
+from ..core.arrays import LOG_FLOOR
+from ..core.errors import HandfulError
+from ..core.version import __version__
 from ..ensemble.combiner import Combiner
-from ..ensemble.confidence import Judge, make_judge
-from ..errors import HandfulError
 from ..learners.network import NetworkLearner
-from ..member import Member
-from ..model import Adapted, Model
+from ..model.calibration import Judge, make_judge
+from ..model.member import Member
+from ..model.model import Adapted, Model
 from .outputs import replacing
 
 _PRODUCER = "handful"

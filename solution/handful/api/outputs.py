@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import HandfulError
+from ..core.errors import HandfulError
 
 _ENDS = 4096
 

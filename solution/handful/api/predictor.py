@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats
-from ..blas import one_blas_thread
-from ..choices import Mode
-from ..ensemble.linear import Features
-from ..errors import HandfulError
-from ..model import Model
-from .inputs import Picture, labelled, pictures, read_chunks
+from ..core.arrays import Floats
+from ..core.blas import one_blas_thread
+from ..core.choices import Mode
+from ..core.errors import HandfulError
+from ..inputs.images import Picture, labelled, pictures, read_chunks
+from ..model.classifier import Features
+from ..model.model import Model
 from .support import Support, embed_support, save_predictor
 
 MIN_FAMILIARITY = 0.1

@@ -12,14 +12,14 @@ import numpy as np
 
 from handful_ingestion.errors import UnreadableImageError
 
-from ..archive import Parcel, naming_damage, read_json, read_tensors
-from ..arrays import Floats, Integers
-from ..choices import Mode
-from ..errors import HandfulError
-from ..model import Adapted, Model
-from ..storage import check_destination, dump_model, parse_model
-from .inputs import Picture, read_chunks
-from .sources import SIDES
+from ..core.arrays import Floats, Integers
+from ..core.choices import Mode
+from ..core.errors import HandfulError
+from ..inputs.base_classes import SIDES
+from ..inputs.images import Picture, read_chunks
+from ..model.manifests import Parcel, naming_damage, read_json, read_tensors
+from ..model.model import Adapted, Model
+from ..model.storage import check_destination, dump_model, parse_model
 
 _MANIFEST, _FORM = "predictor.json", "handful-predictor"
 _MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.

@@ -1,6 +1,6 @@
 """The model that serves when there are no base classes: a pretrained encoder as it comes."""
 
-from ..arrays import pack_tensors
+from ..core.arrays import pack_tensors
 from ..ensemble.combiner import Combiner, Expectation
 from ..heads.kernel_ridge import KernelRidge
 from ..heads.readout import Readout
@@ -8,8 +8,8 @@ from ..heads.ridge import Ridge
 from ..heads.soft_kmeans import SoftKMeans
 from ..learners.base import Setup
 from ..learners.settings import ClassifierSettings
-from ..member import Member, build_learner
-from ..model import Model
+from ..model.member import Member, build_learner
+from ..model.model import Model
 
 ENCODER = "facebook/dinov2-small"
 # Means over the valid classes of the benchmark's datasets. The support set corrects them.

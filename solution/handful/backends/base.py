@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from ..choices import BACKENDS
-from ..errors import HandfulError
-from .hardware import detect_devices
-from .placement import Device, Needs, check_needs
+from ..core.choices import BACKENDS
+from ..core.devices import Device, Needs, check_needs
+from ..core.errors import HandfulError
+from ..core.hardware import detect_devices
 
 if TYPE_CHECKING:
-    from ..plan import LearnerSpec
+    from ..config.hyperparameters import LearnerSpec
 
 GRACE = 2.0
 """The longest wait, in seconds, for anything to end: a killed worker, or a last write."""

@@ -5,7 +5,7 @@ import queue
 import sys
 import threading
 
-from .backend import Ready, Service
+from .base import Ready, Service
 from .channel import Channel
 from .process import pipe_to_parent
 

@@ -5,10 +5,10 @@ import sys
 import threading
 from collections import deque
 
-from ..blas import one_blas_thread
-from .backend import Backend, Event, Ready, Service
-from .hardware import count_cores
-from .placement import Device
+from ..core.blas import one_blas_thread
+from ..core.devices import Device
+from ..core.hardware import count_cores
+from .base import Backend, Event, Ready, Service
 
 
 class InlineBackend(Backend):

@@ -2,10 +2,10 @@
 
 import itertools
 
-from .backend import GRACE, Died, QueuedBackend, worker_environment
+from ..core.deadline import Deadline
+from ..core.devices import Device
+from .base import GRACE, Died, QueuedBackend, worker_environment
 from .channel import Segments
-from .deadline import Deadline
-from .placement import Device
 from .process import Child
 
 

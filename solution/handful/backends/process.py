@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from .backend import GRACE
+from .base import GRACE
 from .channel import Channel, Segments
 
 _BOOTSTRAP = (

@@ -1,1 +1,1 @@
-"""The command line. Only this package imports the ingestion and scoring programs."""
+"""The `handful` command: arguments in, text and an exit status out. One file a command."""

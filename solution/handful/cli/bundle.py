@@ -7,13 +7,13 @@ import zipfile
 from argparse import Namespace
 from pathlib import Path
 
-from ..errors import HandfulError
+from ..api.outputs import replacing
+from ..config.hyperparameters import preset_path, read_plan, read_values
+from ..core.errors import HandfulError
+from ..encoders.hub import hub_repository
 from ..hosts.environment import BUNDLED_PLAN
 from ..learners.own_code import is_installed, own_code
 from ..learners.registry import is_built_in
-from ..learners.settings import hub_repository
-from ..plan import preset_path, read_plan, read_values
-from .outputs import replacing
 from .packing import Contents, folder_files, program_files, submission_files
 
 CODALAB_LIMIT = 300_000_000

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
-from handful_ingestion.datasets import Dataset
+from handful_ingestion.data.datasets import Dataset
+from handful_ingestion.data.images import decoding_threads
+from handful_ingestion.data.layouts import read_datasets
 from handful_ingestion.errors import UnreadableImageError
-from handful_ingestion.images import decoding_threads
-from handful_ingestion.layouts import read_datasets
 
-from ..arrays import Pixels
-from ..runtime.progress import StatusLine
-from .duplicates import THUMBNAIL, look_alikes, thumbnail
+from ..core.arrays import Pixels
+from ..inputs.duplicates import THUMBNAIL, look_alikes, thumbnail
+from ..runs.progress import StatusLine
 
 _TO_TRAIN, _TO_EVALUATE = 2, 20
 _SHOWN = 10

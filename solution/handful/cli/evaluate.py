@@ -10,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from handful_ingestion.datasets import Dataset
-from handful_ingestion.images import resize_smooth
-from handful_ingestion.layouts import read_datasets
-from handful_ingestion.model_folder import read_model_record
-from handful_ingestion.sampling import TaskShape
-from handful_ingestion.splits import unseen_classes
-from handful_ingestion.tasks import TaskSampler
+from handful_ingestion.data.datasets import Dataset
+from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.data.splits import unseen_classes
+from handful_ingestion.driver.model_folder import read_model_record
+from handful_ingestion.tasks.sampler import TaskSampler
+from handful_ingestion.tasks.sampling import TaskShape
 from handful_scoring.metrics import TaskResult, estimate
 
-from ..errors import HandfulError
-from .evaluation_page import MARK, render
-from .inputs import file_picture
-from .models import model_from
-from .outputs import replacing
+from ..api.episodes import solve_tasks
+from ..api.loading import model_from
+from ..api.outputs import replacing
+from ..core.errors import HandfulError
+from ..inputs.base_classes import image_side
+from ..inputs.images import file_picture
+from ..reports.evaluation_page import MARK, render
+from ..reports.tally import Mistake, Tally
 from .predict import predictor_from
-from .solving import solve_tasks
-from .sources import image_side
-from .tally import Mistake, Tally
 
 _CLASSES_SHOWN = 20
 

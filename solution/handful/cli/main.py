@@ -13,9 +13,9 @@ from pathlib import Path
 from handful_ingestion import options
 from handful_ingestion.errors import InputError, SubmissionError
 
-from .. import __version__
-from ..choices import BACKENDS, MODES, PRECISIONS
-from ..errors import HandfulError, TrainingError
+from ..core.choices import BACKENDS, MODES, PRECISIONS
+from ..core.errors import HandfulError, TrainingError
+from ..core.version import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:

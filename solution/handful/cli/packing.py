@@ -6,6 +6,7 @@ from pathlib import Path
 from ..hosts.environment import BUNDLED_PLAN
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_NOT_SUBMITTED = ("_submission", "__main__.py", "cli", "api", "reports", "inputs")
 _AROUND = ("model.py", "metadata", "config.gin", "config.json", BUNDLED_PLAN)
 # For 2020 and 2021, and for 2022.
 _FLAGS = {
@@ -37,9 +38,7 @@ def submission_files() -> dict[str, Path]:
     wheel_copy = _PACKAGE / "_submission"
     around = wheel_copy if wheel_copy.is_dir() else _PACKAGE.parent
     files = {name: around / name for name in _AROUND if (around / name).is_file()}
-    return files | folder_files(
-        _PACKAGE, "handful", skip=("_submission", "frontend", "__main__.py")
-    )
+    return files | folder_files(_PACKAGE, "handful", skip=_NOT_SUBMITTED)
 
 
 def program_files(part: str, protocol: str, platform: str, time_limit: float | None) -> Contents:

@@ -8,14 +8,14 @@ from argparse import Namespace
 from contextlib import nullcontext
 from typing import TextIO
 
-from ..errors import HandfulError
-from ..runtime.progress import StatusLine
-from .api import Model, load_predictor
-from .inputs import labelled, pictures
-from .models import allowed, model_from
-from .outputs import replacing
-from .predictor import MIN_FAMILIARITY, Prediction, Predictor
-from .support import check_predictor_folder
+from ..api.loading import allowed, model_from
+from ..api.model import Model, load_predictor
+from ..api.outputs import replacing
+from ..api.predictor import MIN_FAMILIARITY, Prediction, Predictor
+from ..api.support import check_predictor_folder
+from ..core.errors import HandfulError
+from ..inputs.images import labelled, pictures
+from ..runs.progress import StatusLine
 
 _COLUMNS = ["path", "label", "confidence"]
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -9,17 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from handful_ingestion.cli import job_from
-from handful_ingestion.ingest import Ingestion, ingest
-from handful_ingestion.layouts import read_datasets
-from handful_ingestion.run_folder import check_run_folder, start_run_folder
+from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.driver.ingest import Ingestion, ingest
+from handful_ingestion.driver.run_folder import check_run_folder, start_run_folder
 from handful_scoring.cli import disclosure_from
 from handful_scoring.results import Results, ScoringError, read_results
 from handful_scoring.score import REPORT, retire_scores, score, score_sets
 
-from ..errors import HandfulError
+from ..config.hyperparameters import preset_path
+from ..core.errors import HandfulError
 from ..hosts.environment import host_plan, host_time_limit
-from ..plan import preset_path
-from .leaderboard import format_leaderboard
+from ..reports.leaderboard import format_leaderboard
 from .packing import submission_files
 
 
@@ -73,7 +73,7 @@ def _run_each(job: Ingestion, arguments: Namespace) -> None:
 
 
 def _embedded_dataset(scratch: Path, job: Ingestion) -> Path:
-    from handful_ingestion.glyphs import write_glyphs
+    from handful_ingestion.data.glyphs import write_glyphs
 
     print("No --data: using the embedded dataset of distorted characters.", file=sys.stderr)
     shape = job.protocol.shape

@@ -13,15 +13,15 @@ from typing import Any, Literal
 import json5
 from pydantic import Field
 
-from .choices import MODES, Mode
-from .ensemble.combiner import ENSEMBLES
-from .errors import HandfulError
-from .heads import dump_head, parse_head
-from .heads.base import Head
-from .heads.metric import MetricSettings
-from .learners.registry import is_built_in, settings_class
-from .runtime.placement import Needs
-from .settings import Settings, Space, nearest, parse_settings, parse_space
+from ..core.choices import MODES, Mode
+from ..core.devices import Needs
+from ..core.errors import HandfulError
+from ..core.settings import Settings, Space, nearest, parse_settings, parse_space
+from ..ensemble.combiner import ENSEMBLES
+from ..heads import dump_head, parse_head
+from ..heads.base import Head
+from ..heads.metric import MetricSettings
+from ..learners.registry import is_built_in, settings_class
 
 _PRESETS = Path(__file__).with_name("presets")
 _DEFAULT_HEADS = {

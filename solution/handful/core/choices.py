@@ -8,7 +8,7 @@ Precision = Literal["auto", "fp32", "bf16", "int8"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 BACKENDS = {
-    "local": "handful.runtime.local:LocalBackend",
-    "inline": "handful.runtime.inline:InlineBackend",
-    "ray": "handful.runtime.cluster.backend:RayBackend",
+    "local": "handful.backends.local:LocalBackend",
+    "inline": "handful.backends.inline:InlineBackend",
+    "ray": "handful.backends.ray.backend:RayBackend",
 }

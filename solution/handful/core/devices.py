@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from ..errors import HandfulError
-from ..settings import Settings
+from .errors import HandfulError
+from .settings import Settings
 
 _GPU_POWER = 200
 _MOST_USEFUL_CORES = 32

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
-from .placement import Device
+from .devices import Device
 
 _PROBE_SECONDS = 20
 

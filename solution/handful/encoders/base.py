@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...arrays import Tensors
-from ...errors import HandfulError
-from . import instructions
-from .layers import Prepared
+from ..core.arrays import Tensors
+from ..core.errors import HandfulError
+from .kernels import instructions
+from .kernels.layers import Prepared
 
 IMAGENET_INPUTS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _this_pass = threading.local()  # Several threads may run one encoder at once.

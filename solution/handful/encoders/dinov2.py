@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .attention import attend
 from .base import Backbone, Splittable
-from .layers import Linear, Prepared
+from .kernels.attention import attend
+from .kernels.layers import Linear, Prepared
 
 _SIZES = (
     "hidden_size",

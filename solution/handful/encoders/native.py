@@ -7,9 +7,9 @@ from typing import Any
 
 from safetensors.torch import load_file
 
-from ..settings import hub_repository
 from . import dinov2, resnet
 from .base import IMAGENET_INPUTS, Backbone
+from .hub import hub_repository
 
 NATIVE = {"dinov2": dinov2, "resnet": resnet}
 

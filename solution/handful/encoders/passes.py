@@ -9,8 +9,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Pixels, Tensors
-from .encoders import instructions
+from ..core.arrays import Floats, Pixels, Tensors
+from .kernels import instructions
 
 # A CPU is fastest when a pass reuses each weight and its activations still fit the cache.
 _PIXELS_A_PASS = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...errors import WEIGHTS_REMEDY, HandfulError
+from ..core.errors import WEIGHTS_REMEDY, HandfulError
 from . import native
 from .base import Backbone, Encoder
 from .convnet import convnet_backbone

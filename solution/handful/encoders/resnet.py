@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Backbone
-from .layers import Conv
+from .kernels.layers import Conv
 
 # Blocks in each stage, and the width inside a bottleneck block as a multiple of the usual.
 _ARCHITECTURES = {

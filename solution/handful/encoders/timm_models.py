@@ -7,7 +7,7 @@ from typing import Any
 import timm
 from huggingface_hub import hf_hub_download
 
-from ...errors import HandfulError
+from ..core.errors import HandfulError
 from .base import Backbone
 
 _WEIGHTS = "model.safetensors"

@@ -1,1 +1,1 @@
-"""Validation: fixed episodes, score tables, combiners and the choice among them."""
+"""Ensembles of learners: how they combine logits, are fitted and are selected."""

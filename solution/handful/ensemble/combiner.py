@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..arrays import Floats, Tensors, log_softmax
-from ..choices import Mode
+from ..core.arrays import Floats, Tensors, log_softmax
+from ..core.choices import Mode
 from ..heads.base import Head, Tasks
 from .joining import EVIDENCE_POWER, join, task_factors
 from .stackers import STACKERS, pair_rows

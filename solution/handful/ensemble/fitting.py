@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats, one_hot
-from ..choices import Mode
+from ..core.arrays import Floats, one_hot
+from ..core.choices import Mode
+from ..core.settings import Space
 from ..heads.base import Head
-from ..settings import Space
+from ..validation.scores import grade
+from ..validation.search import search
 from .combiner import Combiner
-from .evidence import Evidence
 from .joining import join, task_factors
-from .scores import grade
-from .search import search
+from .predictions import Evidence
 from .selection import Candidate, assess
 from .stackers import STACKERS, pair_rows
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from ..heads.base import TINY, Tasks
 
 _REGULARIZATION = 0.3

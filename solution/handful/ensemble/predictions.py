@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, gram_of
-from ..choices import Mode
+from ..core.arrays import Floats, gram_of
+from ..core.choices import Mode
 from ..heads.base import Tasks
+from ..validation.episodes import EpisodeBatch, Panel, Role
+from ..validation.scores import ScoreTable, look_up
 from .combiner import Combiner
-from .panel import EpisodeBatch, Panel, Role
-from .scores import ScoreTable, look_up
 
 
 @dataclass(frozen=True)

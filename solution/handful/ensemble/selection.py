@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..choices import Mode
+from ..core.arrays import Floats
+from ..core.choices import Mode
+from ..validation.scores import hits
 from .combiner import ENSEMBLES, Combiner
-from .evidence import Evidence
-from .scores import hits
+from .predictions import Evidence
 
 TIE = 0.001
 """Accuracies closer than this are equal."""

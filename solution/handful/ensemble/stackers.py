@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Tensors
+from ..core.arrays import Floats, Tensors
 from . import trees
 
 _LEAST = -12.0

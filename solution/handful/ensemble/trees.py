@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Tensors
+from ..core.arrays import Floats, Tensors
 
 MAX_DEPTH = 6
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..errors import HandfulError
-from ..settings import Space, nearest, parse_space
+from ..core.errors import HandfulError
+from ..core.settings import Space, nearest, parse_space
 from .base import Head
 from .kernel_ridge import KernelRidge
 from .lda import ShrinkageLda

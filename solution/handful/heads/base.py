@@ -10,9 +10,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Floats
-from ..choices import MODES, Mode
-from ..settings import Settings
+from ..core.arrays import Floats
+from ..core.choices import MODES, Mode
+from ..core.settings import Settings
 
 TINY = 1e-9
 

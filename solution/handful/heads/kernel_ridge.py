@@ -6,8 +6,8 @@ Each query is predicted with its own soft label left out, the labels are rebalan
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats
-from ..choices import Mode
+from ..core.arrays import Floats
+from ..core.choices import Mode
 from .base import TINY, Head, Tasks
 from .ridge import Ridge
 from .transport import balance

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats
-from ..choices import Mode
+from ..core.arrays import Floats
+from ..core.choices import Mode
 from .base import Head, Tasks
 from .prototypes import Prototypes
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats, Integers, unit_rows
-from ..settings import Settings
+from ..core.arrays import Floats, Integers, unit_rows
+from ..core.settings import Settings
 
 _MOST_DIRECTIONS = 512
 

@@ -1,7 +1,7 @@
 """The nearest class mean (Snell et al. 2017)."""
 
-from ..arrays import Floats
-from ..choices import Mode
+from ..core.arrays import Floats
+from ..core.choices import Mode
 from .base import Head, Tasks
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..arrays import Floats, log_softmax, unit_rows
-from ..choices import Mode
+from ..core.arrays import Floats, log_softmax, unit_rows
+from ..core.choices import Mode
 from .base import Head, Tasks
 from .metric import Metric
 

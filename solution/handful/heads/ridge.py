@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats
-from ..choices import Mode
+from ..core.arrays import Floats
+from ..core.choices import Mode
 from .base import Head, Tasks
 
 

@@ -7,8 +7,8 @@ assignment is by optimal transport, as in PT-MAP (Hu et al. 2021).
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats, softmax
-from ..choices import Mode
+from ..core.arrays import Floats, softmax
+from ..core.choices import Mode
 from .base import TINY, Head, Tasks
 from .ridge import Ridge
 from .transport import balance

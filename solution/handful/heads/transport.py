@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, log_softmax
+from ..core.arrays import Floats, log_softmax
 
 _ITERATIONS = 10
 

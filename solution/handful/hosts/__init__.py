@@ -1,1 +1,1 @@
-"""The competitions' calling conventions, and nothing else."""
+"""The calling convention of each edition of the MetaDL competition."""

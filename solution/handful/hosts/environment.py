@@ -4,8 +4,8 @@ import math
 import os
 from pathlib import Path
 
-from ..errors import HandfulError
-from ..plan import Plan, preset_path, read_plan
+from ..config.hyperparameters import Plan, preset_path, read_plan
+from ..core.errors import HandfulError
 
 BUNDLED_PLAN = "hyperparameters.json5"
 """The submission's own hyperparameter file, beside `model.py`."""

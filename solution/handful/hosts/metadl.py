@@ -4,14 +4,14 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..arrays import Floats
-from ..episodes import Source
-from ..errors import HandfulError
-from ..meta_learner import MetaTrainer
-from ..model import Adapted, Model
-from ..runtime.budget import Budget
-from ..runtime.deadline import Deadline
-from ..storage import MANIFEST, load_model, save_model
+from ..core.arrays import Floats
+from ..core.deadline import Deadline
+from ..core.episodes import Source
+from ..core.errors import HandfulError
+from ..model.model import Adapted, Model
+from ..model.storage import MANIFEST, load_model, save_model
+from ..runs.budget import Budget
+from ..training.meta_learner import MetaTrainer
 from . import tf_streams, torch_streams
 from .environment import host_plan, host_seed, host_time_limit
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Integers, Pixels
-from ..episodes import Episode
+from ..core.arrays import Integers, Pixels
+from ..core.episodes import Episode
 
 
 def to_pixels(images: Any) -> Pixels:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Pixels
-from ..episodes import Episode, Source
+from ..core.arrays import Floats, Integers, Pixels
+from ..core.episodes import Episode, Source
 
 Generator = Callable[[int], Iterable[Any]]
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful_ingestion.datasets import Dataset
+from handful_ingestion.data.datasets import Dataset
+from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.splits import ClassSet, split_classes
 from handful_ingestion.errors import UnreadableImageError
-from handful_ingestion.images import resize_smooth
-from handful_ingestion.sampling import TaskShape
-from handful_ingestion.splits import ClassSet, split_classes
-from handful_ingestion.tasks import TaskSampler
+from handful_ingestion.tasks.sampler import TaskSampler
+from handful_ingestion.tasks.sampling import TaskShape
 
-from ..episodes import Episode, Source, Stream
-from ..errors import HandfulError
+from ..core.episodes import Episode, Source, Stream
+from ..core.errors import HandfulError
 
 SIDES = 16, 224
 _WAYS = 5

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import Pixels
+from ..core.arrays import Pixels
 
 THUMBNAIL = 16
 _TOLERANCE = 0.12  # Of an image's own contrast.

@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from handful_ingestion.datasets import read_dataset
-from handful_ingestion.errors import InputError, UnreadableImageError
-from handful_ingestion.files import Files, Folder, open_files
-from handful_ingestion.images import (
+from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.files import Files, Folder, open_files
+from handful_ingestion.data.images import (
     decoding_threads,
     is_image,
     read_image,
@@ -25,10 +24,11 @@ from handful_ingestion.images import (
     to_bytes,
     to_rgb,
 )
+from handful_ingestion.errors import InputError, UnreadableImageError
 
-from ..arrays import Pixels
-from ..episodes import image_key
-from ..errors import HandfulError
+from ..core.arrays import Pixels
+from ..core.episodes import image_key
+from ..core.errors import HandfulError
 
 _CHUNK = 64
 _CHANNELS = (1, 3, 4)

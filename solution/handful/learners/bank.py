@@ -4,8 +4,8 @@ from collections import OrderedDict
 
 import numpy as np
 
-from ..arrays import Integers, Pixels, Tensors
-from ..episodes import Episode, image_key
+from ..core.arrays import Integers, Pixels, Tensors
+from ..core.episodes import Episode, image_key
 
 _SLAB_BYTES = 33 << 20  # Too large for malloc to take from its heap.
 

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .. import settings as _settings
-from ..arrays import Floats, Integers, Pixels, Tensors
-from ..episodes import Episode
+from ..core import settings as _settings
+from ..core.arrays import Floats, Integers, Pixels, Tensors
+from ..core.episodes import Episode
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Integers, Pixels, Tensors
-from ..episodes import Episode
+from ..core.arrays import Floats, Integers, Pixels, Tensors
+from ..core.episodes import Episode
+from ..encoders.passes import choose_precision, in_passes, is_out_of_memory, to_arrays, to_device
+from ..encoders.registry import build_encoder
 from .augment import jitter, resize
 from .bank import ImageBank
 from .base import Learner, Setup, Step
-from .devices import choose_precision, in_passes, is_out_of_memory, to_arrays, to_device
-from .encoders import build_encoder
 from .optimiser import WARM_SHARE, Optimiser
 from .settings import NetworkSettings
 

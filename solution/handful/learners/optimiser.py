@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Tensors
-from .devices import to_arrays
+from ..core.arrays import Tensors
+from ..encoders.passes import to_arrays
 
 WARM_SHARE = 0.1
 _HEAD_LEARNING_RATE = 2e-3

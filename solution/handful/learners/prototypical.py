@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..arrays import Integers, Pixels
+from ..core.arrays import Integers, Pixels
 from .network import COSINE_SCALE, NetworkLearner
 from .settings import PrototypicalSettings
 

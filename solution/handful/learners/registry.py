@@ -2,8 +2,8 @@
 
 import importlib
 
-from ..errors import HandfulError
-from ..settings import Settings, nearest
+from ..core.errors import HandfulError
+from ..core.settings import Settings, nearest
 from .base import Learner
 from .settings import ClassifierSettings, ConvNetSettings, PrototypicalSettings
 

@@ -4,18 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..choices import Precision
-from ..settings import Settings
+from ..core.choices import Precision
+from ..core.settings import Settings
 
 Resolutions = Annotated[
     list[Annotated[int, Field(ge=16, le=1024)]],
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     Field(min_length=1),
 ]
-
-
-def hub_repository(encoder: str) -> str:
-    return encoder.removeprefix("hf-hub:") if "/" in encoder else f"timm/{encoder}"
 
 
 class NetworkSettings(Settings):

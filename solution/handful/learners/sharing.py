@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Pixels
+from ..core.arrays import Floats, Pixels
+from ..encoders.base import Splittable
+from ..encoders.passes import in_passes
 from .base import Learner
-from .devices import in_passes
-from .encoders.base import Splittable
 from .network import NetworkLearner
 
 

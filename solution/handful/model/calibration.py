@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats, Integers, log_softmax, one_hot, softmax
+from ..core.arrays import Floats, Integers, log_softmax, one_hot, softmax
+from ..ensemble.combiner import Combiner, Expectation
 from ..heads.readout import Readout
-from .combiner import Combiner, Expectation
-from .linear import Features, Solution, solve
+from .classifier import Features, Solution, solve
 
 _SHOTS = 1, 2, 4, 8
 _EPISODES, _WAYS = 30, 5

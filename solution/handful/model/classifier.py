@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, gram_of, log_softmax
+from ..core.arrays import Floats, gram_of, log_softmax
+from ..ensemble.combiner import Combiner
+from ..ensemble.joining import join
 from ..heads.base import TINY, Head, Tasks
 from ..heads.readout import Readout
 from ..heads.ridge import Ridge
-from .combiner import Combiner
-from .joining import join
 
 Features = Mapping[str, Floats]
 """Each member's projected features of the same images."""

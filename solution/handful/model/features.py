@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Floats, Pixels
-from .episodes import image_key
-from .errors import HandfulError
-from .heads.readout import project
-from .learners.registry import is_built_in
+from ..core.arrays import Floats, Pixels
+from ..core.episodes import image_key
+from ..core.errors import HandfulError
+from ..core.hardware import detect_devices
+from ..heads.readout import project
+from ..learners.registry import is_built_in
 from .member import Member, checked_features
-from .runtime.hardware import detect_devices
 
 _CACHE_BYTES = 64 << 20
 
@@ -34,7 +34,7 @@ class Embedder:
     def _embed(self) -> Callable[[Pixels], list[Floats]]:
         learners = [member.revive(detect_devices()[0].kind) for member in self._members.values()]
         if len(learners) > 1:
-            from .learners.sharing import SharedTrunk  # It needs torch, as these learners do.
+            from ..learners.sharing import SharedTrunk  # It needs torch, as these learners do.
 
             if (trunk := SharedTrunk(learners)).depth:
                 return trunk.embed

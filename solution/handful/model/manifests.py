@@ -15,8 +15,8 @@ from typing import Any
 
 import safetensors.numpy
 
-from .arrays import Tensors, pack_tensors
-from .errors import HandfulError
+from ..core.arrays import Tensors, pack_tensors
+from ..core.errors import HandfulError
 
 VERSION = 1
 _DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")

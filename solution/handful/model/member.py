@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .arrays import Floats
-from .errors import HandfulError
-from .heads.readout import Readout
-from .learners.base import Learner, Setup
-from .learners.registry import learner_class, settings_class
+from ..core.arrays import Floats
+from ..core.errors import HandfulError
+from ..heads.readout import Readout
+from ..learners.base import Learner, Setup
+from ..learners.registry import learner_class, settings_class
 
 
 @dataclass(frozen=True)

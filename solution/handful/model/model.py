@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Floats, Integers, Pixels, gram_of, one_hot
-from .blas import one_blas_thread
-from .choices import Mode
-from .embedding import LazyFeatures, embedders_for
-from .ensemble.combiner import Combiner
-from .ensemble.confidence import Judge, make_judge
-from .ensemble.linear import Features
-from .errors import HandfulError
-from .heads.base import Tasks
-from .heads.readout import Readout
+from ..core.arrays import Floats, Integers, Pixels, gram_of, one_hot
+from ..core.blas import one_blas_thread
+from ..core.choices import Mode
+from ..core.errors import HandfulError
+from ..ensemble.combiner import Combiner
+from ..heads.base import Tasks
+from ..heads.readout import Readout
+from .calibration import Judge, make_judge
+from .classifier import Features
+from .features import LazyFeatures, embedders_for
 from .member import Member
 
 

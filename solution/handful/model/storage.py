@@ -8,13 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .archive import Parcel, is_data_file, naming_damage, read_data, read_json, read_tensors
-from .ensemble.combiner import ENSEMBLES, Combiner, Expectation
-from .errors import HandfulError
-from .heads import dump_head, parse_head
-from .heads.metric import Metric
-from .heads.readout import Readout
-from .learners.registry import is_built_in
+from ..core.errors import HandfulError
+from ..ensemble.combiner import ENSEMBLES, Combiner, Expectation
+from ..heads import dump_head, parse_head
+from ..heads.metric import Metric
+from ..heads.readout import Readout
+from ..learners.registry import is_built_in
+from .manifests import Parcel, is_data_file, naming_damage, read_data, read_json, read_tensors
 from .member import Member
 from .model import Model
 

@@ -4,8 +4,8 @@ import base64
 import io
 from html import escape
 
+from handful_ingestion.data.files import natural_order
 from handful_ingestion.errors import UnreadableImageError
-from handful_ingestion.files import natural_order
 from handful_scoring.pages import page, paragraph, table
 
 from .tally import Mistake, Tally

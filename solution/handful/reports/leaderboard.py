@@ -1,14 +1,8 @@
 """`handful leaderboard`, and the table that other commands print."""
 
-from argparse import Namespace
 from typing import Any
 
-from ..errors import HandfulError
-from ..storage import read_history
-
-
-def main(arguments: Namespace) -> None:
-    print(format_leaderboard(read_history(arguments.model), arguments.mode))
+from ..core.errors import HandfulError
 
 
 def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from handful_ingestion.files import natural_order
+from handful_ingestion.data.files import natural_order
 
-from .inputs import Picture
+from ..inputs.images import Picture
 
 _MISTAKES = 24
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import HandfulError
-from .backend import GRACE
-from .deadline import Deadline
-from .placement import Device
+from ..backends.base import GRACE
+from ..core.deadline import Deadline
+from ..core.devices import Device
+from ..core.errors import HandfulError
 
 _LEAST_SECONDS = 2.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.

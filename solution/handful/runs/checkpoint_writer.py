@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..archive import Parcel, is_data_file
-from .backend import GRACE
+from ..backends.base import GRACE
+from ..model.manifests import Parcel, is_data_file
 from .budget import Budget
 from .checkpoints import FORM, STATE, RunState, dump_checkpoint, dump_panel, dump_snapshot
-from .journal import Journal
+from .events import Journal
 
 _MEASURABLE_BYTES = 8 << 20
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..archive import Parcel, naming_damage, read_data, read_tensors
-from ..arrays import Pixels, Tensors
-from ..ensemble.panel import EpisodeBatch, Panel
-from ..ensemble.scores import Grade
-from ..errors import HandfulError
-from ..storage import dump_member, parse_member
-from .messages import Checkpoint, Snapshot
+from ..core.arrays import Pixels, Tensors
+from ..core.errors import HandfulError
+from ..model.manifests import Parcel, naming_damage, read_data, read_tensors
+from ..model.storage import dump_member, parse_member
+from ..validation.episodes import EpisodeBatch, Panel
+from ..validation.scores import Grade
+from ..worker.messages import Checkpoint, Snapshot
 
 STATE, FORM = "state.json", "handful-checkpoints"
 _CHECKPOINT_FACTS = ("step", "progress", "seconds_an_image", "frozen")

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..errors import HandfulError
-from ..plan import read_values
-from ..settings import Settings, nearest, parse_settings
+from ..config.hyperparameters import read_values
+from ..core.errors import HandfulError
+from ..core.settings import Settings, nearest, parse_settings
 
 
 class Orders(Settings):

@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from ..archive import is_data_file, read_json
-from ..errors import HandfulError
-from ..storage import EVENTS, check_destination
+from ..core.errors import HandfulError
+from ..model.manifests import is_data_file, read_json
+from ..model.storage import EVENTS, check_destination
 from .budget import Budget
 from .checkpoint_writer import CheckpointWriter
 from .checkpoints import FORM, STATE, RunState, parse_state
 from .control import Control
-from .journal import Entry, Journal
+from .events import Entry, Journal
 
 _CONTROL = "control.json"
 _SECONDS_TO_FINISH = 10.0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .journal import Entry
+from .events import Entry
 
 _ENDING = ("outcome", "seconds", "steps", "best_step", "waited")
 

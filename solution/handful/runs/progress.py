@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
-from .journal import Entry
+from .events import Entry
 
 _SECONDS_BETWEEN = {True: 0.25, False: 10.0}  # On a terminal, and in a log.
 

@@ -1,1 +1,1 @@
-"""The machinery that trains learners side by side, within a deadline."""
+"""Meta-training: the supervisor that runs the learners, and the choice of winners."""

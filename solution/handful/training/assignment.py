@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from .placement import WORTH_MOVING, Device
-from .trainee import Trainee
+from ..core.devices import WORTH_MOVING, Device
+from .learner_state import Trainee
 
 
 def lightest(

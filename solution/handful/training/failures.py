@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..errors import WEIGHTS_REMEDY
-from .budget import Budget
-from .journal import Journal
-from .trainee import Phase, Trainee
+from ..core.errors import WEIGHTS_REMEDY
+from ..runs.budget import Budget
+from ..runs.events import Journal
+from .learner_state import Phase, Trainee
 
 
 def last_words(trainee: Trainee, budget: Budget, journal: Journal, lost: str | None) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self
 
-from ..episodes import Episode, Stream
-from ..errors import HandfulError
+from ..core.episodes import Episode, Stream
+from ..core.errors import HandfulError
 
 DEFAULT_BYTES = 128 << 20
 _READ_AHEAD = 2

@@ -5,10 +5,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..plan import LearnerSpec, Plan
-from .checkpoints import Standing
-from .messages import Checkpoint, Snapshot
-from .placement import Device
+from ..config.hyperparameters import LearnerSpec, Plan
+from ..core.devices import Device
+from ..runs.checkpoints import Standing
+from ..worker.messages import Checkpoint, Snapshot
 from .schedule import Claim
 
 

@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from . import __version__
-from .choices import Mode
-from .episodes import Source
-from .model import Model
-from .plan import Plan
-from .runtime.backend import Job, make_backend
-from .runtime.budget import Budget
-from .runtime.choice import select
-from .runtime.history import summarise
-from .runtime.journal import Journal
-from .runtime.placement import Device
-from .runtime.progress import Progress
-from .runtime.run_folder import RunFolder
-from .runtime.supervisor import Supervisor
+from ..backends.base import Job, make_backend
+from ..config.hyperparameters import Plan
+from ..core.choices import Mode
+from ..core.devices import Device
+from ..core.episodes import Source
+from ..core.version import __version__
+from ..model.model import Model
+from ..runs.budget import Budget
+from ..runs.events import Journal
+from ..runs.folder import RunFolder
+from ..runs.history import summarise
+from ..runs.progress import Progress
+from .supervisor import Supervisor
+from .winners import select
 
 _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgbm", "pillow")
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..arrays import Pixels, gram_of, one_hot
-from ..choices import Mode
-from ..episodes import Episode, Monitor
+from ..core.arrays import Pixels, gram_of, one_hot
+from ..core.choices import Mode
+from ..core.episodes import Episode, Monitor
 from ..heads.base import Tasks
-from .messages import Checkpoint
+from ..worker.messages import Checkpoint
 
 
 class Watch:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+from ..backends.base import Backend
+from ..core.devices import Device, Needs
+from ..runs.events import Journal
+from ..worker.messages import Report
 from .assignment import better, lightest
-from .backend import Backend
 from .feed import Feed
-from .journal import Journal
-from .messages import Report
-from .placement import Device, Needs
-from .trainee import Phase, Trainee
+from .learner_state import Phase, Trainee
 
 _MOST_RESTARTS = 2
 _SECONDS_BETWEEN_STEPS = 1.0  # In the log, which would otherwise grow with every episode.

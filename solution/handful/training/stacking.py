@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..ensemble.evidence import Evidence
+from ..backends.base import Backend, Died, Failed, Reply
+from ..core.deadline import Deadline
+from ..core.devices import Device
+from ..core.hardware import count_cores
 from ..ensemble.fitting import Fit
+from ..ensemble.predictions import Evidence
 from ..ensemble.selection import Candidate
-from .backend import Backend, Died, Failed, Reply
-from .deadline import Deadline
-from .hardware import count_cores
-from .placement import Device
 
 _WORKER = "handful.ensemble.fitting:StackingWorker"
 _MOST_WORKERS = 4

@@ -1,12 +1,12 @@
 """Carries out the orders of the control file."""
 
-from ..errors import HandfulError
-from .budget import Budget
-from .control import Control, Orders
-from .deadline import Deadline
-from .journal import Journal
-from .team import Team
-from .trainee import Phase
+from ..core.deadline import Deadline
+from ..core.errors import HandfulError
+from ..runs.budget import Budget
+from ..runs.control import Control, Orders
+from ..runs.events import Journal
+from .learner_state import Phase
+from .roster import Team
 
 
 class Steering:

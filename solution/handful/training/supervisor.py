@@ -3,31 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..arrays import Pixels
-from ..choices import Mode
-from ..ensemble.panel import Panel
-from ..ensemble.pool import Pool
-from ..episodes import Source
-from ..errors import TrainingError
-from ..plan import Plan
-from .backend import Backend, Died, Event, Failed, Ready, Reply
-from .budget import Budget
-from .checkpoints import RunState
-from .deadline import Deadline
+from ..backends.base import Backend, Died, Event, Failed, Ready, Reply
+from ..config.hyperparameters import Plan
+from ..core.arrays import Pixels
+from ..core.choices import Mode
+from ..core.deadline import Deadline
+from ..core.devices import Device
+from ..core.episodes import Source
+from ..core.errors import TrainingError
+from ..runs.budget import Budget
+from ..runs.checkpoints import RunState
+from ..runs.events import Journal
+from ..runs.folder import RunFolder
+from ..validation.episodes import Panel
+from ..validation.images import Pool
+from ..worker.messages import Grant, Report, Start, Train, Validate
+from .failures import last_words, why_no_model
 from .feed import Feed
-from .journal import Journal
-from .messages import Grant, Report, Start, Train, Validate
-from .placement import Device
-from .postmortem import last_words, why_no_model
-from .run_folder import RunFolder
+from .learner_state import Phase, Trainee, enrol
+from .monitoring import Watch
+from .roster import Team
 from .schedule import share_time
 from .steering import Steering
-from .team import Team
-from .trainee import Phase, Trainee, enrol
 from .turns import give_turns, let_finish
-from .watch import Watch
 
-_WORKER = "handful.runtime.worker:LearnerWorker"
+_WORKER = "handful.worker.learner_worker:LearnerWorker"
 _TICK = 0.2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
 _WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that others took.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from .trainee import Phase, Trainee
+from .learner_state import Phase, Trainee
 
 
 def give_turns(

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..blas import one_blas_thread
-from ..choices import Mode
+from ..backends.base import Backend
+from ..config.hyperparameters import Plan
+from ..core.blas import one_blas_thread
+from ..core.choices import Mode
 from ..ensemble.combiner import Combiner
-from ..ensemble.confidence import with_expectations
-from ..ensemble.evidence import Evidence
 from ..ensemble.fitting import Fit
+from ..ensemble.predictions import Evidence
 from ..ensemble.selection import Candidate, Decision, assess, decide
 from ..ensemble.stackers import STACKERS
 from ..learners.registry import is_built_in
-from ..plan import Plan
-from .backend import Backend
-from .budget import Budget
-from .messages import Checkpoint
+from ..model.calibration import with_expectations
+from ..runs.budget import Budget
+from ..worker.messages import Checkpoint
 from .stacking import fit_ensembles
 from .supervisor import Training
 

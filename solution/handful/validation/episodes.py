@@ -11,8 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..arrays import Floats, Integers, one_hot
-from ..choices import Mode
+from ..core.arrays import Floats, Integers, one_hot
+from ..core.choices import Mode
 from ..heads.base import Tasks
 
 Role = Literal["stop", "stack", "select"]

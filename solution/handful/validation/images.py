@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import Pixels
-from ..episodes import Episode, image_key
-from ..errors import HandfulError
-from .panel import Panel, Shape, draw_panel
+from ..core.arrays import Pixels
+from ..core.episodes import Episode, image_key
+from ..core.errors import HandfulError
+from .episodes import Panel, Shape, draw_panel
 
 _FEWEST_A_CLASS = 10
 _MOST_BYTES = 256 << 20

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, log_softmax, one_hot, softmax
-from .panel import EpisodeBatch
+from ..core.arrays import Floats, log_softmax, one_hot, softmax
+from .episodes import EpisodeBatch
 
 ScoreTable = Mapping[int, Floats]
 """Episode id to log-probabilities [Q, N]. Tables are always joined on the id."""

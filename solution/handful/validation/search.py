@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 
 _GENERATIONS = 3
 _FIRST_STEP = 0.25

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Integers, gram_of, unit_rows
-from ..choices import Mode
+from ..core.arrays import Floats, Integers, gram_of, unit_rows
+from ..core.choices import Mode
+from ..core.settings import Space
 from ..heads.base import Head
 from ..heads.metric import Metric, MetricSettings, within_class_scatter
 from ..heads.readout import Readout, project
-from ..settings import Space
-from .panel import Panel
+from .episodes import Panel
 from .scores import Grade, ScoreTable, grade, to_table
 from .search import search
 

@@ -7,13 +7,13 @@ import time
 import numpy as np
 import safetensors.numpy
 
-from ..arrays import Floats, Pixels, Tensors, pack_tensors
-from ..ensemble.examiner import Examiner
-from ..ensemble.scores import Grade
-from ..episodes import Episode
+from ..core.arrays import Floats, Pixels, Tensors, pack_tensors
+from ..core.deadline import Deadline
+from ..core.episodes import Episode
 from ..learners.base import Setup
-from ..member import Member, build_learner, checked_features
-from .deadline import Deadline
+from ..model.member import Member, build_learner, checked_features
+from ..validation.scores import Grade
+from ..validation.validator import Examiner
 from .messages import Checkpoint, Grant, Report, Snapshot, Start, Train, Validate
 from .pace import Pace
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..arrays import Floats, Pixels
-from ..choices import Mode
-from ..ensemble.panel import Panel
-from ..ensemble.scores import Grade, ScoreTable
-from ..episodes import Episode
+from ..config.hyperparameters import LearnerSpec, Plan
+from ..core.arrays import Floats, Pixels
+from ..core.choices import Mode
+from ..core.episodes import Episode
+from ..core.settings import Space
 from ..heads.base import Head
-from ..member import Member
-from ..plan import LearnerSpec, Plan
-from ..settings import Space
+from ..model.member import Member
+from ..validation.episodes import Panel
+from ..validation.scores import Grade, ScoreTable
 
 
 @dataclass(frozen=True)

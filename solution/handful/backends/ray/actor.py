@@ -5,8 +5,8 @@ import pickle
 
 import numpy as np
 
-from ..backend import Service
-from .orders import Bytes
+from ..base import Service
+from .messages import Bytes
 
 
 class Actor:

@@ -12,9 +12,9 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from ..backend import Died, Ready, worker_environment
-from ..placement import Device
-from . import orders
+from ...core.devices import Device
+from ..base import Died, Ready, worker_environment
+from . import messages as orders
 from .actor import Actor
 
 _NODE_LOST = "its node was lost"

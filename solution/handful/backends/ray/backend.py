@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import HandfulError
+from ...core.devices import Device, Needs
+from ...core.errors import HandfulError
 from ...learners.own_code import own_code
-from ..backend import GRACE, Died, Job, QueuedBackend
+from ..base import GRACE, Died, Job, QueuedBackend
 from ..channel import BULK_BYTES, Segments
-from ..placement import Device, Needs
 from ..process import Child
-from . import orders
+from . import messages as orders
 
 _PACKAGE = Path(__file__).parents[2]
 _PATIENCE = 0.4, 60.0  # The most to wait for a first device: a share of the time left, and seconds.

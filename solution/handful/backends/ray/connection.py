@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from ...errors import HandfulError
-from ..backend import worker_environment
-from ..hardware import detect_devices
-from .orders import Connect
+from ...core.errors import HandfulError
+from ...core.hardware import detect_devices
+from ..base import worker_environment
+from .messages import Connect
 
 LOOPBACK = "127.0.0.1"
 # Ray reads these as it is imported.

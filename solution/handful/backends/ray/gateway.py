@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 import psutil
 
-from ...errors import HandfulError
+from ...core.errors import HandfulError
 from ..channel import Channel
 from ..process import pipe_to_parent
-from . import orders
+from . import messages as orders
 from .connection import answers, connect
 
 _SURVEY_SECONDS = 1.0

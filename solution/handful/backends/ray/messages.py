@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..placement import Device, Needs
+from ...core.devices import Device, Needs
 
 Bytes = NDArray[np.uint8]
 """As an array, which neither the pipe nor Ray's object store has to copy in order to pickle."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import ray
 
-from ..placement import Device, Needs, check_needs
+from ...core.devices import Device, Needs, check_needs
 
 
 @dataclass(frozen=True)

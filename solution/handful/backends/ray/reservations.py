@@ -13,7 +13,7 @@ import ray
 from ray._private.state import available_resources_per_node
 from ray.util import placement_group, remove_placement_group
 
-from ..placement import WORTH_MOVING, Device, Needs
+from ...core.devices import WORTH_MOVING, Device, Needs
 from .connection import answers
 from .nodes import Node, living_nodes
 

@@ -1,0 +1,1 @@
+"""Reads datasets: folders, zips, images, label tables, TFRecords and class splits."""

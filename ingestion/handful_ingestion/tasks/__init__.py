@@ -1,0 +1,1 @@
+"""Samples seeded few-shot tasks from datasets."""

@@ -1,0 +1,1 @@
+"""The public Python interface, which `handful/__init__.py` exports."""

@@ -1,0 +1,1 @@
+"""Back ends, which start workers and carry messages to and from them."""

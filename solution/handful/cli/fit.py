@@ -1,0 +1,15 @@
+"""`handful fit`: meta-trains on base classes and saves the model."""
+
+from argparse import Namespace
+from dataclasses import fields
+
+from ..api.meta_learner import Options, fit
+from ..reports.leaderboard import format_leaderboard
+
+
+def main(arguments: Namespace) -> None:
+    given = {field.name for field in fields(Options)} & vars(arguments).keys()
+    options = Options(**{name: getattr(arguments, name) for name in given})
+    model, budget = fit(options, arguments.data, arguments.out, arguments.resume, arguments.started)
+    print(format_leaderboard(model.history))
+    print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.")

@@ -1,0 +1,1 @@
+"""Hyperparameter files, and the presets that ship with Handful."""

@@ -1,0 +1,1 @@
+"""Types and helpers that every other room uses. Nothing here imports torch."""

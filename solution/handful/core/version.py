@@ -1,0 +1,3 @@
+"""Handful's version number."""
+
+__version__ = "0.1.0"

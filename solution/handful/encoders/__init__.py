@@ -1,0 +1,1 @@
+"""Encoders: the networks that turn pixels into features."""

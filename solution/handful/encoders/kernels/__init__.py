@@ -1,0 +1,1 @@
+"""Faster CPU versions of the layers that no gradient passes through."""

@@ -1,0 +1,1 @@
+"""Turns users' images and datasets into pixels and episodes."""

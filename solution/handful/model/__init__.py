@@ -1,0 +1,1 @@
+"""A trained model: its features, its answers, their calibration, and its stored form."""

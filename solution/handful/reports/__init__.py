@@ -1,0 +1,1 @@
+"""Results as printed tables and HTML pages."""
