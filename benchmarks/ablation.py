@@ -19,7 +19,7 @@ from handful.ensemble.combiner import Combiner
 from handful.heads import Prototypes, SoftKMeans
 from handful.heads.readout import project
 from handful.model.classifier import Features
-from handful.model.model import Model
+from handful.model.model import MetaModel
 from handful.model.storage import load_model
 from suites import SUITES, pool_of, read_split
 
@@ -27,7 +27,7 @@ _MODES: tuple[Mode, ...] = ("independent", "balanced")
 _PLAIN_HEADS = {"independent": Prototypes(), "balanced": SoftKMeans()}
 
 
-class Embedded(Model):
+class Embedded(MetaModel):
     """A variant that looks its features up, since none changes an encoder."""
 
     raw: Features
@@ -38,7 +38,7 @@ class Embedded(Model):
         return {name: project(self.raw[name][rows], r.metric) for name, r in self.readouts.items()}
 
 
-def variants(model: Model) -> Iterator[tuple[str, Embedded]]:
+def variants(model: MetaModel) -> Iterator[tuple[str, Embedded]]:
     def variant(winners: dict, **change: object) -> Embedded:
         members = model.members.items()
         return Embedded(
@@ -68,9 +68,9 @@ def main() -> None:
     model, classes = load_model(options.model), read_split(options.dataset, options.split)
     pool = pool_of(classes)
     Embedded.places = {image_key(image): place for place, image in enumerate(pool)}
-    Embedded.raw = {n: m.revive("cuda").embed(pool) for n, m in model.members.items()}
+    Embedded.raw = {n: m.rebuild("cuda").embed(pool) for n, m in model.members.items()}
 
-    def score(variant: Model, mode: Mode) -> str:
+    def score(variant: MetaModel, mode: Mode) -> str:
         results = solve(variant, mode, SUITES["one-shot"].draw(classes, seed=0))
         return f"{100 * np.mean([result.accuracy for result in results]):.1f}"
 

@@ -20,7 +20,7 @@ from handful.api.episodes import solve_tasks
 from handful.api.loading import with_precision
 from handful.api.predictor import MIN_FAMILIARITY
 from handful.core.choices import PRECISIONS, Mode
-from handful.model.model import Model
+from handful.model.model import MetaModel
 from handful.model.storage import load_model
 from handful_ingestion.tasks.sampler import Task
 from handful_scoring.metrics import TaskResult, estimate
@@ -113,7 +113,7 @@ def fit(base: Sequence[str], options: argparse.Namespace) -> float:
     return float(timing.read_text())
 
 
-def solve(model: Model, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskResult]:
+def solve(model: MetaModel, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskResult]:
     for task, rows in solve_tasks(model, tasks, mode):
         yield TaskResult(
             task.dataset, task.ways, task.shots, task.query_labels, rows.argmax(axis=1)

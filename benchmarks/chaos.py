@@ -51,8 +51,8 @@ def prepare(folder: Path) -> None:
             image = Image.fromarray((pattern + noise).clip(0, 255).astype(np.uint8))
             image.resize((48, 48)).save(folder / "data" / str(number) / f"{place}.png")
     learners = [{"name": f"grid{n}", "kind": _KIND, "settings": {"grid": n}} for n in (2, 3, 4)]
-    plan = {"learners": learners, "stackers": ["mean", "joined"], "validation": {"episodes": 8}}
-    (folder / "plan.json").write_text(json.dumps(plan))
+    config = {"learners": learners, "stackers": ["mean", "joined"], "validation": {"episodes": 8}}
+    (folder / "plan.json").write_text(json.dumps(config))
 
 
 def one_run(folder: Path, seed: int) -> Counter[str]:

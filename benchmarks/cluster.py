@@ -50,11 +50,11 @@ def node_loss(dataset: Path, limit: float, scratch: Path) -> None:
 
 def overhead(dataset: Path, limit: float, scratch: Path) -> None:
     """The default preset, less its choices of resolution and early stop, so that steps compare."""
-    plan = read_values(preset_path("default")) | {"validation": {"patience": 1000}}
-    for learner, side in zip(plan["learners"], (224, 112, 128), strict=False):
+    config = read_values(preset_path("default")) | {"validation": {"patience": 1000}}
+    for learner, side in zip(config["learners"], (224, 112, 128), strict=False):
         learner["settings"]["resolution"] = side
-    (scratch / "fixed.json").write_text(json.dumps(plan))
-    names = [learner["name"] for learner in plan["learners"] if not learner.get("standby")]
+    (scratch / "fixed.json").write_text(json.dumps(config))
+    names = [learner["name"] for learner in config["learners"] if not learner.get("standby")]
 
     def row(backend: str) -> list[object]:
         flags = f"--backend={backend}", f"--time-limit={limit}", f"--config={scratch}/fixed.json"
@@ -70,8 +70,8 @@ def load(dataset: Path, workers: int, scratch: Path) -> list[object]:
     """Every worker sleeps 0.5 s a step, on a node that claims a core for each."""
     learners = [{"name": f"w{n}", "kind": "sink:Sleeper", "metric": None} for n in range(workers)]
     validation = {"images": 100, "episodes": 4, "checks": 1}
-    plan = {"learners": learners, "stackers": [], "validation": validation, "time_limit": 3600}
-    (scratch / "light.json").write_text(json.dumps(plan))
+    config = {"learners": learners, "stackers": [], "validation": validation, "time_limit": 3600}
+    (scratch / "light.json").write_text(json.dumps(config))
     model = scratch / f"load{workers}"
     with Cluster() as cluster:
         cluster.add_node(cores=workers)

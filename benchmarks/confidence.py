@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from handful.core.blas import one_blas_thread
-from handful.model.model import Model
+from handful.model.model import MetaModel
 from handful_ingestion.tasks.sampler import Task
 
 _BINS = 15
@@ -24,7 +24,7 @@ class Confidence:
     unknown_rejected: float
 
 
-def measure_confidence(model: Model, tasks: Iterable[Task], threshold: float) -> Confidence:
+def measure_confidence(model: MetaModel, tasks: Iterable[Task], threshold: float) -> Confidence:
     """A task's unknown images are the next task's queries of other classes."""
     known, familiarity, top, right = [], [], [], []
     for task, following in pairwise(tasks):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import handful
-from handful.model.model import Model
+from handful.model.model import MetaModel
 from support import meta_fit, source, unseen_task
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
@@ -42,12 +42,12 @@ def test_a_stacker_is_refused_and_the_next_best_is_offered_with_its_cost(tmp_pat
     fitted = meta_fit(tmp_path, learners, data, backend="inline", stackers=["joined"], max_steps=12)
     head = fitted.portable.head if kind == "joined" else None
     portable = replace(fitted.portable, kind=kind, head=head)
-    fitted = Model(fitted.members, {"independent": portable}, {}, portable)
+    fitted = MetaModel(fitted.members, {"independent": portable}, {}, portable)
     rows = [{"name": "glm", "accuracy": 0.9999}, {"name": kind, "accuracy": 0.5}]
     history = {"decisions": {"independent": {"leaderboard": rows}}}
     state = {"weights": np.ones(6), "bias": np.zeros(1)}
     stacker = replace(fitted.portable, kind="glm", state=state, head=None)
-    stacked = Model(fitted.members, {"independent": stacker}, history, fitted.portable)
+    stacked = MetaModel(fitted.members, {"independent": stacker}, history, fitted.portable)
 
     predictor = handful.Model(stacked).fit(SUPPORT, LABELS)
     with pytest.raises(

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from handful.backends.base import Died, Failed, Job, Ready, Reply, make_backend
-from handful.config.hyperparameters import read_plan
+from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
 from handful.core.errors import HandfulError
 from ray_cluster import Cluster
-from support import is_alive, leaderboard_of, learners_of, meta_fit, tiny, wait_until, write_plan
+from support import is_alive, leaderboard_of, learners_of, meta_fit, tiny, wait_until, write_config
 
 ECHO = "tiny_learners:Echo"
 KINDS = ["inline", "local", "ray"]
@@ -35,7 +35,7 @@ def kind(request):
 @pytest.fixture
 def backend(kind, tmp_path):
     with make_backend(kind) as backend:
-        backend.open(Job(read_plan(write_plan(tmp_path, [tiny("a"), tiny("b")])).learners, 120))
+        backend.open(Job(read_config(write_config(tmp_path, [tiny("a"), tiny("b")])).learners, 120))
         yield backend
 
 
@@ -111,7 +111,7 @@ def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(
     victim = tiny("victim", noise=400, growth=0.5, fault="SIGKILL", fault_step=3, once=once)
     model = meta_fit(tmp_path, [victim, tiny("bad", fault="raise")], backend=kind)
     assert learners_of(model)["victim"]["restarts"] == 1
-    assert model.members["victim"].revive("cpu").noise == 25
+    assert model.members["victim"].rebuild("cpu").noise == 25
     assert "this learner broke" in leaderboard_of(model)["bad"]["verdict"]
 
 

@@ -14,7 +14,7 @@ import pytest
 from handful.backends.base import Job, Reply
 from handful.backends.ray import messages as orders
 from handful.backends.ray.backend import RayBackend
-from handful.config.hyperparameters import read_plan
+from handful.config.hyperparameters import read_config
 from handful.core.deadline import Deadline
 from handful.model.storage import load_model
 from ray_cluster import Cluster
@@ -27,7 +27,7 @@ from support import (
     leaderboard_of,
     tiny,
     wait_until,
-    write_plan,
+    write_config,
 )
 
 TINY = (HELPERS / "tiny_learners.py").read_text()
@@ -63,8 +63,10 @@ def cluster(monkeypatch):
 
 @contextmanager
 def fitting(dataset, folder, learners, *flags, **options):
-    plan = write_plan(folder, learners, validation=VALIDATION, stackers=["mean"], time_limit=200)
-    arguments = "--config", plan, "--out", folder / "model", "--backend=ray", *flags
+    config = write_config(
+        folder, learners, validation=VALIDATION, stackers=["mean"], time_limit=200
+    )
+    arguments = "--config", config, "--out", folder / "model", "--backend=ray", *flags
     with psutil.Popen(handful_command("fit", dataset, *arguments), **options) as fit:
         try:
             yield fit
@@ -134,7 +136,7 @@ def where(backend, device):
 
 
 def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path):
-    learners = read_plan(write_plan(tmp_path, [tiny("a"), tiny("b")])).learners
+    learners = read_config(write_config(tmp_path, [tiny("a"), tiny("b")])).learners
     cluster.add_node(cores=1)
     with RayBackend() as backend, RayBackend() as rival:
         backend.open(Job(learners, 120, cluster.address))

@@ -5,15 +5,15 @@ import shutil
 
 import pytest
 
-from support import handful, python_command, run, tiny, write_class_folders, write_plan
+from support import handful, python_command, run, tiny, write_class_folders, write_config
 
 ALLOW = "--allow", "tiny_learners:Tiny"
 
 
 def fit(folder, *data):
     learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
-    plan = write_plan(folder, learners, max_steps=2, stackers=["mean"])
-    result = handful("fit", *data, "--out", folder / "model", "--config", plan)
+    config = write_config(folder, learners, max_steps=2, stackers=["mean"])
+    result = handful("fit", *data, "--out", folder / "model", "--config", config)
     assert result.returncode == 0, result.stderr
     return result
 

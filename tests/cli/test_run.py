@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import HELPERS, ROOT, handful, run, tiny, write_class_folders, write_plan
+from support import HELPERS, ROOT, handful, run, tiny, write_class_folders, write_config
 
 SUBMISSION = """
 import os, time
@@ -59,9 +59,9 @@ def assert_refused(result, out, status, words):
 
 
 def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_path):
-    plan = (ROOT / "examples" / "edge_learner.json5").read_text()
+    config = (ROOT / "examples" / "edge_learner.json5").read_text()
     (tmp_path / "plan.json5").write_text(
-        plan.replace('"time_limit"', '"max_steps": 40, "time_limit"')
+        config.replace('"time_limit"', '"max_steps": 40, "time_limit"')
     )
     (tmp_path / "edge_learner.py").write_text((ROOT / "examples" / "edge_learner.py").read_text())
     out = tmp_path / "out"
@@ -80,8 +80,8 @@ def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_pa
 
 def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(dataset, tmp_path):
     log, out = tmp_path / "log", tmp_path / "out"
-    plan = write_plan(tmp_path, [tiny("one", log=str(log), noise=40, growth=0.99, sleep=0.02)])
-    result = run_py(out, "--data", dataset, "--config", plan, "--time-limit", 25, "--episodes", 5)
+    config = write_config(tmp_path, [tiny("one", log=str(log), noise=40, growth=0.99, sleep=0.02)])
+    result = run_py(out, "--data", dataset, "--config", config, "--time-limit", 25, "--episodes", 5)
     assert result.returncode == 0, result.stderr
     assert scores(out)["Duration"] < 25
     assert scores(out)["set1_score"] > 0.9

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from handful.config.hyperparameters import preset_path, read_plan
+from handful.config.hyperparameters import preset_path, read_config
 from handful.core.errors import HandfulError
-from support import tiny, write_plan
+from support import tiny, write_config
 
 NET = {"name": "net", "kind": "convnet"}
 
@@ -16,7 +16,7 @@ NET = {"name": "net", "kind": "convnet"}
     "name", ["demo", "fast", "default", "best", "scratch", "metadelta", "metadelta++"]
 )
 def test_every_preset_is_valid(name):
-    assert read_plan(preset_path(name)).learners
+    assert read_config(preset_path(name)).learners
 
 
 @pytest.mark.parametrize(
@@ -48,9 +48,9 @@ def test_every_preset_is_valid(name):
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_remedy(tmp_path, keys, words):
-    path = write_plan(tmp_path, **{"learners": [NET]} | keys)
+    path = write_config(tmp_path, **{"learners": [NET]} | keys)
     with pytest.raises(HandfulError) as caught:
-        read_plan(path)
+        read_config(path)
     assert str(caught.value).startswith(str(path))
     assert words in str(caught.value)
 
@@ -61,8 +61,8 @@ def test_comments_trailing_commas_and_encodings_are_tolerated(tmp_path, encoding
         '// mine\r\n{"learners": [{"name": "café", "kind": "convnet",},], /* s */ "time_limit": 9}'
     )
     (tmp_path / "plan").write_bytes(text.encode(encoding))
-    plan = read_plan(tmp_path / "plan")
-    assert (plan.learners[0].name, plan.time_limit) == ("café", 9)
+    config = read_config(tmp_path / "plan")
+    assert (config.learners[0].name, config.time_limit) == ("café", 9)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_comments_trailing_commas_and_encodings_are_tolerated(tmp_path, encoding
 def test_broken_json_is_named(tmp_path, text, words):
     (tmp_path / "plan").write_text(text)
     with pytest.raises(HandfulError, match=words):
-        read_plan(tmp_path / "plan")
+        read_config(tmp_path / "plan")
 
 
 def test_a_range_spans_its_ends_and_keeps_whole_numbers_whole(tmp_path):
@@ -81,11 +81,11 @@ def test_a_range_spans_its_ends_and_keeps_whole_numbers_whole(tmp_path):
         "rounds": {"min": 1, "max": 9},
         "sharpness": {"min": 1, "max": 4},
     }
-    space = read_plan(write_plan(tmp_path, [NET], heads={"balanced": head})).heads["balanced"]
+    space = read_config(write_config(tmp_path, [NET], heads={"balanced": head})).heads["balanced"]
     found = [space.at(np.full(2, share)) for share in (0, 0.5, 1)]
     assert json.dumps([(h.rounds, h.sharpness) for h in found]) == "[[1, 1.0], [3, 2.0], [9, 4.0]]"
 
 
 def test_an_escaped_emoji_is_one_character(tmp_path):
     (tmp_path / "plan").write_text(r'{"learners": [{"name": "\ud83d\ude00", "kind": "convnet"}]}')
-    assert read_plan(tmp_path / "plan").learners[0].name == "\U0001f600"
+    assert read_config(tmp_path / "plan").learners[0].name == "\U0001f600"

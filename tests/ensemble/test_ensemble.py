@@ -16,26 +16,26 @@ from handful.core.choices import MODES
 from handful.core.settings import Space
 from handful.ensemble import trees
 from handful.ensemble.combiner import ENSEMBLES, Combiner
-from handful.ensemble.fitting import Fit, fit_combiner
+from handful.ensemble.fitting import EnsembleJob, fit_combiner
 from handful.ensemble.joining import task_factors
-from handful.ensemble.predictions import Evidence
+from handful.ensemble.outputs import ValidationOutputs
 from handful.ensemble.selection import Candidate, assess, decide
 from handful.ensemble.stackers import STACKERS
 from handful.heads import Ridge
 from handful.heads.base import Tasks
 from handful.heads.metric import MetricSettings
 from handful.validation.episodes import ROLES
-from handful.validation.images import Pool
-from handful.validation.scores import grade
+from handful.validation.images import ValidationImages
+from handful.validation.scores import score
 from handful.validation.search import search
-from handful.validation.validator import Examiner
+from handful.validation.validator import Validator
 from support import episode_stream
 
 HEADS = {"independent": Space(Ridge())}
 
 
-def fixed_panel(classes=30, size=450, seed=0):
-    pool = Pool(size)
+def fixed_validation(classes=30, size=450, seed=0):
+    pool = ValidationImages(size)
     for episode in itertools.takewhile(
         lambda _: not pool.complete, episode_stream(range(classes))()
     ):
@@ -48,38 +48,44 @@ def channel(images, number):
 
 
 @pytest.fixture(scope="module")
-def evidence():
-    panel, images = fixed_panel()
-    examiner = Examiner(panel, HEADS, None, 0)
-    verdicts = {name: examiner.examine(channel(images, n)) for n, name in enumerate("ab")}
-    tables = {name: examiner.score_tables(verdict) for name, verdict in verdicts.items()}
-    return Evidence(panel, tables, {name: verdict.features for name, verdict in verdicts.items()})
+def outputs():
+    validation, images = fixed_validation()
+    validator = Validator(validation, HEADS, None, 0)
+    verdicts = {name: validator.validate(channel(images, n)) for n, name in enumerate("ab")}
+    tables = {name: validator.logit_tables(verdict) for name, verdict in verdicts.items()}
+    return ValidationOutputs(
+        validation, tables, {name: verdict.features for name, verdict in verdicts.items()}
+    )
 
 
 @pytest.fixture(scope="module", params=ENSEMBLES)
-def combiner(request, evidence):
-    return fit_combiner(Fit(request.param, ("a", "b"), "independent", Space(Ridge()), 0), evidence)
+def combiner(request, outputs):
+    return fit_combiner(
+        EnsembleJob(request.param, ("a", "b"), "independent", Space(Ridge()), 0), outputs
+    )
 
 
 @given(st.integers(5, 35), st.integers(40, 500), st.integers(0, 100))
 def test_panel_episodes_are_sound_and_roles_are_apart(classes, size, seed):
-    panel, images = fixed_panel(classes, size, seed)
+    validation, images = fixed_validation(classes, size, seed)
     assert len({image.tobytes() for image in images}) == len(images) <= size
     for mode in MODES:
         ids, seen = [], []
         for role in ROLES:
-            (batch,) = panel.batches[role, mode]
+            (batch,) = validation.batches[role, mode]
             labels = np.concatenate([batch.support_labels, batch.query_labels], axis=1)
             for rows, row_labels in zip(batch.rows, labels, strict=True):
                 assert len(set(rows)) == len(rows)
-                assert len(set(zip(panel.classes[rows], row_labels, strict=True))) == batch.ways
+                assert (
+                    len(set(zip(validation.classes[rows], row_labels, strict=True))) == batch.ways
+                )
             assert (np.diff(batch.query_labels) < 0).any()
             counts = one_hot(batch.query_labels, batch.ways).sum(axis=1)
             assert (np.ptp(counts) == 0) == (mode != "joint")
             ids += batch.ids
-            seen += set(panel.classes[batch.rows].ravel())
+            seen += set(validation.classes[batch.rows].ravel())
         assert len(ids) == len(set(ids))
-        assert panel.disjoint_classes == (len(seen) == len(set(seen)))
+        assert validation.disjoint_classes == (len(seen) == len(set(seen)))
 
 
 @given(st.integers(0, 1000), st.sampled_from([2, 5, 20]))
@@ -106,15 +112,15 @@ def test_an_ensemble_fitted_on_five_ways_serves_any_and_follows_the_labels(combi
     np.testing.assert_allclose(answer(names)[:, names], plain, atol=1e-4)
 
 
-def test_score_tables_join_on_episode_ids_not_on_order(evidence, combiner):
+def test_score_tables_join_on_episode_ids_not_on_order(outputs, combiner):
     backwards = {
         name: {mode: dict(reversed(table.items())) for mode, table in tables.items()}
-        for name, tables in evidence.tables.items()
+        for name, tables in outputs.tables.items()
     }
-    shuffled = Evidence(evidence.panel, backwards, evidence.features)
+    shuffled = ValidationOutputs(outputs.validation, backwards, outputs.features)
     single = assess(Combiner("single", ("a",)), shuffled, "independent")
     found = assess(combiner, shuffled, "independent").accuracy
-    assert found == assess(combiner, evidence, "independent").accuracy > single.accuracy + 0.05
+    assert found == assess(combiner, outputs, "independent").accuracy > single.accuracy + 0.05
 
 
 def test_stored_arrays_reproduce_the_libraries():
@@ -141,22 +147,22 @@ def test_calibration_finds_the_scale_that_made_the_labels():
     logits = random.normal(size=(100, 100, 4))
     labels = (softmax(2 * logits).cumsum(-1) < random.random((100, 100, 1))).sum(-1)
     batch = SimpleNamespace(query_labels=labels, ways=4)
-    assert grade([batch], [logits / 50]).scale == pytest.approx(100, rel=0.06)
-    assert grade([batch], [0 * logits]).accuracy == 0.25
+    assert score([batch], [logits / 50]).scale == pytest.approx(100, rel=0.06)
+    assert score([batch], [0 * logits]).accuracy == 0.25
 
 
 def test_the_metric_is_used_only_where_it_helps():
-    panel, images = fixed_panel()
+    validation, images = fixed_validation()
     random = np.random.default_rng(0)
     features = np.concatenate([channel(images, 0), random.normal(0, 300, (len(images), 1))], axis=1)
     space = Space(MetricSettings(), {"shrinkage": (0.1, 10)})
-    examiner = Examiner(panel, HEADS, space, 0)
-    untrained = examiner.examine(features)
-    examiner.remember(features, panel.classes)
-    assert examiner.examine(features).grade.accuracy > untrained.grade.accuracy + 0.1
-    examiner.forget()
-    examiner.remember(features * np.r_[np.ones(16), 0], random.permutation(panel.classes))
-    assert examiner.examine(features).readout.metric is None
+    validator = Validator(validation, HEADS, space, 0)
+    untrained = validator.validate(features)
+    validator.remember(features, validation.classes)
+    assert validator.validate(features).score.accuracy > untrained.score.accuracy + 0.1
+    validator.forget()
+    validator.remember(features * np.r_[np.ones(16), 0], random.permutation(validation.classes))
+    assert validator.validate(features).readout.metric is None
 
 
 def test_a_task_favours_the_member_that_fits_its_support_set():

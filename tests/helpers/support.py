@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from handful.config.hyperparameters import read_plan
+from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
 from handful.core.devices import Device
@@ -75,7 +75,7 @@ def tiny(name, share=1, **settings):
     return {"name": name, "kind": "tiny_learners:Tiny", "share": share, "settings": settings}
 
 
-def write_plan(folder, learners, **keys):
+def write_config(folder, learners, **keys):
     path = folder / "plan.json"
     keys.setdefault("validation", {"images": 450, "episodes": 40, "checks": 2})
     path.write_text(json.dumps({"learners": learners, **keys}))
@@ -86,8 +86,8 @@ def meta_fit(
     folder, learners, data=None, seconds=120, backend="local", modes=MODES[:1], cores=2, **keys
 ):
     keys.setdefault("max_steps", 4)
-    plan = read_plan(write_plan(folder, learners, **keys))
-    trainer = MetaTrainer(plan, modes, backend=backend, devices=[Device("CPU", cores)])
+    config = read_config(write_config(folder, learners, **keys))
+    trainer = MetaTrainer(config, modes, backend=backend, devices=[Device("CPU", cores)])
     return trainer.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds)))
 
 

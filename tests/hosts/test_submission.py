@@ -15,9 +15,9 @@ import pytest
 import timm
 
 from handful.cli import bundle as bundling
-from handful.config.hyperparameters import read_plan
+from handful.config.hyperparameters import read_config
 from handful.hosts.torch_streams import to_pixels
-from support import HELPERS, handful, run, tiny, write_plan
+from support import HELPERS, handful, run, tiny, write_config
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +25,10 @@ def submission(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     shutil.copy(HELPERS / "tiny_learners.py", folder)
     learners = [tiny("warm", channels=[0, 1]), tiny("cool", channels=[1, 2])]
-    plan = write_plan(folder, learners, max_steps=3, stackers=["mean"])
-    result = handful("bundle", "--config", plan, "--time-limit", 200, "--out", folder / "entry.zip")
+    config = write_config(folder, learners, max_steps=3, stackers=["mean"])
+    result = handful(
+        "bundle", "--config", config, "--time-limit", 200, "--out", folder / "entry.zip"
+    )
     assert result.returncode == 0, result.stderr
     shutil.unpack_archive(folder / "entry.zip", folder / "entry")
     return folder / "entry"
@@ -118,15 +120,15 @@ def test_a_bundle_has_what_the_platform_looks_for(submission):
 def test_weights_travel_in_the_bundle_and_a_large_one_is_warned_of(tmp_path, monkeypatch, capsys):
     model = timm.create_model("test_resnet.r160_in1k")
     timm.models._hub.save_for_hf(model, tmp_path / "mine", safe_serialization=True)
-    plan = write_plan(
+    config = write_config(
         tmp_path, [{"name": "net", "kind": "pretrained", "settings": {"encoder": "mine"}}]
     )
     monkeypatch.setattr(bundling, "CODALAB_LIMIT", 1000)
     options = {"part": "submission", "platform": "codalab", "preset": None, "time_limit": None}
-    bundling.main(Namespace(out=tmp_path / "entry.zip", config=plan, weights=True, **options))
+    bundling.main(Namespace(out=tmp_path / "entry.zip", config=config, weights=True, **options))
     assert "300 MB" in capsys.readouterr().err
     shutil.unpack_archive(tmp_path / "entry.zip", tmp_path / "entry")
-    (spec,) = read_plan(tmp_path / "entry" / "hyperparameters.json5").learners
+    (spec,) = read_config(tmp_path / "entry" / "hyperparameters.json5").learners
     assert spec.settings["encoder"] == str(tmp_path / "entry" / "weights" / "1-mine")
 
 
@@ -136,8 +138,8 @@ def test_a_bundle_takes_what_a_learner_imports_from_beside_it_and_no_more(tmp_pa
     (tmp_path / "kit").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    plan = write_plan(tmp_path, [{"name": "one", "kind": "mine:Tiny"}])
-    assert handful("bundle", "--config", plan, "--out", tmp_path / "entry.zip").returncode == 0
+    config = write_config(tmp_path, [{"name": "one", "kind": "mine:Tiny"}])
+    assert handful("bundle", "--config", config, "--out", tmp_path / "entry.zip").returncode == 0
     packed = set(zipfile.ZipFile(tmp_path / "entry.zip").namelist())
     assert packed & files.keys() == files.keys() - {"diary.py"}
 

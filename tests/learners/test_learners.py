@@ -36,7 +36,7 @@ def test_a_local_encoder_tunes_its_last_stage_and_is_rebuilt_without_its_folder(
 
     shutil.rmtree(encoder)
     images = class_images(0)
-    revived = saved("pretrained", settings, learner).revive("cpu")
+    revived = saved("pretrained", settings, learner).rebuild("cpu")
     np.testing.assert_allclose(revived.embed(images), learner.embed(images), atol=1e-5)
     np.testing.assert_allclose(revived.embed(images[:1]), learner.embed(images)[:1], atol=0.02)
 
@@ -107,7 +107,7 @@ def test_a_resnet_in_bf16_is_close_and_trains(tmp_path):
     settings = QUICK | {"encoder": str(tmp_path), "trainable_stages": 1}
     learner = build_learner("pretrained", settings | {"precision": "bf16"}, Setup())
     assert all(np.isfinite(step.loss) for step in train(learner, 2))
-    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).revive("cpu")
+    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).rebuild("cpu")
     assert 0 < np.abs(learner.embed(class_images(0)) - exact.embed(class_images(0))).max() < 0.03
 
 
@@ -120,7 +120,7 @@ def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, pr
     before = learner.embed(images)
     train(learner, 4)
     low = learner.embed(images)
-    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).revive("cpu")
+    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).rebuild("cpu")
     assert 0 < np.abs(low - exact.embed(images)).max() < 0.02 < np.abs(low - before).max()
     np.testing.assert_allclose(
         learner.embed(images[:1]), low[:1], atol=1e-6 if precision == "int8" else 2e-3
@@ -129,7 +129,7 @@ def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, pr
 
 def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():
     first = build_learner("convnet", QUICK | {"rotation_loss": 0.5}, Setup())
-    second = saved("convnet", QUICK | {"rotation_loss": 0.5}, first).revive("cpu")
+    second = saved("convnet", QUICK | {"rotation_loss": 0.5}, first).rebuild("cpu")
     train(first, 3)
     second.load_snapshot(first.snapshot())
     pixels = torch.rand(4, 3, 32, 32)
@@ -222,7 +222,7 @@ def test_shrinking_steps_down_the_resolutions_and_is_saved():
     settings = {"resolution": [16, 48, 32]}
     learner = build_learner("convnet", settings, Setup())
     assert (learner.resolution, learner.shrink(), learner.resolution) == (48, True, 32)
-    assert saved("convnet", settings, learner).revive("cpu").resolution == 32
+    assert saved("convnet", settings, learner).rebuild("cpu").resolution == 32
     assert (learner.shrink(), learner.shrink()) == (True, False)
 
 

@@ -15,7 +15,7 @@ from handful.core.errors import HandfulError
 from handful.ensemble.combiner import ENSEMBLES
 from handful.hosts.metadl import MyLearner
 from handful.model.storage import check_destination, load_model, save_model
-from support import meta_fit, tiny, unseen_task, write_plan
+from support import meta_fit, tiny, unseen_task, write_config
 
 ALLOW = ["tiny_learners:Tiny"]
 PAIR = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
@@ -172,7 +172,7 @@ def test_a_folder_of_something_else_is_refused(tmp_path, name):
 def test_a_host_reads_weights_once_and_notices_a_changed_model(
     other, folder, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("HANDFUL_CONFIG", str(write_plan(tmp_path, PAIR)))
+    monkeypatch.setenv("HANDFUL_CONFIG", str(write_config(tmp_path, PAIR)))
     first, second = MyLearner(), MyLearner()
     first.load(str(folder))
     second.load(str(folder))

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import handful
-from handful.config.hyperparameters import read_plan
+from handful.config.hyperparameters import read_config
 from support import ROOT, events_in, run
 
 KIND = "stored_learner:Corners"
@@ -51,7 +51,7 @@ def test_a_predictor_and_its_export(stored, expected):
 
 
 def test_a_hyperparameter_file(stored, expected):
-    read = read_plan(stored / "hyperparameters.json5").describe()
+    read = read_config(stored / "hyperparameters.json5").describe()
     assert json.loads(json.dumps(read)) == expected["plan"]
 
 

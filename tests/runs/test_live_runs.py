@@ -26,22 +26,22 @@ from support import (
     tiny,
     wait_until,
     write_class_folders,
-    write_plan,
+    write_config,
 )
 
 ALLOW = ["tiny_learners:Tiny"]
 PATIENT = {"images": 60, "episodes": 8, "checks": 10, "patience": 1000}
 
 
-def plan_in(folder, steps, **settings):
+def config_in(folder, steps, **settings):
     shared = {"noise": 400, "growth": 0.9, "sleep": 0.05} | settings
     learners = [tiny("a", **shared), tiny("b", channels=[0], **shared)]
-    return write_plan(folder, learners, max_steps=steps, validation=PATIENT, stackers=[])
+    return write_config(folder, learners, max_steps=steps, validation=PATIENT, stackers=[])
 
 
 @contextmanager
-def running(dataset, out, plan, *flags):
-    command = handful_command("fit", dataset, "--out", out, "--config", plan, *flags)
+def running(dataset, out, config, *flags):
+    command = handful_command("fit", dataset, "--out", out, "--config", config, *flags)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:
             yield process
@@ -56,7 +56,7 @@ def saved_steps(out):
 
 
 def interrupt(dataset, folder, ending):
-    with running(dataset, folder / "model", plan_in(folder, 40), "--time-limit", 90) as process:
+    with running(dataset, folder / "model", config_in(folder, 40), "--time-limit", 90) as process:
         wait_until(lambda: saved_steps(folder / "model") >= 12)
         workers = psutil.Process(process.pid).children()
         process.send_signal(ending)
@@ -77,8 +77,8 @@ def unfinished(killed, tmp_path):
 
 
 def resume(dataset, out, *flags, steps=40):
-    plan = plan_in(out.parent, steps)
-    return handful("fit", dataset, "--out", out, "--config", plan, "--resume", *flags)
+    config = config_in(out.parent, steps)
+    return handful("fit", dataset, "--out", out, "--config", config, "--resume", *flags)
 
 
 @pytest.mark.parametrize("ending", ["kill", "Ctrl-C"])
@@ -98,7 +98,7 @@ def test_an_ended_run_resumes_at_its_step_with_what_is_left_of_its_budget(
     later = [e["step"] for e in events_in(out, "score") if e["second"] > again["second"]]
     assert (min(later) > 12, max(later)) == (True, 40)
     for member in load_model(out, ALLOW).members.values():
-        learner = member.revive("cpu")
+        learner = member.rebuild("cpu")
         assert learner.noise == pytest.approx(400 * 0.9**learner.steps)
     assert not (out / "run").exists()
 
@@ -138,7 +138,7 @@ def test_a_run_that_was_moved_aside_resumes_and_a_torn_snapshot_costs_little(dat
 def test_an_unfinished_run_survives_a_new_one_that_fails(dataset, unfinished, tmp_path):
     before = sorted(unfinished.rglob("*"))
     result = handful(
-        "fit", dataset, "--out", unfinished, "--config", plan_in(tmp_path, 4, fault="raise")
+        "fit", dataset, "--out", unfinished, "--config", config_in(tmp_path, 4, fault="raise")
     )
     assert (result.returncode, "Starting afresh" in result.stderr) == (1, True)
     assert sorted(unfinished.rglob("*")) == before
@@ -146,7 +146,7 @@ def test_an_unfinished_run_survives_a_new_one_that_fails(dataset, unfinished, tm
 
 def test_the_control_file_steers_a_run_and_a_bad_one_is_ignored(dataset, tmp_path):
     out, log = tmp_path / "model", tmp_path / "log"
-    plan = plan_in(tmp_path, 10**6, log=str(log))
+    config = config_in(tmp_path, 10**6, log=str(log))
 
     def order(text, kind):
         count = len(events_in(out / "run", kind))
@@ -154,9 +154,9 @@ def test_the_control_file_steers_a_run_and_a_bad_one_is_ignored(dataset, tmp_pat
         wait_until(lambda: len(events_in(out / "run", kind)) > count)
         return events_in(out / "run", kind)[-1]["text"]
 
-    with running(dataset, out, plan) as process:
+    with running(dataset, out, config) as process:
         wait_until(lambda: len(events_in(out / "run", "promotion")) >= 2)
-        assert "Another run" in handful("fit", dataset, "--out", out, "--config", plan).stderr
+        assert "Another run" in handful("fit", dataset, "--out", out, "--config", config).stderr
         assert "not valid JSON" in order('{"stop": tr', "control_ignored")
         assert "Did you mean 'stop'" in order('{"stopp": true}', "control_ignored")
         assert "no learner is named 'c'" in order('{"drop": ["c"]}', "control_ignored")
@@ -180,7 +180,7 @@ def test_the_control_file_steers_a_run_and_a_bad_one_is_ignored(dataset, tmp_pat
 @pytest.mark.parametrize(("first", "then"), [(600, 9), (7, 13)])
 def test_a_changed_time_limit_is_the_one_that_counts(dataset, tmp_path, first, then):
     out = tmp_path / "model"
-    with running(dataset, out, plan_in(tmp_path, None), "--time-limit", first) as process:
+    with running(dataset, out, config_in(tmp_path, None), "--time-limit", first) as process:
         wait_until(lambda: events_in(out / "run", "tick"))
         (out / "run" / "control.json").write_text(json.dumps({"time_limit": then}))
         assert process.wait(then) == 0
@@ -188,8 +188,8 @@ def test_a_changed_time_limit_is_the_one_that_counts(dataset, tmp_path, first, t
 
 
 def test_the_log_records_settings_seed_versions_and_the_weights_that_ship(dataset, tmp_path):
-    plan = plan_in(tmp_path, 4)
-    MetaLearner(config=plan, seed=7).meta_fit(dataset, out=tmp_path / "model")
+    config = config_in(tmp_path, 4)
+    MetaLearner(config=config, seed=7).meta_fit(dataset, out=tmp_path / "model")
     (start,) = events_in(tmp_path / "model", "start")
     assert (start["seed"], start["versions"]["numpy"]) == (7, np.__version__)
     assert start["settings"]["learners"][1]["settings"]["channels"] == [0]
@@ -204,8 +204,8 @@ def test_a_slow_disk_is_measured_and_the_model_is_still_on_time(dataset, tmp_pat
 
     monkeypatch.setattr(archive, "_write", slowly)
     learner = tiny("heavy", noise=400, growth=0.98, sleep=0.05, ballast=12_000_000)
-    plan, deadline = write_plan(tmp_path, [learner], validation=PATIENT), Deadline.after(14)
-    MetaLearner(14, config=plan).meta_fit(dataset, out=tmp_path / "model")
+    config, deadline = write_config(tmp_path, [learner], validation=PATIENT), Deadline.after(14)
+    MetaLearner(14, config=config).meta_fit(dataset, out=tmp_path / "model")
     assert not deadline.passed
     assert load_model(tmp_path / "model", ALLOW).members
 
@@ -214,9 +214,9 @@ def test_on_a_full_disk_training_goes_on_and_saving_fails_clearly(dataset, tmp_p
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    plan = plan_in(tmp_path, 8, ballast=200_000)
+    config = config_in(tmp_path, 8, ballast=200_000)
     result = handful(
-        "fit", dataset, "--out", tmp_path / "m", "--config", plan, preexec_fn=limit_files
+        "fit", dataset, "--out", tmp_path / "m", "--config", config, preexec_fn=limit_files
     )
     assert result.returncode == 2
     assert "Training goes on" in result.stderr

@@ -17,7 +17,7 @@ import numpy as np
 import transformers
 
 import handful
-from handful.config.hyperparameters import read_plan
+from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.ensemble.combiner import ENSEMBLES
 from handful.model.storage import save_model
@@ -82,7 +82,7 @@ if __name__ == "__main__":
         os.chdir(scratch)
         for name in (PLAN, "stored_learner.py"):
             shutil.copy(out / name, name)
-        expected = {"plan": read_plan(PLAN).describe(), "labels": LABELS.tolist()}
+        expected = {"plan": read_config(PLAN).describe(), "labels": LABELS.tolist()}
         expected["models"] = {name: answers.tolist() for name, answers in models(out)}
         expected["predictor"] = predictor(out).tolist()
         unfinished_fit(out)

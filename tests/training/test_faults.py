@@ -44,7 +44,7 @@ def test_a_killed_worker_restarts_from_its_checkpoint(tmp_path, step):
     record = learners_of(model)["victim"]
     assert record["restarts"] == 1
     assert [point["step"] for point in record["curve"]] == [0, 2, 4]
-    assert model.members["victim"].revive("cpu").noise == 25
+    assert model.members["victim"].rebuild("cpu").noise == 25
 
 
 def test_a_worker_that_always_dies_is_given_up_and_named(tmp_path):
@@ -82,7 +82,7 @@ def test_a_learner_that_raises_late_keeps_its_checkpoint(tmp_path):
 def test_a_loss_that_is_not_finite_rolls_back(tmp_path):
     once = str(tmp_path / "struck")
     learner = tiny("wild", noise=400, growth=0.5, fault="diverge", fault_step=3, once=once)
-    assert meta_fit(tmp_path, [learner]).members["wild"].revive("cpu").noise == 50
+    assert meta_fit(tmp_path, [learner]).members["wild"].rebuild("cpu").noise == 50
 
 
 def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path):

@@ -26,7 +26,7 @@ from support import (
     run,
     tiny,
     write_class_folders,
-    write_plan,
+    write_config,
 )
 
 
@@ -65,9 +65,9 @@ def test_a_fit_off_the_main_thread_changes_no_global_state(dataset, tmp_path):
         method = multiprocessing.get_start_method(allow_none=True)
         return handlers, random.getstate(), legacy, method, dict(os.environ), os.getcwd()
 
-    before, plan = state(), write_plan(tmp_path, [tiny("one")], max_steps=2)
+    before, config = state(), write_config(tmp_path, [tiny("one")], max_steps=2)
     with ThreadPoolExecutor(1) as pool:
-        model = pool.submit(MetaLearner(config=plan).meta_fit, dataset).result()
+        model = pool.submit(MetaLearner(config=config).meta_fit, dataset).result()
     assert "one wins" in model.leaderboard()
     assert state() == before
 
@@ -79,10 +79,10 @@ def test_two_runs_at_once_from_read_only_code_write_only_their_models(dataset, t
         skip = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / part, code / part.split("/")[1], ignore=skip)
     shutil.copy(HELPERS / "tiny_learners.py", code)
-    plan, files = write_plan(tmp_path, [tiny("one")], max_steps=20), sorted(code.rglob("*"))
+    config, files = write_config(tmp_path, [tiny("one")], max_steps=20), sorted(code.rglob("*"))
     run(["chmod", "-R", "a-w", code])
     environment = os.environ | {"TMPDIR": str(scratch), "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, "-m", "handful", "fit", dataset, "--config", plan, "--out"]
+    command = [sys.executable, "-m", "handful", "fit", dataset, "--config", config, "--out"]
     with ThreadPoolExecutor(2) as pool:
         runs = pool.map(
             lambda out: run([*command, tmp_path / out], cwd=code, env=environment), "ab"
@@ -98,8 +98,10 @@ def test_a_tiny_dev_shm_is_no_obstacle_and_stays_empty(tmp_path):
     if not shutil.which("unshare") or run([*private, mount]).returncode:
         pytest.skip("this system allows no private mount")
     data = write_class_folders(tmp_path / "data", 15, 6, side=128)
-    plan = write_plan(tmp_path, [tiny("a"), tiny("b", fault="SIGKILL", fault_step=2)], max_steps=6)
-    fit = handful_command("fit", data, "--config", plan, "--out", tmp_path / "model")
+    config = write_config(
+        tmp_path, [tiny("a"), tiny("b", fault="SIGKILL", fault_step=2)], max_steps=6
+    )
+    fit = handful_command("fit", data, "--config", config, "--out", tmp_path / "model")
     result = run(
         [*private, f'{mount}; "$@" >&2; ls -A /dev/shm', "sh", *fit], stdin=subprocess.DEVNULL
     )

@@ -92,12 +92,12 @@ def test_a_learner_is_scored_untrained_and_ships_so_if_training_harms_it(tmp_pat
     model = meta_fit(tmp_path, [tiny("worse", drift=30)])
     record = learners_of(model)["worse"]
     assert [point["step"] for point in record["curve"]] == [0, 2, 4]
-    assert model.members["worse"].revive("cpu").noise == 0
+    assert model.members["worse"].rebuild("cpu").noise == 0
 
 
 def test_the_best_checkpoint_ships_when_training_helps(tmp_path):
     model = meta_fit(tmp_path, [tiny("better", noise=400, growth=0.5)])
-    assert model.members["better"].revive("cpu").noise == 25
+    assert model.members["better"].rebuild("cpu").noise == 25
 
 
 def test_a_learner_stops_when_its_patience_runs_out(tmp_path):

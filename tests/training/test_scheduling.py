@@ -18,8 +18,7 @@ from handful.backends.base import GRACE, Ready
 from handful.backends.channel import Segments
 from handful.backends.local import LocalBackend
 from handful.core.deadline import Deadline
-from handful.core.devices import Device
-from handful.core.hardware import detect_devices, visible_gpus
+from handful.core.devices import Device, detect_devices, visible_gpus
 from handful.runs.budget import Budget
 from handful.training.feed import Feed
 from handful.training.schedule import Claim, share_time
@@ -199,7 +198,7 @@ def test_visible_gpus_are_honoured(tmp_path, monkeypatch, visible, gpus):
 
 
 def test_a_gpu_that_torch_cannot_use_is_not_planned_for(monkeypatch, capsys):
-    monkeypatch.setattr("handful.core.hardware.visible_gpus", lambda: ("GPU-absent",))
+    monkeypatch.setattr("handful.core.devices.visible_gpus", lambda: ("GPU-absent",))
     assert detect_devices()[0].kind == "cpu"
     assert "cannot use the GPU" in capsys.readouterr().err
 

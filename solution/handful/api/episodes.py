@@ -11,14 +11,16 @@ from ..core.arrays import Floats, Integers, Pixels, gram_of, one_hot
 from ..core.blas import one_blas_thread
 from ..core.choices import Mode
 from ..heads.base import Tasks
-from ..model.model import FreshOpinions, Model
+from ..model.model import FreshOpinions, MetaModel
 
 _IMAGES_A_BLOCK = 2000
 _TASKS_A_BLOCK = 2000
 _ENTRIES_A_BATCH = 300_000  # Of the tasks' Gram matrices: what stays in a cache.
 
 
-def solve_tasks(model: Model, tasks: Iterable[Task], mode: Mode) -> Iterator[tuple[Task, Floats]]:
+def solve_tasks(
+    model: MetaModel, tasks: Iterable[Task], mode: Mode
+) -> Iterator[tuple[Task, Floats]]:
     """Each task, less its pixels, with its queries' probabilities."""
     model.winner(mode)
     places: dict[tuple[str, str], int] = {}
@@ -39,7 +41,7 @@ def solve_tasks(model: Model, tasks: Iterable[Task], mode: Mode) -> Iterator[tup
 
 
 def _solve_block(
-    model: Model, block: list[tuple[Task, Integers]], images: Pixels, mode: Mode
+    model: MetaModel, block: list[tuple[Task, Integers]], images: Pixels, mode: Mode
 ) -> list[tuple[Task, Floats]]:
     winner, features = model.winner(mode), model.features(images)
     pool = {name: features[name] for name in winner.members}

@@ -8,18 +8,26 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from ..core.arrays import pack_tensors
 from ..core.choices import PRECISIONS
 from ..core.errors import HandfulError
 from ..core.settings import nearest
+from ..ensemble.combiner import Combiner, Expectation
+from ..heads.kernel_ridge import KernelRidge
+from ..heads.readout import Readout
+from ..heads.ridge import Ridge
+from ..heads.soft_kmeans import SoftKMeans
+from ..learners.base import Setup
 from ..learners.registry import is_built_in
-from ..model.model import Model
+from ..learners.settings import ClassifierSettings
+from ..model.member import Member, build_learner
+from ..model.model import MetaModel
 from ..model.storage import load_model
-from .untrained import ENCODER, untrained_model
 
 
 def open_model(
     path: Path | None, encoder: str | None, precision: str | None, allow: Collection[str]
-) -> Model:
+) -> MetaModel:
     if path is not None and encoder is not None:
         raise HandfulError("A saved model has its own encoders: give a model or an encoder.")
     if path is not None:
@@ -27,7 +35,7 @@ def open_model(
     return _untrained(encoder or ENCODER, precision)
 
 
-def model_from(arguments: Namespace) -> Model:
+def model_from(arguments: Namespace) -> MetaModel:
     return open_model(arguments.model, arguments.encoder, arguments.precision, allowed(arguments))
 
 
@@ -37,7 +45,7 @@ def allowed(arguments: Namespace) -> list[str]:
     return list(arguments.allow)
 
 
-def with_precision(model: Model, precision: str | None) -> Model:
+def with_precision(model: MetaModel, precision: str | None) -> MetaModel:
     if precision is None:
         return model
     if precision not in PRECISIONS:
@@ -48,10 +56,36 @@ def with_precision(model: Model, precision: str | None) -> Model:
         else m
         for name, m in model.members.items()
     }
-    return Model(members, model.winners, model.history, model.portable, model.events)
+    return MetaModel(members, model.winners, model.history, model.portable, model.events)
 
 
 @lru_cache(maxsize=1)
-def _untrained(encoder: str, precision: str | None) -> Model:
+def _untrained(encoder: str, precision: str | None) -> MetaModel:
     """Kept, so that each fold of a cross-validation finds the images already embedded."""
     return with_precision(untrained_model(encoder), precision)
+
+
+ENCODER = "facebook/dinov2-small"
+# Means over the valid classes of the benchmark's datasets. The support set corrects them.
+_READOUT = Readout(
+    None,
+    {"independent": Ridge(), "joint": SoftKMeans(), "balanced": KernelRidge()},
+    {"independent": 10.0, "joint": 0.5, "balanced": 0.8},
+)
+_EXPECTATIONS = (
+    Expectation(1.0, -0.02, 0.3),
+    Expectation(1.0, 0.2, 0.28),
+    Expectation(0.95, 0.37, 0.27),
+    Expectation(0.95, 0.49, 0.25),
+)
+
+
+def untrained_model(encoder: str) -> MetaModel:
+    settings = ClassifierSettings(
+        encoder=encoder, resolution=[224], trainable_stages=0
+    ).model_dump()
+    learner = build_learner("pretrained", settings, Setup())
+    weights = pack_tensors(learner.state())
+    member = Member("pretrained", settings, learner.blueprint(), weights, _READOUT)
+    winner = Combiner("single", ("encoder",), expectations=_EXPECTATIONS)
+    return MetaModel({"encoder": member}, dict.fromkeys(_READOUT.heads, winner), {}, winner)

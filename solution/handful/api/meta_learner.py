@@ -9,13 +9,13 @@ from pathlib import Path
 
 from handful_ingestion.data.layouts import read_datasets
 
-from ..config.hyperparameters import Plan, preset_path, read_plan
+from ..config.hyperparameters import Config, preset_path, read_config
 from ..core.choices import BACKENDS, MODES
 from ..core.deadline import Deadline
 from ..core.errors import HandfulError
 from ..core.settings import nearest
 from ..inputs.base_classes import base_classes, fingerprint
-from ..model.model import Model
+from ..model.model import MetaModel
 from ..model.storage import save_model
 from ..runs.budget import Budget
 from ..runs.folder import RunFolder
@@ -44,17 +44,17 @@ def fit(
     out: Path | None,
     resume: bool,
     started: float | None = None,
-) -> tuple[Model, Budget]:
+) -> tuple[MetaModel, Budget]:
     started = started or time.monotonic()
     _check(options)
-    plan = _plan(options)
+    config = _config(options)
     datasets = read_datasets(data)
     base = base_classes(datasets, options.seed)
     trainer = MetaTrainer(
-        plan, MODES, options.seed, options.backend, options.verbose, options.address
+        config, MODES, options.seed, options.backend, options.verbose, options.address
     )
 
-    def train(total: float, used: float, folder: RunFolder | None) -> tuple[Model, Budget]:
+    def train(total: float, used: float, folder: RunFolder | None) -> tuple[MetaModel, Budget]:
         budget = Budget(total, Deadline(started + total - used))
         model = trainer.meta_fit(base.source(round(1000 * used)), budget, folder)
         model.history["datasets"] = [
@@ -64,9 +64,9 @@ def fit(
         return model, budget
 
     if out is None:
-        return train(options.time_limit or plan.time_limit, 0, None)
+        return train(options.time_limit or config.time_limit, 0, None)
     with RunFolder(out, {"data": fingerprint(datasets), **trainer.describe()}, resume) as folder:
-        total = folder.time_limit(options.time_limit, plan.time_limit)
+        total = folder.time_limit(options.time_limit, config.time_limit)
         model, budget = train(total, folder.seconds_used, folder)
         save_model(model, out, folder.writer.at_hand)
         folder.mark_saved()
@@ -91,10 +91,10 @@ def _check(options: Options) -> None:
         raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
 
 
-def _plan(options: Options) -> Plan:
-    plan = read_plan(options.config or preset_path(options.preset or "default"))
+def _config(options: Options) -> Config:
+    config = read_config(options.config or preset_path(options.preset or "default"))
     if options.max_steps is not None:
-        plan = replace(plan, max_steps=options.max_steps)
+        config = replace(config, max_steps=options.max_steps)
     if options.latency_limit is not None:
-        plan = replace(plan, latency_limit=options.latency_limit / 1000)
-    return plan
+        config = replace(config, latency_limit=options.latency_limit / 1000)
+    return config

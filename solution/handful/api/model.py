@@ -9,7 +9,7 @@ from ..core.choices import MODES, Mode
 from ..core.errors import HandfulError
 from ..core.settings import nearest
 from ..inputs.images import as_handful_error, labelled
-from ..model import model as core
+from ..model.model import MetaModel
 from ..model.storage import check_destination, save_model
 from ..reports.leaderboard import format_leaderboard
 from .loading import open_model, with_precision
@@ -23,7 +23,7 @@ AnyPath = str | os.PathLike[str]
 class Model:
     """Knows how to compare images, and no classes yet. Made by `load` or `MetaLearner.meta_fit`."""
 
-    def __init__(self, model: core.Model) -> None:
+    def __init__(self, model: MetaModel) -> None:
         self._model = model
 
     def fit(

@@ -22,7 +22,7 @@ from ..ensemble.combiner import Combiner
 from ..learners.network import NetworkLearner
 from ..model.calibration import Judge, make_judge
 from ..model.member import Member
-from ..model.model import Adapted, Model
+from ..model.model import Adapted, MetaModel
 from .outputs import replacing
 
 _PRODUCER = "handful"
@@ -50,7 +50,7 @@ def export_onnx(adapted: Adapted, side: int, path: Path, fallback: bool) -> None
         partial.write_bytes(graph.SerializeToString())
 
 
-def _choose(model: Model, fallback: bool) -> Combiner:
+def _choose(model: MetaModel, fallback: bool) -> Combiner:
     winner, portable = model.winner("independent"), model.portable
     if portable is None:
         raise HandfulError("No candidate can be exported: each needs a learner of your own.")
@@ -73,7 +73,7 @@ class _Features(nn.Module):
 
     def __init__(self, member: Member, side: int) -> None:
         super().__init__()
-        learner = replace(member, settings=member.settings | {"precision": "fp32"}).revive("cpu")
+        learner = replace(member, settings=member.settings | {"precision": "fp32"}).rebuild("cpu")
         assert isinstance(learner, NetworkLearner)
         self.encoder = learner.encoder
         # As a matrix, the resize is the same to the last digit in any runtime.

@@ -15,7 +15,7 @@ from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..inputs.images import Picture, labelled, pictures, read_chunks
 from ..model.classifier import Features
-from ..model.model import Model
+from ..model.model import MetaModel
 from .support import Support, embed_support, save_predictor
 
 MIN_FAMILIARITY = 0.1
@@ -57,7 +57,7 @@ class _Group:
 class Predictor:
     """Made by `Model.fit` or `load_predictor`."""
 
-    def __init__(self, model: Model, support: Support, mode: Mode) -> None:
+    def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
         self._model, self._support, self._adapted = model, support, support.adapt(model, mode)
 
     @property

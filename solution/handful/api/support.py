@@ -17,8 +17,8 @@ from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..inputs.base_classes import SIDES
 from ..inputs.images import Picture, read_chunks
-from ..model.manifests import Parcel, naming_damage, read_json, read_tensors
-from ..model.model import Adapted, Model
+from ..model.manifests import FolderContents, naming_damage, read_json, read_tensors
+from ..model.model import Adapted, MetaModel
 from ..model.storage import check_destination, dump_model, parse_model
 
 _MANIFEST, _FORM = "predictor.json", "handful-predictor"
@@ -37,7 +37,7 @@ class Support:
     """Each image's content, hashed."""
     features: Mapping[str, Floats]
 
-    def adapt(self, model: Model, mode: Mode) -> Adapted:
+    def adapt(self, model: MetaModel, mode: Mode) -> Adapted:
         model.winner(mode)
         if len({isinstance(label, str) for label in self.labels}) > 1:
             raise HandfulError("Labels must be all names or all numbers.")
@@ -63,7 +63,10 @@ class Support:
 
 
 def embed_support(
-    model: Model, images: Sequence[Picture], labels: Sequence[Any], earlier: Support | None = None
+    model: MetaModel,
+    images: Sequence[Picture],
+    labels: Sequence[Any],
+    earlier: Support | None = None,
 ) -> Support:
     """Unreadable images are named and left out. The result includes `earlier`."""
     side = earlier.side if earlier else _side_of(images)
@@ -100,20 +103,20 @@ def check_predictor_folder(folder: Path) -> None:
 
 
 def save_predictor(
-    model: Model, support: Support, mode: Mode, path: str | os.PathLike[str]
+    model: MetaModel, support: Support, mode: Mode, path: str | os.PathLike[str]
 ) -> None:
-    folder, parcel = Path(path), Parcel()
+    folder, contents = Path(path), FolderContents()
     check_predictor_folder(folder)
-    saved = vars(support) | {"features": parcel.add(dict(support.features))}
-    record = {"mode": mode, "support": saved, "model": dump_model(model, parcel)}
-    parcel.add_json(_MANIFEST, _FORM, record)
+    saved = vars(support) | {"features": contents.add(dict(support.features))}
+    record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
+    contents.add_json(_MANIFEST, _FORM, record)
     try:
-        parcel.write(folder)
+        contents.write(folder)
     except OSError as error:
         raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
 
 
-def read_predictor(folder: Path, allow: Collection[str]) -> tuple[Model, Support, Mode]:
+def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Support, Mode]:
     record = read_json(folder, _MANIFEST, _FORM)
     with naming_damage(folder / _MANIFEST):
         model, saved = parse_model(folder, record["model"], allow), record["support"]

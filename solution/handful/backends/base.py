@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from ..core.choices import BACKENDS
-from ..core.devices import Device, Needs, check_needs
+from ..core.devices import Device, Needs, check_needs, detect_devices
 from ..core.errors import HandfulError
-from ..core.hardware import detect_devices
 
 if TYPE_CHECKING:
     from ..config.hyperparameters import LearnerSpec

@@ -6,8 +6,7 @@ import threading
 from collections import deque
 
 from ..core.blas import one_blas_thread
-from ..core.devices import Device
-from ..core.hardware import count_cores
+from ..core.devices import Device, count_cores
 from .base import Backend, Event, Ready, Service
 
 

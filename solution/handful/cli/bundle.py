@@ -8,10 +8,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..api.outputs import replacing
-from ..config.hyperparameters import preset_path, read_plan, read_values
+from ..config.hyperparameters import preset_path, read_config, read_values
 from ..core.errors import HandfulError
 from ..encoders.hub import hub_repository
-from ..hosts.environment import BUNDLED_PLAN
+from ..hosts.environment import BUNDLED_CONFIG
 from ..learners.own_code import is_installed, own_code
 from ..learners.registry import is_built_in
 from .packing import Contents, folder_files, program_files, submission_files
@@ -23,8 +23,8 @@ _MARK = b"Made by handful bundle"
 def main(arguments: Namespace) -> None:
     out = arguments.out or Path(f"{arguments.part}.zip")
     if arguments.part == "submission":
-        plan = arguments.config or preset_path(arguments.preset or "default")
-        contents = _submission(plan, arguments.time_limit, arguments.weights)
+        config = arguments.config or preset_path(arguments.preset or "default")
+        contents = _submission(config, arguments.time_limit, arguments.weights)
     elif arguments.weights or arguments.config or arguments.preset:
         raise HandfulError("--weights, --preset and --config apply only to the submission.")
     elif arguments.time_limit and arguments.part == "scoring":
@@ -40,7 +40,7 @@ def main(arguments: Namespace) -> None:
 
 
 def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents:
-    specs = {spec.name: spec for spec in read_plan(path).learners}
+    specs = {spec.name: spec for spec in read_config(path).learners}
     values = read_values(path)
     values["learners"] = [entry for entry in values["learners"] if entry["name"] in specs]
     if time_limit:
@@ -60,7 +60,7 @@ def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents
                 folders[encoder] = f"weights/{len(folders) + 1}-{name}"
                 files |= _weights(encoder, folders[encoder])
             entry["settings"]["encoder"] = folders[encoder]
-    return files | {BUNDLED_PLAN: json.dumps(values, indent=2).encode()}
+    return files | {BUNDLED_CONFIG: json.dumps(values, indent=2).encode()}
 
 
 def _own_code(kind: str) -> dict[str, Path]:

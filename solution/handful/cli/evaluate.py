@@ -25,8 +25,8 @@ from ..api.outputs import replacing
 from ..core.errors import HandfulError
 from ..inputs.base_classes import image_side
 from ..inputs.images import file_picture
+from ..reports.confusion import Confusion, Mistake
 from ..reports.evaluation_page import MARK, render
-from ..reports.tally import Mistake, Tally
 from .predict import predictor_from
 
 _CLASSES_SHOWN = 20
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace) -> None:
-    datasets, tally = read_datasets(arguments.data), Tally()
+    datasets, confusion = read_datasets(arguments.data), Confusion()
     fixed = arguments.support or arguments.predictor
     if fixed and (arguments.ways or arguments.shots or arguments.queries or arguments.episodes):
         raise HandfulError(
@@ -44,17 +44,21 @@ def main(arguments: Namespace) -> None:
         )
     report = arguments.report and replacing(arguments.report, MARK, "one of our reports")
     with report or nullcontext() as page:
-        scores = (_against_support if fixed else _on_episodes)(arguments, datasets, tally)
-        over = f"{sum(tally.totals.values())} images" if fixed else f"{scores['episodes']} episodes"
+        scores = (_against_support if fixed else _on_episodes)(arguments, datasets, confusion)
+        over = (
+            f"{sum(confusion.totals.values())} images"
+            if fixed
+            else f"{scores['episodes']} episodes"
+        )
         headline = f"{scores['accuracy']:.2%} ± {scores['ci95']:.2%}"
         if page:
-            page.write_text(render(headline, over, tally), "utf-8", "backslashreplace")
+            page.write_text(render(headline, over, confusion), "utf-8", "backslashreplace")
     if arguments.json:
-        print(json.dumps(scores | {"recall": tally.recall}))
+        print(json.dumps(scores | {"recall": confusion.recall}))
         return
     print(f"Accuracy: {headline} over {over}")
     print(f"Normalized accuracy: {scores['normalized_accuracy']:.2%}")
-    ranked = sorted(tally.recall.items(), key=lambda entry: entry[1])
+    ranked = sorted(confusion.recall.items(), key=lambda entry: entry[1])
     print("\nRecall, lowest first:")
     for name, recall in ranked[:_CLASSES_SHOWN]:
         print(f"  {recall:7.2%}  {name}")
@@ -62,7 +66,9 @@ def main(arguments: Namespace) -> None:
         print(f"  and {len(ranked) - _CLASSES_SHOWN} more classes, in --json or --report")
 
 
-def _on_episodes(arguments: Namespace, datasets: Sequence[Dataset], tally: Tally) -> dict[str, Any]:
+def _on_episodes(
+    arguments: Namespace, datasets: Sequence[Dataset], confusion: Confusion
+) -> dict[str, Any]:
     model = model_from(arguments)
     record = read_model_record(arguments.model) if arguments.model else {}
     trained_on = (record | model.history).get("datasets", [])
@@ -81,12 +87,12 @@ def _on_episodes(arguments: Namespace, datasets: Sequence[Dataset], tally: Tally
         pairs = [
             (named[t], named[a]) for t, a in zip(truth.tolist(), answers.tolist(), strict=True)
         ]
-        tally.counts.update(pairs)
+        confusion.counts.update(pairs)
         for place in np.flatnonzero(truth != answers).tolist() if arguments.report else ():
             picture = file_picture(
                 files[task.dataset], task.files[len(task.support_labels) + place]
             )
-            tally.add_mistake(Mistake(picture, *pairs[place], rows[place].max()))
+            confusion.add_mistake(Mistake(picture, *pairs[place], rows[place].max()))
     accuracy = estimate([result.accuracy for result in results])
     return {
         "accuracy": accuracy.mean,
@@ -97,7 +103,7 @@ def _on_episodes(arguments: Namespace, datasets: Sequence[Dataset], tally: Tally
 
 
 def _against_support(
-    arguments: Namespace, datasets: Sequence[Dataset], tally: Tally
+    arguments: Namespace, datasets: Sequence[Dataset], confusion: Confusion
 ) -> dict[str, Any]:
     predictor = predictor_from(arguments)
     known = set(map(str, predictor.classes_))
@@ -114,18 +120,18 @@ def _against_support(
     for (picture, truth), answer in zip(queries, answers, strict=True):
         examples += answer.is_example
         if answer.error is None:
-            tally.counts[truth, str(answer.label)] += 1
+            confusion.counts[truth, str(answer.label)] += 1
             if truth != str(answer.label):
-                tally.add_mistake(Mistake(picture, truth, str(answer.label), answer.confidence))
+                confusion.add_mistake(Mistake(picture, truth, str(answer.label), answer.confidence))
     if examples:
         log.warning("%d of the images are in the support set, which flatters the score.", examples)
-    if not (total := sum(tally.totals.values())):
+    if not (total := sum(confusion.totals.values())):
         raise HandfulError("The data has no readable image of a class in the support set.")
-    accuracy = sum(tally.counts[name, name] for name in tally.totals) / total
+    accuracy = sum(confusion.counts[name, name] for name in confusion.totals) / total
     chance = 1 / len(known)
     return {
         "accuracy": accuracy,
-        "normalized_accuracy": (float(np.mean(list(tally.recall.values()))) - chance)
+        "normalized_accuracy": (float(np.mean(list(confusion.recall.values()))) - chance)
         / (1 - chance),
         "ci95": wilson_margin(accuracy, total),
         "episodes": 1,

@@ -183,11 +183,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-limit", type=options.seconds, help="seconds, up to the saved model")
-    plans = parser.add_mutually_exclusive_group()
-    plans.add_argument(
+    configs = parser.add_mutually_exclusive_group()
+    configs.add_argument(
         "--preset", help="default, fast, best, scratch, demo, metadelta or metadelta++"
     )
-    plans.add_argument("--config", type=Path, help="a hyperparameter file")
+    configs.add_argument("--config", type=Path, help="a hyperparameter file")
 
 
 def _add_predictor(parser: argparse.ArgumentParser) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..hosts.environment import BUNDLED_PLAN
+from ..hosts.environment import BUNDLED_CONFIG
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NOT_SUBMITTED = ("_submission", "__main__.py", "cli", "api", "reports", "inputs")
-_AROUND = ("model.py", "metadata", "config.gin", "config.json", BUNDLED_PLAN)
+_AROUND = ("model.py", "metadata", "config.gin", "config.json", BUNDLED_CONFIG)
 # For 2020 and 2021, and for 2022.
 _FLAGS = {
     "ingestion": (

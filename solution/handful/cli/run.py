@@ -18,7 +18,7 @@ from handful_scoring.score import REPORT, retire_scores, score, score_sets
 
 from ..config.hyperparameters import preset_path
 from ..core.errors import HandfulError
-from ..hosts.environment import host_plan, host_time_limit
+from ..hosts.environment import host_config, host_time_limit
 from ..reports.leaderboard import format_leaderboard
 from .packing import submission_files
 
@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> None:
     elif embedded and not arguments.submission:
         os.environ.setdefault("HANDFUL_CONFIG", str(preset_path("demo")))
     if config or not arguments.submission:
-        seconds = host_time_limit(host_plan())
+        seconds = host_time_limit(host_config())
         arguments.time_limit = arguments.time_limit or seconds
     with TemporaryDirectory(prefix="handful-") as scratch:
         arguments.submission = arguments.submission or _own_submission(Path(scratch))

@@ -31,7 +31,7 @@ _DEFAULT_HEADS = {
 }
 
 
-class Validation(Settings):
+class ValidationSettings(Settings):
     images: int | None = Field(default=None, ge=4)
     episodes: int = Field(default=100, ge=4)
     checks: int = Field(default=6, ge=1)
@@ -74,13 +74,13 @@ class LearnerSpec:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Config:
     time_limit: float
     max_steps: int | None
     learners: tuple[LearnerSpec, ...]
     heads: Mapping[Mode, Space[Head]]
     stackers: tuple[str, ...]
-    validation: Validation
+    validation: ValidationSettings
     latency_limit: float = math.inf
     """Seconds an image, on one core or one GPU."""
 
@@ -116,7 +116,7 @@ def preset_path(name: str) -> Path:
     return presets[name]
 
 
-def read_plan(path: str | os.PathLike[str]) -> Plan:
+def read_config(path: str | os.PathLike[str]) -> Config:
     path = Path(path)
     values = read_values(path)
     try:
@@ -145,7 +145,7 @@ def _text(path: Path) -> str:
         return raw.decode("cp1252", errors="replace")
 
 
-def _parse(values: object, folder: Path) -> Plan:
+def _parse(values: object, folder: Path) -> Config:
     file = parse_settings(_File, values, "")
     learners: dict[str, LearnerSpec] = {}
     for place, entry in enumerate(file.learners):
@@ -164,13 +164,13 @@ def _parse(values: object, folder: Path) -> Plan:
     for name in file.stackers:
         if name not in ENSEMBLES:
             raise HandfulError(f"stackers: {name!r} is not one. {nearest(name, ENSEMBLES)}")
-    return Plan(
+    return Config(
         file.time_limit,
         file.max_steps,
         tuple(learners.values()),
         _heads(file.heads),
         tuple(kind for kind in ENSEMBLES if kind in file.stackers),
-        parse_settings(Validation, file.validation, "validation."),
+        parse_settings(ValidationSettings, file.validation, "validation."),
         (file.latency_limit or math.inf) / 1000,
     )
 

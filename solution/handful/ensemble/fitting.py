@@ -8,11 +8,11 @@ from ..core.arrays import Floats, one_hot
 from ..core.choices import Mode
 from ..core.settings import Space
 from ..heads.base import Head
-from ..validation.scores import grade
+from ..validation.scores import score
 from ..validation.search import search
 from .combiner import Combiner
 from .joining import join, task_factors
-from .predictions import Evidence
+from .outputs import ValidationOutputs
 from .selection import Candidate, assess
 from .stackers import STACKERS, pair_rows
 
@@ -23,7 +23,7 @@ _LEAST_WEIGHT = 0.05  # Below it a member does not repay its embedding time.
 
 
 @dataclass(frozen=True)
-class Fit:
+class EnsembleJob:
     kind: str
     members: tuple[str, ...]
     mode: Mode
@@ -36,47 +36,47 @@ class Fit:
 class StackingWorker:
     """The first request brings the evidence."""
 
-    _evidence: Evidence
+    _outputs: ValidationOutputs
 
-    def handle(self, request: tuple[Fit, Evidence | None]) -> Candidate:
-        job, evidence = request
-        self._evidence = evidence or self._evidence
-        return assess(fit_combiner(job, self._evidence), self._evidence, job.mode)
+    def handle(self, request: tuple[EnsembleJob, ValidationOutputs | None]) -> Candidate:
+        job, outputs = request
+        self._outputs = outputs or self._outputs
+        return assess(fit_combiner(job, self._outputs), self._outputs, job.mode)
 
 
-def fit_combiner(job: Fit, evidence: Evidence) -> Combiner:
+def fit_combiner(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     if job.kind == "mean":
         combiner = Combiner(job.kind, job.members)
     elif job.kind == "greedy":
-        combiner = _greedy(job, evidence)
+        combiner = _greedy(job, outputs)
     elif job.kind == "joined":
-        combiner = _joined(job, evidence)
+        combiner = _joined(job, outputs)
     else:
-        combiner = _stacked(job, evidence)
-    batches = evidence.panel.batches["stack", job.mode]
+        combiner = _stacked(job, outputs)
+    batches = outputs.validation.batches["stack", job.mode]
     return replace(
-        combiner, scale=grade(batches, evidence.logits(combiner, "stack", job.mode)).scale
+        combiner, scale=score(batches, outputs.logits(combiner, "stack", job.mode)).scale
     )
 
 
-def _stack_scores(job: Fit, evidence: Evidence) -> list[Floats]:
+def _stack_scores(job: EnsembleJob, outputs: ValidationOutputs) -> list[Floats]:
     return [
         np.stack([opinions.scores(member) for member in job.members])
-        for opinions in evidence.opinions("stack", job.mode)
+        for opinions in outputs.opinions("stack", job.mode)
     ]
 
 
-def _weighted(job: Fit, weights: Floats, head: Head | None = None) -> Combiner:
+def _weighted(job: EnsembleJob, weights: Floats, head: Head | None = None) -> Combiner:
     members = tuple(name for name, weight in zip(job.members, weights, strict=True) if weight > 0)
     return Combiner(job.kind, members, {"weights": weights[weights > 0] / weights.sum()}, head)
 
 
-def _greedy(job: Fit, evidence: Evidence) -> Combiner:
+def _greedy(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     """Forward selection with replacement (Caruana et al. 2004)."""
-    batches, scores = evidence.panel.batches["stack", job.mode], _stack_scores(job, evidence)
+    batches, scores = outputs.validation.batches["stack", job.mode], _stack_scores(job, outputs)
 
     def loss(counts: Floats) -> float:
-        return grade(batches, [np.tensordot(counts / counts.sum(), s, 1) for s in scores]).loss
+        return score(batches, [np.tensordot(counts / counts.sum(), s, 1) for s in scores]).loss
 
     counts = np.zeros(len(job.members))
     path = []
@@ -87,12 +87,12 @@ def _greedy(job: Fit, evidence: Evidence) -> Combiner:
     return _weighted(job, min(path, key=lambda option: option[0])[1])
 
 
-def _joined(job: Fit, evidence: Evidence) -> Combiner:
+def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     """Searches the members' weights together with the head's ranges."""
-    batches, count = evidence.panel.batches["stack", job.mode], len(job.members)
+    batches, count = outputs.validation.batches["stack", job.mode], len(job.members)
     tasks = [
         [opinions.tasks(member) for member in job.members]
-        for opinions in evidence.opinions("stack", job.mode)
+        for opinions in outputs.opinions("stack", job.mode)
     ]
     factors = [task_factors(members) for members in tasks]
 
@@ -103,7 +103,7 @@ def _joined(job: Fit, evidence: Evidence) -> Combiner:
     def loss(point: Floats) -> float:
         head, weights = job.head.at(point[count:]), weights_at(point)[:, None]
         joined = (join(t, weights * f) for t, f in zip(tasks, factors, strict=True))
-        return grade(batches, [head.logits(batch, job.mode) for batch in joined]).loss
+        return score(batches, [head.logits(batch, job.mode) for batch in joined]).loss
 
     point = search(loss, count + len(job.head.ranges), job.seed)
     weights, head = weights_at(point), job.head.at(point[count:])
@@ -114,9 +114,9 @@ def _joined(job: Fit, evidence: Evidence) -> Combiner:
     return replace(hedged, state=hedged.state | {"evidence_power": np.array(_NEW_DOMAIN_POWER)})
 
 
-def _stacked(job: Fit, evidence: Evidence) -> Combiner:
-    batches = evidence.panel.batches["stack", job.mode]
-    rows = np.concatenate([pair_rows(scores) for scores in _stack_scores(job, evidence)])
+def _stacked(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
+    batches = outputs.validation.batches["stack", job.mode]
+    rows = np.concatenate([pair_rows(scores) for scores in _stack_scores(job, outputs)])
     targets = np.concatenate([one_hot(b.query_labels, b.ways).ravel() for b in batches])
     kept = np.random.default_rng(job.seed).permutation(len(rows))[:_MOST_ROWS]
     return Combiner(

@@ -11,7 +11,7 @@ from ..core.arrays import Floats
 from ..core.choices import Mode
 from ..validation.scores import hits
 from .combiner import ENSEMBLES, Combiner
-from .predictions import Evidence
+from .outputs import ValidationOutputs
 
 TIE = 0.001
 """Accuracies closer than this are equal."""
@@ -33,13 +33,13 @@ class Decision:
     leaderboard: list[dict[str, Any]]
 
 
-def assess(combiner: Combiner, evidence: Evidence, mode: Mode) -> Candidate:
-    batches = evidence.panel.batches["select", mode]
-    logits = evidence.logits(combiner, "select", mode)
+def assess(combiner: Combiner, outputs: ValidationOutputs, mode: Mode) -> Candidate:
+    batches = outputs.validation.batches["select", mode]
+    logits = outputs.logits(combiner, "select", mode)
     if not all(np.isfinite(scores).all() for scores in logits):
         raise ValueError("its scores are not finite")
     right = [hits(scores, batch) for scores, batch in zip(logits, batches, strict=True)]
-    classes = np.concatenate([evidence.panel.classes[b.query_rows].ravel() for b in batches])
+    classes = np.concatenate([outputs.validation.classes[b.query_rows].ravel() for b in batches])
     counts = np.bincount(classes)
     totals = np.bincount(classes, np.concatenate([r.ravel() for r in right]))
     accuracy = float(np.concatenate([r.mean(axis=1) for r in right]).mean())

@@ -4,23 +4,23 @@ import math
 import os
 from pathlib import Path
 
-from ..config.hyperparameters import Plan, preset_path, read_plan
+from ..config.hyperparameters import Config, preset_path, read_config
 from ..core.errors import HandfulError
 
-BUNDLED_PLAN = "hyperparameters.json5"
+BUNDLED_CONFIG = "hyperparameters.json5"
 """The submission's own hyperparameter file, beside `model.py`."""
 
 
-def host_plan() -> Plan:
-    bundled = Path(__file__).parents[2] / BUNDLED_PLAN
+def host_config() -> Config:
+    bundled = Path(__file__).parents[2] / BUNDLED_CONFIG
     fallback = bundled if bundled.is_file() else preset_path("default")
-    return read_plan(os.environ.get("HANDFUL_CONFIG") or fallback)
+    return read_config(os.environ.get("HANDFUL_CONFIG") or fallback)
 
 
-def host_time_limit(plan: Plan) -> float:
+def host_time_limit(config: Config) -> float:
     text = os.environ.get("HANDFUL_TIME_LIMIT")
     try:
-        seconds = float(text) if text else plan.time_limit
+        seconds = float(text) if text else config.time_limit
     except ValueError:
         seconds = math.nan
     if not 0 < seconds < math.inf:

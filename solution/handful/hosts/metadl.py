@@ -8,12 +8,12 @@ from ..core.arrays import Floats
 from ..core.deadline import Deadline
 from ..core.episodes import Source
 from ..core.errors import HandfulError
-from ..model.model import Adapted, Model
+from ..model.model import Adapted, MetaModel
 from ..model.storage import MANIFEST, load_model, save_model
 from ..runs.budget import Budget
 from ..training.meta_learner import MetaTrainer
 from . import tf_streams, torch_streams
-from .environment import host_plan, host_seed, host_time_limit
+from .environment import host_config, host_seed, host_time_limit
 
 
 class MyMetaLearner:
@@ -29,11 +29,11 @@ class MyMetaLearner:
     ) -> None:
         self._logger = logger
         now = Deadline.after(0)
-        plan = host_plan()
-        seconds = host_time_limit(plan)
+        config = host_config()
+        seconds = host_time_limit(config)
         self._budget = Budget(seconds, Deadline(now.at + seconds))
         # `joint` answers any task whose queries turn out not to be balanced.
-        self._trainer = MetaTrainer(plan, ("balanced", "joint"), host_seed())
+        self._trainer = MetaTrainer(config, ("balanced", "joint"), host_seed())
 
     def meta_fit(self, generator: Any, valid_generator: Any = None) -> "MyLearner":
         if hasattr(generator, "meta_train_pipeline"):
@@ -47,7 +47,7 @@ class MyMetaLearner:
 
 
 class MyLearner:
-    def __init__(self, model: Model | None = None) -> None:
+    def __init__(self, model: MetaModel | None = None) -> None:
         self._model = model
 
     def save(self, model_dir: str) -> None:
@@ -64,7 +64,7 @@ class MyLearner:
         images, labels = convert(support)
         return MyPredictor(self._ready().fit(images, labels, "balanced"))
 
-    def _ready(self) -> Model:
+    def _ready(self) -> MetaModel:
         if self._model is None:
             raise HandfulError("This learner is empty: call load first.")
         return self._model
@@ -80,6 +80,6 @@ class MyPredictor:
 
 
 @lru_cache(maxsize=1)
-def _load_once(folder: Path, manifest: bytes) -> Model:
+def _load_once(folder: Path, manifest: bytes) -> MetaModel:
     """Hosts load for every task. The manifest names files by content, so it shows any change."""
-    return load_model(folder, allow={spec.kind for spec in host_plan().learners})
+    return load_model(folder, allow={spec.kind for spec in host_config().learners})

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Floats, Pixels
+from ..core.devices import detect_devices
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
-from ..core.hardware import detect_devices
 from ..heads.readout import project
 from ..learners.registry import is_built_in
 from .member import Member, checked_features
@@ -32,7 +32,7 @@ class Embedder:
 
     @cached_property
     def _embed(self) -> Callable[[Pixels], list[Floats]]:
-        learners = [member.revive(detect_devices()[0].kind) for member in self._members.values()]
+        learners = [member.rebuild(detect_devices()[0].kind) for member in self._members.values()]
         if len(learners) > 1:
             from ..learners.sharing import SharedTrunk  # It needs torch, as these learners do.
 

@@ -23,7 +23,7 @@ _DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")
 _PARTIAL = ".handful-partial"
 
 
-class Parcel:
+class FolderContents:
     """Files to be written together, in the order that they were added."""
 
     def __init__(self) -> None:

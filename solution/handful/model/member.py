@@ -29,7 +29,7 @@ class Member:
     def sha256(self) -> str:
         return hashlib.sha256(self.weights).hexdigest()
 
-    def revive(self, device: str, seed: int = 0) -> Learner:
+    def rebuild(self, device: str, seed: int = 0) -> Learner:
         learner = build_learner(self.kind, self.settings, Setup(seed, device, self.blueprint))
         self.restore(learner)
         return learner

@@ -20,7 +20,7 @@ from .features import LazyFeatures, embedders_for
 from .member import Member
 
 
-class Model:
+class MetaModel:
     """The members that some mode's winner needs. Each is built on first use."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Adapted:
-    model: Model
+    model: MetaModel
     mode: Mode
     classes: Integers
     """The label of each column of `predict_proba`, ascending."""

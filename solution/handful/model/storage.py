@@ -14,9 +14,16 @@ from ..heads import dump_head, parse_head
 from ..heads.metric import Metric
 from ..heads.readout import Readout
 from ..learners.registry import is_built_in
-from .manifests import Parcel, is_data_file, naming_damage, read_data, read_json, read_tensors
+from .manifests import (
+    FolderContents,
+    is_data_file,
+    naming_damage,
+    read_data,
+    read_json,
+    read_tensors,
+)
 from .member import Member
-from .model import Model
+from .model import MetaModel
 
 MANIFEST = "model.json"
 EVENTS = "events.jsonl"
@@ -40,18 +47,18 @@ def check_destination(
         raise HandfulError(f"Cannot save to {folder}: {existing} is not a writable folder.")
 
 
-def save_model(model: Model, folder: Path, at_hand: Mapping[str, Path] | None = None) -> None:
-    parcel = Parcel()
-    parcel.add_json(MANIFEST, _FORM, dump_model(model, parcel))
-    parcel.add_json("training.json", "handful-training", model.history)  # For scoring's report.
-    parcel.files[EVENTS] = "".join(f"{json.dumps(event)}\n" for event in model.events).encode()
+def save_model(model: MetaModel, folder: Path, at_hand: Mapping[str, Path] | None = None) -> None:
+    contents = FolderContents()
+    contents.add_json(MANIFEST, _FORM, dump_model(model, contents))
+    contents.add_json("training.json", "handful-training", model.history)  # For scoring's report.
+    contents.files[EVENTS] = "".join(f"{json.dumps(event)}\n" for event in model.events).encode()
     try:
-        parcel.write(folder, at_hand)
+        contents.write(folder, at_hand)
     except OSError as error:
         raise HandfulError(f"Cannot save the model to {folder}: {error.strerror}.") from error
 
 
-def load_model(folder: Path, allow: Collection[str] = ()) -> Model:
+def load_model(folder: Path, allow: Collection[str] = ()) -> MetaModel:
     """`allow` lists the `module:Class` learners that the model may import."""
     manifest = read_json(folder, MANIFEST, _FORM)
     with naming_damage(folder / MANIFEST):
@@ -66,30 +73,30 @@ def read_history(folder: Path) -> dict[str, Any]:
         return dict(read_json(folder, MANIFEST, _FORM)["history"])
 
 
-def dump_model(model: Model, parcel: Parcel) -> dict[str, Any]:
+def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
     return {
-        "members": {name: dump_member(member, parcel) for name, member in model.members.items()},
-        "winners": {mode: _dump_combiner(c, parcel) for mode, c in model.winners.items()},
-        "portable": model.portable and _dump_combiner(model.portable, parcel),
+        "members": {name: dump_member(member, contents) for name, member in model.members.items()},
+        "winners": {mode: _dump_combiner(c, contents) for mode, c in model.winners.items()},
+        "portable": model.portable and _dump_combiner(model.portable, contents),
         "history": model.history,
     }
 
 
-def parse_model(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) -> Model:
+def parse_model(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) -> MetaModel:
     members = {name: parse_member(folder, m, allow) for name, m in saved["members"].items()}
     winners = {mode: _parse_combiner(folder, c, members) for mode, c in saved["winners"].items()}
     portable = saved["portable"] and _parse_combiner(folder, saved["portable"], members)
-    return Model(members, winners, saved["history"], portable)
+    return MetaModel(members, winners, saved["history"], portable)
 
 
-def dump_member(member: Member, parcel: Parcel) -> dict[str, Any]:
+def dump_member(member: Member, contents: FolderContents) -> dict[str, Any]:
     readout = member.readout
     return {
         "kind": member.kind,
         "settings": member.settings,
         "blueprint": member.blueprint,
-        "weights": parcel.add(member.weights, member.sha256),
-        "metric": readout.metric and parcel.add(asdict(readout.metric)),
+        "weights": contents.add(member.weights, member.sha256),
+        "metric": readout.metric and contents.add(asdict(readout.metric)),
         "heads": {mode: dump_head(head) for mode, head in readout.heads.items()},
         "scales": readout.scales,
     }
@@ -110,11 +117,11 @@ def parse_member(folder: Path, saved: Mapping[str, Any], allow: Collection[str])
     return Member(kind, saved["settings"], saved["blueprint"], weights, readout)
 
 
-def _dump_combiner(combiner: Combiner, parcel: Parcel) -> dict[str, Any]:
+def _dump_combiner(combiner: Combiner, contents: FolderContents) -> dict[str, Any]:
     return {
         "kind": combiner.kind,
         "members": combiner.members,
-        "state": parcel.add(combiner.state) if combiner.state else None,
+        "state": contents.add(combiner.state) if combiner.state else None,
         "head": combiner.head and dump_head(combiner.head),
         "scale": combiner.scale,
         "expectations": combiner.expectations,

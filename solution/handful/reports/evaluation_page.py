@@ -8,7 +8,7 @@ from handful_ingestion.data.files import natural_order
 from handful_ingestion.errors import UnreadableImageError
 from handful_scoring.pages import page, paragraph, table
 
-from .tally import Mistake, Tally
+from .confusion import Confusion, Mistake
 
 _TITLE = "Handful evaluation"
 MARK = f"<title>{_TITLE}</title>".encode()
@@ -26,18 +26,18 @@ figure img { width: 160px; height: 160px; object-fit: contain; display: block; }
 """
 
 
-def render(headline: str, over: str, tally: Tally) -> str:
-    totals, recall = tally.totals, tally.recall
+def render(headline: str, over: str, confusion: Confusion) -> str:
+    totals, recall = confusion.totals, confusion.recall
     weakest = sorted(recall, key=recall.__getitem__)
     shown = sorted(weakest[:_MOST_CLASSES], key=natural_order)
     subset = f" Only the {len(shown)} weakest classes are shown." * (len(shown) < len(weakest))
-    figures = "".join(map(_figure, tally.worst))
+    figures = "".join(map(_figure, confusion.worst))
     sections = [
         f'<p class="score">{headline}</p>',
         paragraph(f"Accuracy and its 95% interval over {over}."),
         "<h2>Confusion matrix</h2>",
         paragraph(f"A row is a true class, and a column is an answer.{subset}"),
-        _matrix(tally, shown),
+        _matrix(confusion, shown),
         "<h2>Worst mistakes</h2>",
         paragraph(
             "The wrong answers that were given most surely." if figures else "There are none."
@@ -51,13 +51,13 @@ def render(headline: str, over: str, tally: Tally) -> str:
     return page(_TITLE, sections, _STYLE)
 
 
-def _matrix(tally: Tally, rows: list[str]) -> str:
-    totals = tally.totals
-    strays = [answer for (truth, answer), _ in tally.counts.most_common() if truth in rows]
+def _matrix(confusion: Confusion, rows: list[str]) -> str:
+    totals = confusion.totals
+    strays = [answer for (truth, answer), _ in confusion.counts.most_common() if truth in rows]
     columns = list(dict.fromkeys([*rows, *strays]))[: _MOST_CLASSES + 10]
 
     def cell(truth: str, answer: str) -> str:
-        count = tally.counts[truth, answer]
+        count = confusion.counts[truth, answer]
         colour = "0 114 178" if truth == answer else "213 94 0"
         opacity = 0.7 * (count / totals[truth]) ** 0.5
         return f'<td style="background: rgb({colour} / {opacity:.2f})">{count or ""}</td>'

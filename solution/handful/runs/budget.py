@@ -46,7 +46,7 @@ class Budget:
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total
 
-    def panel_end(self) -> Deadline:
+    def gathering_end(self) -> Deadline:
         """After this, the panel is made from the validation images at hand."""
         return self.end.earlier(0.85 * self.end.left)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..backends.base import GRACE
-from ..model.manifests import Parcel, is_data_file
+from ..model.manifests import FolderContents, is_data_file
 from .budget import Budget
-from .checkpoints import FORM, STATE, RunState, dump_checkpoint, dump_panel, dump_snapshot
-from .events import Journal
+from .checkpoints import FORM, STATE, RunState, dump_checkpoint, dump_snapshot, dump_validation
+from .events import EventLog
 
 _MEASURABLE_BYTES = 8 << 20
 
@@ -22,15 +22,15 @@ class CheckpointWriter:
         self._path, self._identity = path, identity
         self.at_hand: dict[str, Path] = {}
         """The data files that are safely on disk."""
-        self._parts: dict[int, tuple[object, dict[str, Any], Parcel]] = {}
+        self._parts: dict[int, tuple[object, dict[str, Any], FolderContents]] = {}
         self._changed = threading.Condition()
         self._pending: RunState | None = None
         self._closing = False
         self._bytes_written, self._seconds_writing = 0, 0.0
         self._thread = threading.Thread(target=self._keep_writing, name="checkpoints", daemon=True)
 
-    def start(self, journal: Journal, budget: Budget) -> None:
-        self._journal, self._budget = journal, budget
+    def start(self, log: EventLog, budget: Budget) -> None:
+        self._log, self._budget = log, budget
         self._thread.start()
 
     def keep(self, state: RunState) -> None:
@@ -61,21 +61,21 @@ class CheckpointWriter:
             except OSError as error:
                 if not complained and not self._closing:
                     text = f"Cannot write checkpoints to {self._path}: {error.strerror}."
-                    self._journal.record("note", text=f"{text} Training goes on without.")
+                    self._log.record("note", text=f"{text} Training goes on without.")
                 complained = True
 
     def _write(self, state: RunState) -> None:
-        parcel, earlier, self._parts = Parcel(), self._parts, {}
+        contents, earlier, self._parts = FolderContents(), self._parts, {}
 
-        def part(value: Any, dump: Callable[[Any, Parcel], dict[str, Any]]) -> Any:
+        def part(value: Any, dump: Callable[[Any, FolderContents], dict[str, Any]]) -> Any:
             """Most of a state is unchanged, and is not packed and hashed again."""
             if value is None:
                 return None
             if id(value) not in earlier:
-                own = Parcel()
+                own = FolderContents()
                 earlier[id(value)] = value, dump(value, own), own
             _, record, own = self._parts[id(value)] = earlier[id(value)]
-            parcel.files |= own.files
+            contents.files |= own.files
             return record
 
         learners = {
@@ -86,13 +86,13 @@ class CheckpointWriter:
             }
             for name, standing in state.learners.items()
         }
-        record = {"panel": part(state.panel, dump_panel), "learners": learners}
-        parcel.add_json(STATE, FORM, {"identity": self._identity, **record})
-        size = sum(len(data) for name, data in parcel.files.items() if name not in self.at_hand)
+        record = {"panel": part(state.validation, dump_validation), "learners": learners}
+        contents.add_json(STATE, FORM, {"identity": self._identity, **record})
+        size = sum(len(data) for name, data in contents.files.items() if name not in self.at_hand)
         began = time.monotonic()
-        parcel.write(self._path, self.at_hand)
+        contents.write(self._path, self.at_hand)
         if size >= _MEASURABLE_BYTES:
             self._bytes_written += size
             self._seconds_writing += time.monotonic() - began
             self._budget.saving_speed = self._bytes_written / self._seconds_writing
-        self.at_hand = {name: self._path / name for name in parcel.files if is_data_file(name)}
+        self.at_hand = {name: self._path / name for name in contents.files if is_data_file(name)}

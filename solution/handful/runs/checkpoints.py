@@ -10,10 +10,10 @@ import numpy as np
 
 from ..core.arrays import Pixels, Tensors
 from ..core.errors import HandfulError
-from ..model.manifests import Parcel, naming_damage, read_data, read_tensors
+from ..model.manifests import FolderContents, naming_damage, read_data, read_tensors
 from ..model.storage import dump_member, parse_member
-from ..validation.episodes import EpisodeBatch, Panel
-from ..validation.scores import Grade
+from ..validation.episodes import EpisodeBatch, ValidationEpisodes
+from ..validation.scores import Score
 from ..worker.messages import Checkpoint, Snapshot
 
 STATE, FORM = "state.json", "handful-checkpoints"
@@ -22,7 +22,7 @@ _BATCH_ARRAYS = ("ids", "rows", "support_labels", "query_labels")
 
 
 @dataclass(frozen=True)
-class Standing:
+class SavedLearner:
     """Where one learner stands."""
 
     best: Checkpoint | None = None
@@ -36,40 +36,42 @@ class Standing:
 
 @dataclass(frozen=True)
 class RunState:
-    panel: tuple[Panel, Pixels] | None
-    learners: Mapping[str, Standing]
+    validation: tuple[ValidationEpisodes, Pixels] | None
+    learners: Mapping[str, SavedLearner]
 
 
-def dump_panel(fixed: tuple[Panel, Pixels], parcel: Parcel) -> dict[str, Any]:
-    panel, images = fixed
-    tensors: Tensors = {"images": images, "classes": panel.classes}
+def dump_validation(
+    fixed: tuple[ValidationEpisodes, Pixels], contents: FolderContents
+) -> dict[str, Any]:
+    validation, images = fixed
+    tensors: Tensors = {"images": images, "classes": validation.classes}
     ways = {}
-    for (role, mode), batches in panel.batches.items():
+    for (role, mode), batches in validation.batches.items():
         ways[f"{role}/{mode}"] = [batch.ways for batch in batches]
         for place, batch in enumerate(batches):
             for key in _BATCH_ARRAYS:
                 tensors[f"{role}/{mode}/{place}/{key}"] = np.asarray(getattr(batch, key))
-    return {"data": parcel.add(tensors), "ways": ways, "disjoint": panel.disjoint_classes}
+    return {"data": contents.add(tensors), "ways": ways, "disjoint": validation.disjoint_classes}
 
 
-def dump_checkpoint(best: Checkpoint, parcel: Parcel) -> dict[str, Any]:
+def dump_checkpoint(best: Checkpoint, contents: FolderContents) -> dict[str, Any]:
     tables = {f"{m}/{i}": rows for m, table in best.tables.items() for i, rows in table.items()}
     return {
-        "member": dump_member(best.member, parcel),
-        "scores": parcel.add({"features": best.features, **tables}),
-        "grade": asdict(best.grade),
+        "member": dump_member(best.member, contents),
+        "scores": contents.add({"features": best.features, **tables}),
+        "grade": asdict(best.score),
         **{key: getattr(best, key) for key in _CHECKPOINT_FACTS},
     }
 
 
-def dump_snapshot(last: Snapshot, parcel: Parcel) -> dict[str, Any]:
-    return vars(last) | {"learner": parcel.add(last.learner), "worker": parcel.add(last.worker)}
+def dump_snapshot(last: Snapshot, contents: FolderContents) -> dict[str, Any]:
+    return vars(last) | {"learner": contents.add(last.learner), "worker": contents.add(last.worker)}
 
 
 def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> RunState:
     """A learner whose files cannot be read is left out, with the reason as its outcome."""
     with naming_damage(manifest):
-        panel = saved["panel"] and _parse_panel(manifest.parent, saved["panel"])
+        validation = saved["panel"] and _parse_validation(manifest.parent, saved["panel"])
         records = dict(saved["learners"])
     learners = {}
     for name, record in records.items():
@@ -77,11 +79,13 @@ def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> Ru
             with naming_damage(manifest):
                 learners[name] = _parse_standing(manifest.parent, record, allow)
         except HandfulError as error:
-            learners[name] = Standing(outcome=f"left out, its checkpoint is unreadable: {error}")
-    return RunState(panel, learners)
+            learners[name] = SavedLearner(
+                outcome=f"left out, its checkpoint is unreadable: {error}"
+            )
+    return RunState(validation, learners)
 
 
-def _parse_panel(folder: Path, saved: Mapping[str, Any]) -> tuple[Panel, Pixels]:
+def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[ValidationEpisodes, Pixels]:
     tensors = read_tensors(folder, saved["data"])
     batches: dict[Any, list[EpisodeBatch]] = {}
     for group, all_ways in saved["ways"].items():
@@ -89,11 +93,11 @@ def _parse_panel(folder: Path, saved: Mapping[str, Any]) -> tuple[Panel, Pixels]
             ids, rows, support, queries = (tensors[f"{group}/{place}/{k}"] for k in _BATCH_ARRAYS)
             batch = EpisodeBatch(ids.tolist(), rows, support, queries, ways)
             batches.setdefault(tuple(group.split("/")), []).append(batch)
-    return Panel(tensors["classes"], batches, saved["disjoint"]), tensors["images"]
+    return ValidationEpisodes(tensors["classes"], batches, saved["disjoint"]), tensors["images"]
 
 
-def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> Standing:
-    standing = replace(Standing(**saved), last=None)
+def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> SavedLearner:
+    standing = replace(SavedLearner(**saved), last=None)
     if best := saved["best"]:
         scores = read_tensors(folder, best["scores"])
         features = scores.pop("features")
@@ -101,9 +105,9 @@ def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> Sta
         for key, rows in scores.items():
             mode, episode = key.split("/")
             tables.setdefault(mode, {})[int(episode)] = rows
-        member, grade = parse_member(folder, best["member"], allow), Grade(**best["grade"])
+        member, score = parse_member(folder, best["member"], allow), Score(**best["grade"])
         facts = (best[key] for key in _CHECKPOINT_FACTS)
-        standing = replace(standing, best=Checkpoint(member, grade, tables, features, *facts))
+        standing = replace(standing, best=Checkpoint(member, score, tables, features, *facts))
     if last := saved["last"]:
         with suppress(HandfulError):  # Training can go on from the best checkpoint instead.
             data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}

@@ -1,13 +1,13 @@
 """The event log of a run. The progress display and the report are both drawn from it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 Entry = dict[str, Any]
 """JSON data with `second` and `event`. One with `text` is news for the user."""
 
 
-class Journal:
+class EventLog:
     def __init__(
         self, elapsed: Callable[[], float], listeners: Iterable[Callable[[Entry], None]] = ()
     ) -> None:
@@ -20,3 +20,41 @@ class Journal:
         self.events.append(entry)
         for listener in self.listeners:
             listener(entry)
+
+
+_ENDING = ("outcome", "seconds", "steps", "best_step", "waited")
+
+
+def summarise(events: Sequence[Entry]) -> dict[str, Any]:
+    def of(event: str, learner: str | None = None) -> list[Entry]:
+        return [e for e in events if e["event"] == event and learner in (None, e.get("learner"))]
+
+    def record(spec: dict[str, Any]) -> dict[str, Any]:
+        name = spec["name"]
+        ending, points = of("finish", name)[-1], of("score", name)
+        return {
+            **{key: spec[key] for key in ("name", "kind", "settings")},
+            **{key: ending[key] for key in _ENDING},
+            "restarts": len(of("restart", name)),
+            "curve": [{key: p[key] for key in ("second", "step", "accuracy")} for p in points],
+        }
+
+    start, trained = of("start")[0], of("trained")[-1]
+    return {
+        "mode": start["modes"][0],
+        "seed": start["seed"],
+        "versions": start["versions"],
+        "time_limit": [e["time_limit"] for e in events if "time_limit" in e][-1],
+        "phases": {
+            "start-up": start["second"],
+            "training": trained["second"] - start["second"],
+            "stacking and selection": events[-1]["second"] - trained["second"],
+        },
+        "validation": trained["validation"],
+        "stale_replies": len(of("stale")),
+        "learners": [record(spec) for spec in start["settings"]["learners"]],
+        "decisions": {
+            e["mode"]: {key: e[key] for key in ("winner", "reason", "leaderboard")}
+            for e in of("decision")
+        },
+    }

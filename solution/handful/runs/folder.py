@@ -16,7 +16,7 @@ from .budget import Budget
 from .checkpoint_writer import CheckpointWriter
 from .checkpoints import FORM, STATE, RunState, parse_state
 from .control import Control
-from .events import Entry, Journal
+from .events import Entry, EventLog
 
 _CONTROL = "control.json"
 _SECONDS_TO_FINISH = 10.0
@@ -112,13 +112,13 @@ class RunFolder:
             )
         return total
 
-    def follow(self, journal: Journal, budget: Budget) -> None:
-        journal.events += self.events
-        journal.listeners.append(self._append)
+    def follow(self, log: EventLog, budget: Budget) -> None:
+        log.events += self.events
+        log.listeners.append(self._append)
         if self._moved_aside:
             text = f"Starting afresh. The unfinished run is kept in {self._aside} until this ends."
-            journal.record("note", text=text)
-        self.writer.start(journal, budget)
+            log.record("note", text=text)
+        self.writer.start(log, budget)
 
     def mark_saved(self) -> None:
         self._saved = True

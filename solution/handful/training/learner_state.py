@@ -5,9 +5,9 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..config.hyperparameters import LearnerSpec, Plan
+from ..config.hyperparameters import Config, LearnerSpec
 from ..core.devices import Device
-from ..runs.checkpoints import Standing
+from ..runs.checkpoints import SavedLearner
 from ..worker.messages import Checkpoint, Snapshot
 from .schedule import Claim
 
@@ -24,7 +24,7 @@ class Phase(Enum):
 
 
 @dataclass(eq=False)
-class Trainee:
+class LearnerState:
     spec: LearnerSpec
     seed: int
     phase: Phase
@@ -88,13 +88,13 @@ class Trainee:
         self.worker, self.answered, self.idle_since = -1, self.sent, None
         self.has_credit = self.has_turn = self.lacks_best = False
 
-    def standing(self) -> Standing:
+    def standing(self) -> SavedLearner:
         """One that failed gets another chance when the run is resumed."""
         over = self.phase is Phase.FINISHED and not self.failure
         last, outcome = (None, self.outcome) if over else (self.last, None)
-        return Standing(self.best, last, self.seconds, self.step, self.learning_rate, outcome)
+        return SavedLearner(self.best, last, self.seconds, self.step, self.learning_rate, outcome)
 
-    def take_up(self, standing: Standing) -> None:
+    def take_up(self, standing: SavedLearner) -> None:
         self.best, self.last, self.step = standing.best, standing.last, standing.step
         self.seconds = self.seconds_before_restart = standing.seconds
         self.learning_rate = standing.learning_rate
@@ -102,9 +102,9 @@ class Trainee:
             self.phase = Phase.WAITING
 
 
-def enrol(plan: Plan, seed: int) -> list[Trainee]:
-    seeds = np.random.SeedSequence(seed).generate_state(len(plan.learners)).tolist()
+def enrol(config: Config, seed: int) -> list[LearnerState]:
+    seeds = np.random.SeedSequence(seed).generate_state(len(config.learners)).tolist()
     return [
-        Trainee(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)
-        for spec, own_seed in zip(plan.learners, seeds, strict=True)
+        LearnerState(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)
+        for spec, own_seed in zip(config.learners, seeds, strict=True)
     ]

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..backends.base import Job, make_backend
-from ..config.hyperparameters import Plan
+from ..config.hyperparameters import Config
 from ..core.choices import Mode
 from ..core.devices import Device
 from ..core.episodes import Source
 from ..core.version import __version__
-from ..model.model import Model
+from ..model.model import MetaModel
 from ..runs.budget import Budget
-from ..runs.events import Journal
+from ..runs.events import EventLog, summarise
 from ..runs.folder import RunFolder
-from ..runs.history import summarise
 from ..runs.progress import Progress
 from .supervisor import Supervisor
 from .winners import select
@@ -27,7 +26,7 @@ _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgb
 
 @dataclass(frozen=True)
 class MetaTrainer:
-    plan: Plan
+    config: Config
     modes: Sequence[Mode]
     """The query modes to serve, the main one first. Checkpoints are compared in that one."""
     seed: int = 0
@@ -37,39 +36,41 @@ class MetaTrainer:
     devices: Sequence[Device] | None = None
     """So that tests behave alike on any machine."""
 
-    def meta_fit(self, source: Source, budget: Budget, folder: RunFolder | None = None) -> Model:
+    def meta_fit(
+        self, source: Source, budget: Budget, folder: RunFolder | None = None
+    ) -> MetaModel:
         """Returns early enough for saving to end within the budget too.
 
         With a folder, the run can be followed, steered and resumed.
         """
         progress = Progress(self.verbose)
-        journal = Journal(lambda: budget.elapsed, [progress.show])
+        log = EventLog(lambda: budget.elapsed, [progress.show])
         if folder is not None:
-            folder.follow(journal, budget)
-        journal.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
+            folder.follow(log, budget)
+        log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
         with make_backend(self.backend) as backend:
-            backend.open(Job(self.plan.learners, budget.end.left, self.address, self.devices))
+            backend.open(Job(self.config.learners, budget.end.left, self.address, self.devices))
             try:
                 training = Supervisor(
-                    self.plan, self.modes, self.seed, backend, budget, journal, folder
+                    self.config, self.modes, self.seed, backend, budget, log, folder
                 ).run(source)
             finally:
                 progress.clear()
-        journal.record("trained", validation=training.panel.describe())
+        log.record("trained", validation=training.validation.describe())
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if backend.concurrent else "inline") as nearby:
-            chosen = select(training, self.plan, self.modes, self.seed, nearby, budget)
+            chosen = select(training, self.config, self.modes, self.seed, nearby, budget)
         for mode, decision in chosen.decisions.items():
             facts = {"winner": decision.winner.name, "reason": decision.reason}
-            journal.record("decision", mode=mode, **facts, leaderboard=decision.leaderboard)
+            log.record("decision", mode=mode, **facts, leaderboard=decision.leaderboard)
         winners = {mode: decision.winner for mode, decision in chosen.decisions.items()}
         needed = {n for c in (*winners.values(), chosen.portable) if c for n in c.members}
-        members = {t.name: t.best.member for t in training.trainees if t.best and t.name in needed}
-        return Model(members, winners, summarise(journal.events), chosen.portable, journal.events)
+        members = {t.name: t.best.member for t in training.learners if t.best and t.name in needed}
+        return MetaModel(members, winners, summarise(log.events), chosen.portable, log.events)
 
     def describe(self) -> dict[str, Any]:
         """Everything but the clock that decides what a run does, as JSON data."""
-        return {"seed": self.seed, "modes": list(self.modes), "settings": self.plan.describe()}
+        return {"seed": self.seed, "modes": list(self.modes), "settings": self.config.describe()}
 
 
 def _versions() -> dict[str, str]:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from ..backends.base import Backend, Died, Failed, Reply
 from ..core.deadline import Deadline
-from ..core.devices import Device
-from ..core.hardware import count_cores
-from ..ensemble.fitting import Fit
-from ..ensemble.predictions import Evidence
+from ..core.devices import Device, count_cores
+from ..ensemble.fitting import EnsembleJob
+from ..ensemble.outputs import ValidationOutputs
 from ..ensemble.selection import Candidate
 
 _WORKER = "handful.ensemble.fitting:StackingWorker"
@@ -24,7 +23,7 @@ class _Running:
 
 
 def fit_ensembles(
-    jobs: Sequence[Fit], evidence: Evidence, backend: Backend, deadline: Deadline
+    jobs: Sequence[EnsembleJob], outputs: ValidationOutputs, backend: Backend, deadline: Deadline
 ) -> list[Candidate | str]:
     """For each job, in order of priority, its candidate or the reason that there is none."""
     results: list[Candidate | str] = ["skipped: no time was left"] * len(jobs)
@@ -37,7 +36,7 @@ def fit_ensembles(
         while waiting and len(running) < cores.slots:
             place, fresh = waiting.popleft(), not idle
             worker = backend.start(_WORKER, cores, threads=1) if fresh else idle.pop()
-            backend.send(worker, (jobs[place], evidence if fresh else None))
+            backend.send(worker, (jobs[place], outputs if fresh else None))
             running[worker] = _Running(place, Deadline.after(patience, deadline.clock))
         event = backend.next_event(min(0.1, deadline.left))
         if isinstance(event, Reply) and event.worker in running:

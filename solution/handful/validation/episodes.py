@@ -54,7 +54,7 @@ class EpisodeBatch:
 
 
 @dataclass(frozen=True)
-class Panel:
+class ValidationEpisodes:
     classes: Integers
     """The class of each image of the pool."""
     batches: Mapping[tuple[Role, Mode], Sequence[EpisodeBatch]]
@@ -68,13 +68,13 @@ class Panel:
         )
 
 
-def draw_panel(
+def draw_episodes(
     classes: Integers,
     datasets: Mapping[str, Sequence[int]],
     shapes: Sequence[Shape],
     episodes: int,
     seed: int,
-) -> Panel:
+) -> ValidationEpisodes:
     """`episodes` for each role. `datasets` lists each one's classes, of two images or more."""
     random = np.random.default_rng(seed)
     disjoint = all(len(ids) >= len(ROLES) * _CLASSES_A_ROLE for ids in datasets.values())
@@ -94,7 +94,7 @@ def draw_panel(
                 next_id += len(drawn[-1].ids)
         batches[role, "independent"] = batches[role, "balanced"] = even
         batches[role, "joint"] = uneven
-    return Panel(classes, batches, disjoint)
+    return ValidationEpisodes(classes, batches, disjoint)
 
 
 def _draw_batch(

@@ -5,7 +5,7 @@ import numpy as np
 from ..core.arrays import Pixels
 from ..core.episodes import Episode, image_key
 from ..core.errors import HandfulError
-from .episodes import Panel, Shape, draw_panel
+from .episodes import Shape, ValidationEpisodes, draw_episodes
 
 _FEWEST_A_CLASS = 10
 _MOST_BYTES = 256 << 20
@@ -16,7 +16,7 @@ _IDLE_IMAGES = 1500
 _MOST_IMAGES_READ = 30_000
 
 
-class Pool:
+class ValidationImages:
     """Keeps about `size` images, shared evenly among as many classes as that can serve."""
 
     def __init__(self, size: int) -> None:
@@ -74,7 +74,7 @@ class Pool:
     def _images_a_class(self) -> int:
         return max(2, self._size // len(self._images))
 
-    def fix(self, episodes: int, seed: int) -> tuple[Panel, Pixels]:
+    def fix(self, episodes: int, seed: int) -> tuple[ValidationEpisodes, Pixels]:
         """The panel, and the images that it indexes."""
         # Episodes are as small as their smallest class, so one with few images is left out.
         fewest = max(2, np.median([len(held) for held in self._images.values()]) / 2)
@@ -90,4 +90,4 @@ class Pool:
         classes = np.repeat(np.arange(len(usable)), [len(held) for _, held in usable])
         # Shuffled, so that a learner cannot tell an image's class from its place.
         order = np.random.default_rng(seed).permutation(len(images))
-        return draw_panel(classes[order], datasets, shapes, episodes, seed), images[order]
+        return draw_episodes(classes[order], datasets, shapes, episodes, seed), images[order]

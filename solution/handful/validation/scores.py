@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Floats, log_softmax, one_hot, softmax
 from .episodes import EpisodeBatch
 
-ScoreTable = Mapping[int, Floats]
+LogitTable = Mapping[int, Floats]
 """Episode id to log-probabilities [Q, N]. Tables are always joined on the id."""
 
 _SMOOTHING = 0.005  # Keeps the scale finite when every query is right.
@@ -16,13 +16,13 @@ _NEWTON_STEPS = 12
 
 
 @dataclass(frozen=True)
-class Grade:
+class Score:
     accuracy: float
     loss: float
     """Cross-entropy after calibration: a finer measure than accuracy on a small panel."""
     scale: float
 
-    def beats(self, other: "Grade") -> bool:
+    def beats(self, other: "Score") -> bool:
         return (self.accuracy, -self.loss) > (other.accuracy, -other.loss)
 
 
@@ -34,7 +34,7 @@ def to_table(batches: Sequence[EpisodeBatch], scores: Sequence[Floats]) -> dict[
     }
 
 
-def look_up(table: ScoreTable, batch: EpisodeBatch) -> Floats:
+def look_up(table: LogitTable, batch: EpisodeBatch) -> Floats:
     return np.stack([table[episode] for episode in batch.ids])
 
 
@@ -44,7 +44,7 @@ def hits(logits: Floats, batch: EpisodeBatch) -> Floats:
     return np.asarray((top * one_hot(batch.query_labels, batch.ways)).sum(-1) / top.sum(-1))
 
 
-def grade(batches: Sequence[EpisodeBatch], logits: Sequence[Floats]) -> Grade:
+def score(batches: Sequence[EpisodeBatch], logits: Sequence[Floats]) -> Score:
     pairs = list(zip(logits, batches, strict=True))
     targets = [
         (1 - _SMOOTHING) * one_hot(batch.query_labels, batch.ways) + _SMOOTHING / batch.ways
@@ -56,7 +56,7 @@ def grade(batches: Sequence[EpisodeBatch], logits: Sequence[Floats]) -> Grade:
         for scores, target in zip(logits, targets, strict=True)
     ]
     accuracies = [hits(scores, batch).mean(axis=1) for scores, batch in pairs]
-    return Grade(
+    return Score(
         float(np.concatenate(accuracies).mean()), float(np.concatenate(losses).mean()), scale
     )
 

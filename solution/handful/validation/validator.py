@@ -12,33 +12,33 @@ from ..core.settings import Space
 from ..heads.base import Head
 from ..heads.metric import Metric, MetricSettings, within_class_scatter
 from ..heads.readout import Readout, project
-from .episodes import Panel
-from .scores import Grade, ScoreTable, grade, to_table
+from .episodes import ValidationEpisodes
+from .scores import LogitTable, Score, score, to_table
 from .search import search
 
 _REMEMBERED_FEATURES = 2000
 
 
 @dataclass(frozen=True)
-class Verdict:
-    grade: Grade
+class ValidationResult:
+    score: Score
     """On the early-stopping episodes, in the main mode."""
     readout: Readout
     features: Floats
     """The pool's, projected."""
 
 
-class Examiner:
+class Validator:
     """`heads` has the main mode first."""
 
     def __init__(
         self,
-        panel: Panel,
+        validation: ValidationEpisodes,
         heads: Mapping[Mode, Space[Head]],
         metric: Space[MetricSettings] | None,
         seed: int,
     ) -> None:
-        self._panel, self._heads, self._metric, self._seed = panel, heads, metric, seed
+        self._panel, self._heads, self._metric, self._seed = validation, heads, metric, seed
         self._base: deque[tuple[Floats, int]] = deque(maxlen=_REMEMBERED_FEATURES)
         self._best_points: dict[str, list[Floats]] = {}
 
@@ -55,28 +55,28 @@ class Examiner:
     def forget(self) -> None:
         self._base.clear()
 
-    def examine(self, features: Floats) -> Verdict:
+    def validate(self, features: Floats) -> ValidationResult:
         metric = self._choose_metric(features)
         projected = project(features, metric)
         gram = gram_of(projected)
         heads = {mode: self._choose_head(gram, mode) for mode in self._heads}
-        grades = {mode: self._grade(gram, head, mode) for mode, head in heads.items()}
-        readout = Readout(metric, heads, {mode: found.scale for mode, found in grades.items()})
-        return Verdict(next(iter(grades.values())), readout, projected)
+        scores = {mode: self._score(gram, head, mode) for mode, head in heads.items()}
+        readout = Readout(metric, heads, {mode: found.scale for mode, found in scores.items()})
+        return ValidationResult(next(iter(scores.values())), readout, projected)
 
-    def score_tables(self, verdict: Verdict) -> dict[Mode, ScoreTable]:
+    def logit_tables(self, verdict: ValidationResult) -> dict[Mode, LogitTable]:
         """Log-probabilities on the stacking and selection episodes."""
         gram = gram_of(verdict.features)
-        tables: dict[Mode, ScoreTable] = {}
+        tables: dict[Mode, LogitTable] = {}
         for mode in self._heads:
             batches = [*self._panel.batches["stack", mode], *self._panel.batches["select", mode]]
             scores = [verdict.readout.log_probabilities(b.tasks(gram), mode) for b in batches]
             tables[mode] = to_table(batches, scores)
         return tables
 
-    def _grade(self, gram: Floats, head: Head, mode: Mode) -> Grade:
+    def _score(self, gram: Floats, head: Head, mode: Mode) -> Score:
         batches = self._panel.batches["stop", mode]
-        return grade(batches, [head.logits(batch.tasks(gram), mode) for batch in batches])
+        return score(batches, [head.logits(batch.tasks(gram), mode) for batch in batches])
 
     def _choose_metric(self, features: Floats) -> Metric | None:
         """The best metric, or None where the features do better as they are."""
@@ -90,7 +90,7 @@ class Examiner:
         head = heads.at(np.full(len(heads.ranges), 0.5))
 
         def loss(metric: Metric | None) -> float:
-            return self._grade(gram_of(project(features, metric)), head, mode).loss
+            return self._score(gram_of(project(features, metric)), head, mode).loss
 
         point = search(
             lambda point: loss(scatter.metric(space.at(point))),
@@ -105,7 +105,7 @@ class Examiner:
         space = self._heads[mode]
         starts: Sequence[Floats] = self._best_points.get(mode, ())
         point = search(
-            lambda point: self._grade(gram, space.at(point), mode).loss,
+            lambda point: self._score(gram, space.at(point), mode).loss,
             len(space.ranges),
             self._seed,
             starts,

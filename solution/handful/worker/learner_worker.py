@@ -12,8 +12,8 @@ from ..core.deadline import Deadline
 from ..core.episodes import Episode
 from ..learners.base import Setup
 from ..model.member import Member, build_learner, checked_features
-from ..validation.scores import Grade
-from ..validation.validator import Examiner
+from ..validation.scores import Score
+from ..validation.validator import Validator
 from .messages import Checkpoint, Grant, Report, Snapshot, Start, Train, Validate
 from .pace import Pace
 
@@ -46,13 +46,13 @@ class LearnerWorker:
         assert session is not None
         session.accept(grant, self._deadline)
         best, pace = session.best, session.pace
-        grade = snapshot = None
+        score = snapshot = None
         if isinstance(request, Validate):
-            grade = session.begin(request)
+            score = session.begin(request)
         elif isinstance(request, Train) and session.outcome is None:
-            grade = session.advance(request.episode, grant.stop)
+            score = session.advance(request.episode, grant.stop)
         overdue = pace.used - self._snapshot_at > _SNAPSHOT_SHARE * grant.time_limit
-        if session.outcome is None and (grade or (overdue and pace.unchecked_steps)):
+        if session.outcome is None and (score or (overdue and pace.unchecked_steps)):
             snapshot, self._snapshot_at = session.snapshot(), pace.used
         seconds = time.monotonic() - began
         pace.used += seconds
@@ -63,7 +63,7 @@ class LearnerWorker:
             check_seconds=pace.check_seconds,
             loss=session.loss,
             best_step=session.best.step if session.best else None,
-            grade=grade,
+            score=score,
             checkpoint=session.best if session.best is not best or grant.resend else None,
             snapshot=snapshot,
             outcome=session.outcome,
@@ -73,15 +73,15 @@ class LearnerWorker:
 class _Session:
     """One learner's training, from its construction or from where another worker left it."""
 
-    _examiner: Examiner
+    _validator: Validator
     _images: Pixels
 
     def __init__(self, start: Start) -> None:
-        self._start, self._plan = start, start.plan
+        self._start, self._config = start, start.config
         self.best = start.best
         self.outcome: str | None = None
         self.loss: float | None = None
-        self.pace = Pace(start.plan.validation.checks, start.plan.max_steps)
+        self.pace = Pace(start.config.validation.checks, start.config.max_steps)
         self._deadline = Deadline(math.inf)
         self._threads = 1
         self._misses = 0
@@ -92,7 +92,7 @@ class _Session:
             self._learner = build_learner(start.spec.kind, start.spec.settings, setup)
             return
         latest = start.last or self.best
-        self._learner = self.best.member.revive(start.device, start.seed + latest.step)
+        self._learner = self.best.member.rebuild(start.device, start.seed + latest.step)
         self._seconds_an_image = self.best.seconds_an_image
         self.pace.step, self.pace.progress = latest.step, latest.progress
         if start.last is not None:
@@ -108,10 +108,10 @@ class _Session:
             change = {"learning_rate": grant.learning_rate}
             self._learner.settings = self._learner.settings.model_copy(update=change)
 
-    def begin(self, request: Validate) -> Grade | None:
+    def begin(self, request: Validate) -> Score | None:
         start = self._start
         self._images = request.images
-        self._examiner = Examiner(request.panel, start.heads, start.spec.metric, start.seed)
+        self._validator = Validator(request.validation, start.heads, start.spec.metric, start.seed)
         if self.best is None:
             self._shrink_to_fit()
             return self._check()
@@ -119,29 +119,29 @@ class _Session:
             kept = safetensors.numpy.load(start.last.worker)
             self._features = kept.get("panel")
             if "base" in kept:
-                self._examiner.remember(kept["base"], kept["classes"])
+                self._validator.remember(kept["base"], kept["classes"])
         embedding = self._seconds_an_image * len(self._images) * (self._features is None)
         self.pace.check_seconds = embedding / self._threads + 1
         return None
 
-    def advance(self, episode: Episode | None, stop: bool) -> Grade | None:
+    def advance(self, episode: Episode | None, stop: bool) -> Score | None:
         pace = self.pace
         ending = "was stopped" if stop else pace.ending(self._deadline.left)
         if ending is None and episode is not None:
             ending = self._train(episode) or pace.ending(self._deadline.left)
         due = ending is not None or pace.check_due(self._deadline.left)
-        grade = self._check() if due and pace.unchecked_steps else None
-        if self._misses >= self._plan.validation.patience:
+        score = self._check() if due and pace.unchecked_steps else None
+        if self._misses >= self._config.validation.patience:
             ending = ending or "stopped improving"
         self.outcome = ending
-        return grade
+        return score
 
     def snapshot(self) -> Snapshot | None:
         pace, frozen = self.pace, self._learner.frozen
         if not (pace.step or frozen):
             return None  # The first checkpoint says it all.
         kept: Tensors = {}
-        if base := self._examiner.remembered():
+        if base := self._validator.remembered():
             kept["base"], kept["classes"] = base
         if frozen and self._features is not None:
             kept["panel"] = self._features
@@ -158,18 +158,18 @@ class _Session:
             return None
         self.loss = None if step.loss is None else float(step.loss)
         if step.features is not None and step.class_ids is not None:
-            self._examiner.remember(step.features, step.class_ids)
+            self._validator.remember(step.features, step.class_ids)
         return "learnt all it could" if step.done else None
 
     def _roll_back(self) -> None:
         assert self.best is not None
         self.best.member.restore(self._learner)
-        self._examiner.forget()
+        self._validator.forget()
         self._misses += 1
 
     def _shrink_to_fit(self) -> None:
-        affordable = self._plan.latency_limit / self._threads
-        if self._plan.max_steps is None:
+        affordable = self._config.latency_limit / self._threads
+        if self._config.max_steps is None:
             share = _FROZEN_PASS_SHARE if self._learner.frozen else _TRAINED_PASS_SHARE
             seconds = share * self.pace.seconds_left(self._deadline.left)
             affordable = min(affordable, seconds / len(self._images))
@@ -181,18 +181,18 @@ class _Session:
             if (time.monotonic() - began) / len(probe) <= affordable or not self._learner.shrink():
                 return
 
-    def _check(self) -> Grade:
+    def _check(self) -> Score:
         began, learner = time.monotonic(), self._learner
         if self._features is None or not learner.frozen:
             self._features = checked_features(learner.embed(self._images), len(self._images))
             self._seconds_an_image = (time.monotonic() - began) * self._threads / len(self._images)
         if learner.frozen:  # It never embeds the panel again.
             began = time.monotonic()
-        verdict = self._examiner.examine(self._features)
-        if self.best is not None and not verdict.grade.beats(self.best.grade):
+        verdict = self._validator.validate(self._features)
+        if self.best is not None and not verdict.score.beats(self.best.score):
             self._misses += 1
             self.pace.record_check(max(self.pace.check_seconds, time.monotonic() - began))
-            return verdict.grade
+            return verdict.score
         self._misses = 0
         spec = self._start.spec
         weights = pack_tensors(learner.state())
@@ -200,8 +200,8 @@ class _Session:
         _ = member.sha256  # Hashed here, where it holds up no other learner.
         self.best = Checkpoint(
             member,
-            verdict.grade,
-            self._examiner.score_tables(verdict),
+            verdict.score,
+            self._validator.logit_tables(verdict),
             verdict.features,
             self.pace.step,
             self.pace.progress,
@@ -209,4 +209,4 @@ class _Session:
             learner.frozen,
         )
         self.pace.record_check(time.monotonic() - began)
-        return verdict.grade
+        return verdict.score

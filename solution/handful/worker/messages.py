@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..config.hyperparameters import LearnerSpec, Plan
+from ..config.hyperparameters import Config, LearnerSpec
 from ..core.arrays import Floats, Pixels
 from ..core.choices import Mode
 from ..core.episodes import Episode
 from ..core.settings import Space
 from ..heads.base import Head
 from ..model.member import Member
-from ..validation.episodes import Panel
-from ..validation.scores import Grade, ScoreTable
+from ..validation.episodes import ValidationEpisodes
+from ..validation.scores import LogitTable, Score
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Checkpoint:
     """A learner's best state together with its scores: one message, so never half of it."""
 
     member: Member
-    grade: Grade
-    tables: Mapping[Mode, ScoreTable]
+    score: Score
+    tables: Mapping[Mode, LogitTable]
     features: Floats
     step: int
     progress: float
@@ -62,7 +62,7 @@ class Grant:
 @dataclass(frozen=True)
 class Start:
     spec: LearnerSpec
-    plan: Plan
+    config: Config
     heads: Mapping[Mode, Space[Head]]
     seed: int
     device: str
@@ -73,7 +73,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Validate:
-    panel: Panel
+    validation: ValidationEpisodes
     images: Pixels
     grant: Grant
 
@@ -96,7 +96,7 @@ class Report:
     """What validating and committing would take now."""
     loss: float | None
     best_step: int | None
-    grade: Grade | None
+    score: Score | None
     checkpoint: Checkpoint | None
     snapshot: Snapshot | None
     outcome: str | None

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from ...core.devices import detect_devices
 from ...core.errors import HandfulError
-from ...core.hardware import detect_devices
 from ..base import worker_environment
 from .messages import Connect
 

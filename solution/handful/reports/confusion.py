@@ -19,7 +19,7 @@ class Mistake:
 
 
 @dataclass
-class Tally:
+class Confusion:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By true class and answer."""
     _mistakes: dict[str, Mistake] = field(default_factory=dict)

@@ -9,15 +9,15 @@ import numpy as np
 from ..core.arrays import Floats, gram_of
 from ..core.choices import Mode
 from ..heads.base import Tasks
-from ..validation.episodes import EpisodeBatch, Panel, Role
-from ..validation.scores import ScoreTable, look_up
+from ..validation.episodes import EpisodeBatch, Role, ValidationEpisodes
+from ..validation.scores import LogitTable, look_up
 from .combiner import Combiner
 
 
 @dataclass(frozen=True)
-class Evidence:
-    panel: Panel
-    tables: Mapping[str, Mapping[Mode, ScoreTable]]
+class ValidationOutputs:
+    validation: ValidationEpisodes
+    tables: Mapping[str, Mapping[Mode, LogitTable]]
     features: Mapping[str, Floats]
 
     @cached_property
@@ -25,7 +25,7 @@ class Evidence:
         return {name: gram_of(features) for name, features in self.features.items()}
 
     def opinions(self, role: Role, mode: Mode) -> list["PanelOpinions"]:
-        return [PanelOpinions(self, batch, mode) for batch in self.panel.batches[role, mode]]
+        return [PanelOpinions(self, batch, mode) for batch in self.validation.batches[role, mode]]
 
     def logits(self, combiner: Combiner, role: Role, mode: Mode) -> list[Floats]:
         return [combiner.logits(opinions, mode) for opinions in self.opinions(role, mode)]
@@ -41,12 +41,12 @@ class Evidence:
 
 @dataclass(frozen=True)
 class PanelOpinions:
-    evidence: Evidence
+    outputs: ValidationOutputs
     batch: EpisodeBatch
     mode: Mode
 
     def scores(self, member: str) -> Floats:
-        return look_up(self.evidence.tables[member][self.mode], self.batch)
+        return look_up(self.outputs.tables[member][self.mode], self.batch)
 
     def tasks(self, member: str) -> Tasks:
-        return self.batch.tasks(self.evidence.grams[member])
+        return self.batch.tasks(self.outputs.grams[member])
