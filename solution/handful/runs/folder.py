@@ -1,6 +1,5 @@
 """Where a live run keeps its log, its control file and what `--resume` needs."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -53,12 +52,12 @@ class RunFolder:
         return self
 
     def _open(self) -> None:
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise HandfulError(f"Another run is writing to {self._out}.") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+        from filelock import lock_descriptor  # Late, as importing it installs process-wide hooks.
+
+        # The folder itself is locked, so that a killed run leaves no lock file.
+        with suppress(OSError):  # Some network file systems have no locks.
+            if not lock_descriptor(self._lock, blocking=False):
+                raise HandfulError(f"Another run is writing to {self._out}.")
         try:
             if self._aside.exists() and not (self.path / STATE).is_file():
                 shutil.rmtree(self.path, ignore_errors=True)  # Killed before it had anything.
