@@ -16,7 +16,7 @@ from handful_ingestion.errors import UnreadableImageError
 
 from ..core.arrays import Pixels
 from ..inputs.duplicates import THUMBNAIL, look_alikes, thumbnail
-from ..runs.progress import StatusLine
+from ..runs.progress import progress_bar
 
 _TO_TRAIN, _TO_EVALUATE = 2, 20
 _SHOWN = 10
@@ -52,17 +52,15 @@ def audit(datasets: Sequence[Dataset]) -> dict[str, Any]:
         splits = {c: split for split, held in (dataset.declared_splits or {}).items() for c in held}
         for label, files in dataset.classes.items():
             entries += [_Entry(dataset, file, label, splits.get(label)) for file in files]
-    readable, thumbnails, unreadable, status = [], [], [], StatusLine()
+    readable, thumbnails, unreadable = [], [], []
     with ThreadPoolExecutor(decoding_threads()) as pool:
-        for done, result in enumerate(pool.map(_Entry.read, entries)):
+        results = progress_bar(pool.map(_Entry.read, entries), len(entries))
+        for entry, result in zip(entries, results, strict=True):
             if isinstance(result, str):
                 unreadable.append(result)
             else:
-                readable.append(entries[done])
+                readable.append(entry)
                 thumbnails.append(result)
-            if done % 500 == 499:
-                status.update(f"{done + 1} of {len(entries)} images")
-    status.clear()
     duplicates: dict[str, list[list[str]]] = {kind: [] for kind in _KINDS}
     for places in look_alikes(thumbnails):
         group = [readable[place] for place in places]

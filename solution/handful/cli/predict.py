@@ -3,7 +3,6 @@
 import csv
 import os
 import sys
-import time
 from argparse import Namespace
 from contextlib import nullcontext
 from typing import TextIO
@@ -15,7 +14,7 @@ from ..api.predictor import MIN_FAMILIARITY, Prediction, Predictor
 from ..api.support import check_predictor_folder
 from ..core.errors import HandfulError
 from ..inputs.images import labelled, pictures
-from ..runs.progress import StatusLine
+from ..runs.progress import progress_bar
 
 _COLUMNS = ["path", "label", "confidence"]
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -74,15 +73,11 @@ def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextI
     columns += [f"nearest_{n + 1}" for n in range(nearest)]
     table = csv.writer(stream, lineterminator="\n")
     table.writerow(columns)
-    status, began, unreadable = StatusLine(not stream.isatty()), time.monotonic(), 0
-    for done, answer in enumerate(answers, start=1):
+    unreadable = 0
+    for answer in progress_bar(answers, total, shown=not stream.isatty()):
         cells = _cells(answer, rejecting)
         table.writerow(cells + [""] * (len(columns) - len(cells)))
         unreadable += answer.error is not None
-        if done % 64 == 0:
-            left = (time.monotonic() - began) * (total - done) / done
-            status.update(f"{done} of {total} images, {left:.0f} s left")
-    status.clear()
     if unreadable:
         print(
             f"{unreadable} of {total} images were unreadable, and have no label.", file=sys.stderr

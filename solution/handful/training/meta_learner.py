@@ -17,7 +17,7 @@ from ..model.model import MetaModel
 from ..runs.budget import Budget
 from ..runs.events import EventLog, summarise
 from ..runs.folder import RunFolder
-from ..runs.progress import Progress
+from ..runs.progress import TrainingProgress
 from .supervisor import Supervisor
 from .winners import select
 
@@ -43,8 +43,8 @@ class MetaTrainer:
 
         With a folder, the run can be followed, steered and resumed.
         """
-        progress = Progress(self.verbose)
-        log = EventLog(lambda: budget.elapsed, [progress.show])
+        progress = TrainingProgress()
+        log = EventLog(lambda: budget.elapsed, [progress.show] if self.verbose else [])
         if folder is not None:
             folder.follow(log, budget)
         log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
@@ -55,7 +55,7 @@ class MetaTrainer:
                     self.config, self.modes, self.seed, backend, budget, log, folder
                 ).run(source)
             finally:
-                progress.clear()
+                progress.close()
         log.record("trained", validation=training.validation.describe())
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if backend.concurrent else "inline") as nearby:
