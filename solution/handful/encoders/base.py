@@ -1,12 +1,11 @@
 """One interface over any backbone: pixels in, pooled features of chosen stages out."""
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -32,19 +31,6 @@ class Backbone:
     prefix_tokens: int = 0
     channels_last: bool = False
     fixed_side: int | None = None
-
-
-class Splittable(nn.Module, ABC):
-    """A network that can stop after its first `depth` stages, and go on from there."""
-
-    @abstractmethod
-    def trunk(self, pixels: Tensor, depth: int) -> Tensor: ...
-
-    @abstractmethod
-    def after_trunk(self, trunk: Tensor, depth: int) -> Tensor: ...
-
-    @abstractmethod
-    def trunk_weights(self, depth: int) -> list[Tensor]: ...
 
 
 class _DeepEnough(Exception):
@@ -124,30 +110,12 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self._features(self._backbone.last_output, self._standardised(pixels))
-
-    @property
-    def unread_stages(self) -> int:
-        """Those before the first whose output is pooled."""
-        return len(self._backbone.stages) + self._layers[0]
-
-    def trunk(self, pixels: Tensor, depth: int) -> Tensor:
-        with torch.autocast(pixels.device.type, torch.bfloat16, self._bf16):
-            return cast(Splittable, self.network).trunk(self._standardised(pixels), depth)
-
-    def after_trunk(self, trunk: Tensor, depth: int) -> Tensor:
-        rest = partial(cast(Splittable, self.network).after_trunk, depth=depth)
-        return self._features(rest, trunk)
-
-    def _standardised(self, pixels: Tensor) -> Tensor:
         mean, std = (pixels.new_tensor(self.blueprint[k]).view(-1, 1, 1) for k in ("mean", "std"))
-        return ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
-
-    def _features(self, run: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        inputs = ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
         parts: dict[int, list[Tensor]] = {}
         _this_pass.parts = parts
         with torch.autocast(inputs.device.type, torch.bfloat16, self._bf16), suppress(_DeepEnough):
-            parts[-1] = self._pool(run(inputs))
+            parts[-1] = self._pool(self._backbone.last_output(inputs))
         del _this_pass.parts
         self._top_width = sum(part.shape[1] for part in parts[self._layers[-1]])
         units = [functional.normalize(part) for layer in self._layers for part in parts[layer]]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import Backbone, Splittable
+from .base import Backbone
 from .kernels.attention import attend
 from .kernels.layers import Linear, Prepared
 
@@ -49,7 +49,7 @@ class _Block(nn.Module):
         return tokens.addcmul(self.narrow(self.widen(self.norm2(tokens))), self.gains[1])
 
 
-class _Network(Prepared, Splittable):
+class _Network(Prepared):
     def __init__(self, sizes: dict[str, Any]) -> None:
         super().__init__()
         width, patch = sizes["hidden_size"], sizes["patch_size"]
@@ -64,30 +64,12 @@ class _Network(Prepared, Splittable):
         first.widen.quantizable = first.narrow.quantizable = False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.after_trunk(self.trunk(pixels, 0), 0)
-
-    def trunk(self, pixels: Tensor, depth: int) -> Tensor:
         grid = self.patches(pixels)
         grid = grid + self._positions_for(grid)
         first = self.first_token.expand(grid.shape[0], -1, -1)
         tokens = torch.cat([first, grid.flatten(2).mT], dim=1)
-        for block in list(self.blocks)[:depth]:
-            tokens = block(tokens)
-        return tokens
-
-    def after_trunk(self, trunk: Tensor, depth: int) -> Tensor:
-        for block in list(self.blocks)[depth:]:
-            trunk = block(trunk)
-        outputs: Tensor = self.norm(trunk)
+        outputs: Tensor = self.norm(self.blocks(tokens))
         return outputs
-
-    def trunk_weights(self, depth: int) -> list[Tensor]:
-        layers = self.patches, *list(self.blocks)[:depth]
-        return [
-            self.first_token,
-            self.positions,
-            *(w for part in layers for w in part.parameters()),
-        ]
 
     def _positions_for(self, grid: Tensor) -> Tensor:
         plain = self.needs_plain_route(self.positions)

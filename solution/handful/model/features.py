@@ -1,9 +1,8 @@
-"""Members' features of images, each computed once."""
+"""Computes each member's features of images on demand, and caches them."""
 
-import json
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,96 +12,70 @@ from ..core.devices import detect_devices
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from ..heads.readout import project
-from ..learners.registry import is_built_in
+from ..learners.base import Learner
 from .member import Member, checked_features
 
 _CACHE_BYTES = 64 << 20
 
 
-class Embedder:
-    """Projected features of members that may share a trunk, cached by image content.
+class FeatureCache:
+    """A thread-safe LRU cache of one member's projected features, keyed by image content.
 
     A member's weights and preprocessing never change, so the cache cannot go stale.
     """
 
-    def __init__(self, members: Mapping[str, Member], limit: int = _CACHE_BYTES) -> None:
-        self._members, self._limit = members, limit
-        self._cache: OrderedDict[bytes, list[Floats]] = OrderedDict()
+    def __init__(self, name: str, member: Member, limit: int = _CACHE_BYTES) -> None:
+        self._name, self._member, self._limit = name, member, limit
+        self._rows: OrderedDict[bytes, Floats] = OrderedDict()
         self._lock = threading.Lock()
 
-    @cached_property
-    def _embed(self) -> Callable[[Pixels], list[Floats]]:
-        learners = [member.rebuild(detect_devices()[0].kind) for member in self._members.values()]
-        if len(learners) > 1:
-            from ..learners.sharing import SharedTrunk  # It needs torch, as these learners do.
+    def __reduce__(self) -> tuple[type, tuple[str, Member, int]]:
+        return FeatureCache, (self._name, self._member, self._limit)  # A copy starts empty.
 
-            if (trunk := SharedTrunk(learners)).depth:
-                return trunk.embed
-        return lambda images: [learner.embed(images) for learner in learners]
-
-    def __reduce__(self) -> tuple[type, tuple[Mapping[str, Member], int]]:
-        return Embedder, (self._members, self._limit)  # A copy starts afresh.
-
-    def __call__(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> dict[str, Floats]:
+    def features(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> Floats:
+        """A row for each image, given its `image_key`. New rows are kept only with `remember`."""
         with self._lock:
-            return self._look_up(images, keys, remember)
+            new = {key: place for place, key in enumerate(keys) if key not in self._rows}
+            if new:
+                computed = self._compute(images[list(new.values())])
+                self._rows.update(zip(new, map(np.copy, computed), strict=True))
+            features = np.stack([self._rows[key] for key in keys])
+            for key in keys:
+                self._rows.move_to_end(key)
+            for key in () if remember else new:
+                del self._rows[key]
+            while len(self._rows) * features[0].nbytes > self._limit:
+                self._rows.popitem(last=False)
+            return features
 
-    def _look_up(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> dict[str, Floats]:
-        new = {key: place for place, key in enumerate(keys) if key not in self._cache}
-        if new:
-            rows = zip(*self._projected(images[list(new.values())]), strict=True)
-            self._cache.update(
-                (key, list(map(np.copy, r))) for key, r in zip(new, rows, strict=True)
-            )
-        columns = list(map(np.stack, zip(*(self._cache[key] for key in keys), strict=True)))
-        for key in keys:
-            self._cache.move_to_end(key)
-        for key in () if remember else new:
-            del self._cache[key]
-        while len(self._cache) * sum(c[0].nbytes for c in columns) > self._limit * len(columns):
-            self._cache.popitem(last=False)
-        return dict(zip(self._members, columns, strict=True))
+    @cached_property
+    def _learner(self) -> Learner:
+        return self._member.rebuild(detect_devices()[0].kind)
 
-    def _projected(self, images: Pixels) -> list[Floats]:
+    def _compute(self, images: Pixels) -> Floats:
         try:
-            features = [checked_features(own, len(images)) for own in self._embed(images)]
+            features = checked_features(self._learner.embed(images), len(images))
         except HandfulError as error:
-            raise HandfulError(f"{' and '.join(self._members)}: {error}") from error
-        metrics = (member.readout.metric for member in self._members.values())
-        return list(map(project, features, metrics))
-
-
-def embedders_for(
-    members: Mapping[str, Member], teams: Sequence[Collection[str]]
-) -> dict[str, Embedder]:
-    """Members share one if they are built alike and no team needs one without the other."""
-    groups: dict[object, dict[str, Member]] = {}
-    for name, member in members.items():
-        build = member.blueprint, member.settings.get("precision"), [name in t for t in teams]
-        groups.setdefault(json.dumps(build) if is_built_in(member.kind) else (name,), {})[name] = (
-            member
-        )
-    embedders: dict[str, Embedder] = {}
-    for group in groups.values():
-        embedders |= dict.fromkeys(group, Embedder(group))
-    return {name: embedders[name] for name in members}
+            raise HandfulError(f"{self._name}: {error}") from error
+        return project(features, self._member.readout.metric)
 
 
 class LazyFeatures(Mapping[str, Floats]):
-    """The features of some images. A member that is never asked for costs nothing."""
+    """Maps each member's name to its features of some images, computed when first asked for."""
 
-    def __init__(self, embedders: Mapping[str, Embedder], images: Pixels, remember: bool) -> None:
-        self._embedders, self._images, self._remember = embedders, images, remember
+    def __init__(self, caches: Mapping[str, FeatureCache], images: Pixels, remember: bool) -> None:
+        self._caches, self._images, self._remember = caches, images, remember
         self._keys = [image_key(image) for image in images]
         self._known: dict[str, Floats] = {}
 
     def __getitem__(self, member: str) -> Floats:
         if member not in self._known:
-            self._known |= self._embedders[member](self._images, self._keys, self._remember)
+            cache = self._caches[member]
+            self._known[member] = cache.features(self._images, self._keys, self._remember)
         return self._known[member]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._embedders)
+        return iter(self._caches)
 
     def __len__(self) -> int:
-        return len(self._embedders)
+        return len(self._caches)

@@ -16,7 +16,7 @@ from ..heads.base import Tasks
 from ..heads.readout import Readout
 from .calibration import Judge, make_judge
 from .classifier import Features
-from .features import LazyFeatures, embedders_for
+from .features import FeatureCache, LazyFeatures
 from .member import Member
 
 
@@ -34,7 +34,7 @@ class MetaModel:
         self.members, self.winners, self.portable = members, winners, portable
         self.history, self.events = history, events
         self.readouts = {name: member.readout for name, member in members.items()}
-        self._embedders = embedders_for(members, [winner.members for winner in winners.values()])
+        self._caches = {name: FeatureCache(name, member) for name, member in members.items()}
 
     def winner(self, mode: Mode) -> Combiner:
         if mode not in self.winners:
@@ -42,7 +42,7 @@ class MetaModel:
         return self.winners[mode]
 
     def features(self, images: Pixels, remember: bool = True) -> Features:
-        return LazyFeatures(self._embedders, images, remember)
+        return LazyFeatures(self._caches, images, remember)
 
     def fit(self, images: Pixels, labels: Integers, mode: Mode) -> "Adapted":
         """Labels may have gaps, any order and any number of images each."""
