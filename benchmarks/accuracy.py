@@ -16,7 +16,7 @@ import numpy as np
 
 from common import handful, print_table, timed
 from confidence import Confidence, measure_confidence
-from handful.api.episodes import solve_tasks
+from handful.api.episodes import answer_tasks
 from handful.api.loading import with_precision
 from handful.api.predictor import MIN_FAMILIARITY
 from handful.core.choices import PRECISIONS, Mode
@@ -114,7 +114,7 @@ def fit(base: Sequence[str], options: argparse.Namespace) -> float:
 
 
 def solve(model: MetaModel, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskResult]:
-    for task, rows in solve_tasks(model, tasks, mode):
+    for task, rows in answer_tasks(model, tasks, mode):
         yield TaskResult(
             task.dataset, task.ways, task.shots, task.query_labels, rows.argmax(axis=1)
         )

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from handful.core.blas import one_blas_thread
+from handful.ensemble.image_sets import ImageSets
 from handful.model.model import MetaModel
 from handful_ingestion.tasks.sampler import Task
 
@@ -29,11 +29,11 @@ def measure_confidence(model: MetaModel, tasks: Iterable[Task], threshold: float
     known, familiarity, top, right = [], [], [], []
     for task, following in pairwise(tasks):
         other = ~np.isin(following.class_ids[following.query_labels], task.class_ids)
-        queries = model.features(np.concatenate([task.query_images, following.query_images[other]]))
-        with one_blas_thread():
-            judge = model.fit(task.support_images, task.support_labels, "independent").judge
-            probabilities = judge.probabilities(queries)
-            familiarity += list(judge.familiarity(queries))
+        images = np.concatenate([task.query_images, following.query_images[other]])
+        queries = ImageSets.whole(model.features(images), len(images))
+        classifier = model.fit(task.support_images, task.support_labels, "independent")
+        probabilities = classifier.probabilities(queries)[0]
+        familiarity += list(classifier.familiarity(queries)[0])
         known += [True] * len(task.query_labels) + [False] * other.sum()
         top += list(probabilities.max(axis=1))
         right += list(probabilities[: len(task.query_labels)].argmax(axis=1) == task.query_labels)

@@ -28,7 +28,7 @@ from handful.core.devices import Device
 from handful.core.episodes import Episode
 from handful.encoders.kernels import instructions
 from handful.heads import KernelRidge
-from handful.heads.base import Tasks
+from handful.heads.base import split_gram
 from handful.learners.base import Setup
 from handful.model.member import build_learner
 from peers import EasyFsl, normalised
@@ -115,7 +115,8 @@ def balanced_head(tasks: int = 30) -> Row:
     def ours() -> None:
         wide = features.numpy().astype(np.float64)
         with one_blas_thread():
-            KernelRidge().logits(Tasks(wide @ wide.mT, one_hot(labels, 5)), "balanced")
+            support, queries = split_gram(wide @ wide.mT, one_hot(labels, 5))
+            KernelRidge().fit(support, "balanced")(queries)
 
     return rates("Balanced head, one-shot tasks/s", tasks, *race(tim, ours))
 

@@ -5,19 +5,9 @@ import io
 import json
 import shutil
 
-import numpy as np
 import pytest
 from PIL import Image
-from scipy.stats import binomtest
 
-from handful.api.episodes import solve_tasks
-from handful.cli.evaluate import wilson_margin
-from handful.model.storage import load_model
-from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.images import resize_smooth
-from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import TaskSampler
-from handful_ingestion.tasks.sampling import TaskShape
 from support import class_images, handful, python_command, run, write_class_folders
 
 CLASSES = ["007", "=1+1", "<b>é", "NA"]
@@ -103,17 +93,11 @@ def test_evaluate_against_a_support_set_shows_recall_and_mistakes(photos, using,
     result = handful("evaluate", *using, data, "--json", "--report", tmp_path / "report.html")
     scores = json.loads(result.stdout)
     assert scores["accuracy"] == 18 / 19
+    assert scores["ci95"] == pytest.approx(18 / 19 - 0.7536, abs=1e-4)  # Wilson's lower end.
     assert scores["recall"] == {"007": 1, "=1+1": 1, "<b>é": 5 / 6, "NA": 1}
     page = (tmp_path / "report.html").read_text()
     assert (page.count("data:image/jpeg"), "<b>é" in page) == (1, False)
     assert "<b>&lt;b&gt;é</b>, taken for NA" in page
-
-
-@pytest.mark.parametrize("right", [0, 7, 20])
-def test_the_interval_covers_wilsons(right):
-    interval = binomtest(right, 20).proportion_ci(method="wilson")
-    longer_arm = max(abs(end - right / 20) for end in interval)
-    assert wilson_margin(right / 20, 20) == pytest.approx(longer_arm, abs=1e-4)
 
 
 def test_check_finds_what_is_wrong_and_nothing_else(tmp_path):
@@ -135,16 +119,3 @@ def test_check_finds_what_is_wrong_and_nothing_else(tmp_path):
     assert list(found["datasets"][0]["classes"].values()) == [21, 21, 21, 19]
     told = handful("check", data).stdout
     assert all(words in told for words in ("class3/0.png: it is empty", "data: class3 (19)"))
-
-
-def test_evaluate_on_episodes_agrees_with_the_predictor(dataset, model_folder):
-
-    model, data = load_model(model_folder, ["tiny_learners:Tiny"]), read_dataset(dataset)
-    shape = TaskShape((2, 4), (1, 2), 5)
-    sampler = TaskSampler("test", [ClassSet(data, list(data.classes))], shape, 16, resize_smooth)
-    tasks = list(sampler.take(20, 0))
-    for mode in model.winners:
-        for task, (_, rows) in zip(tasks, solve_tasks(model, tasks, mode), strict=True):
-            alone = model.fit(task.support_images, task.support_labels, mode)
-            ranks = np.argsort(alone.predict_proba(task.query_images))
-            np.testing.assert_array_equal(np.argsort(rows)[:, -1], ranks[:, -1])

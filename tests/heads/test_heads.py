@@ -1,3 +1,5 @@
+"""Each head, on synthetic clusters of features."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from sklearn.linear_model import Ridge as SklearnRidge
 
 from handful.core.arrays import one_hot, unit_rows
 from handful.heads import HEADS
-from handful.heads.base import Tasks
+from handful.heads.base import split_gram
 from handful.heads.metric import MetricSettings, within_class_scatter
 from handful.heads.transport import balance
 
@@ -31,8 +33,10 @@ def clusters(seed, shots, queries, noise=0.5):
 
 def logits(head, mode, support, labels, queries):
     features = np.concatenate([support, queries])
-    tasks = Tasks((features @ features.T)[None], one_hot(labels, labels.max() + 1)[None])
-    return head.logits(tasks, mode)[0]
+    support, queries = split_gram(
+        (features @ features.T)[None], one_hot(labels, labels.max() + 1)[None]
+    )
+    return head.fit(support, mode)(queries)[0]
 
 
 @every_head
@@ -72,9 +76,20 @@ def test_identical_images_give_finite_scores(head, mode):
 def test_a_batch_of_tasks_gives_what_each_gives_alone(head, mode):
     tasks = [clusters(seed, [2, 2, 2], 4, noise=1.5)[:3] for seed in range(3)]
     features = np.stack([np.concatenate([support, queries]) for support, _, queries in tasks])
-    batch = Tasks(features @ features.mT, np.stack([one_hot(task[1], 3) for task in tasks]))
+    support, queries = split_gram(
+        features @ features.mT, np.stack([one_hot(task[1], 3) for task in tasks])
+    )
     alone = [logits(head, mode, *task) for task in tasks]
-    np.testing.assert_allclose(head.logits(batch, mode), alone, atol=1e-6)
+    np.testing.assert_allclose(head.fit(support, mode)(queries), alone, atol=1e-6)
+
+
+def test_prototypes_give_the_distance_to_each_class_mean():
+    support, labels, queries, _ = clusters(0, [1, 4, 2], 4)
+    means = np.stack([support[labels == label].mean(axis=0) for label in range(3)])
+    spread = np.square(support - means.mean(axis=0)).sum(axis=1).mean()
+    expected = -np.square(queries[:, None] - means).sum(axis=2) / 2 / spread
+    found = logits(HEADS["prototypes"](), "independent", support, labels, queries)
+    np.testing.assert_allclose(found - found[:, :1], expected - expected[:, :1], atol=1e-9)
 
 
 def test_ridge_agrees_with_scikit_learn():

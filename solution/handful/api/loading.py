@@ -12,7 +12,7 @@ from ..core.arrays import pack_tensors
 from ..core.choices import PRECISIONS
 from ..core.errors import HandfulError
 from ..core.settings import nearest
-from ..ensemble.combiner import Combiner, Expectation
+from ..ensemble.combiner import Calibration, Combiner
 from ..heads.kernel_ridge import KernelRidge
 from ..heads.readout import Readout
 from ..heads.ridge import Ridge
@@ -72,11 +72,11 @@ _READOUT = Readout(
     {"independent": Ridge(), "joint": SoftKMeans(), "balanced": KernelRidge()},
     {"independent": 10.0, "joint": 0.5, "balanced": 0.8},
 )
-_EXPECTATIONS = (
-    Expectation(1.0, -0.02, 0.3),
-    Expectation(1.0, 0.2, 0.28),
-    Expectation(0.95, 0.37, 0.27),
-    Expectation(0.95, 0.49, 0.25),
+_CALIBRATIONS = (
+    Calibration(1.0, -0.02, 0.3),
+    Calibration(1.0, 0.2, 0.28),
+    Calibration(0.95, 0.37, 0.27),
+    Calibration(0.95, 0.49, 0.25),
 )
 
 
@@ -87,5 +87,5 @@ def untrained_model(encoder: str) -> MetaModel:
     learner = build_learner("pretrained", settings, Setup())
     weights = pack_tensors(learner.state())
     member = Member("pretrained", settings, learner.blueprint(), weights, _READOUT)
-    winner = Combiner("single", ("encoder",), expectations=_EXPECTATIONS)
+    winner = Combiner("single", ("encoder",), calibrations=_CALIBRATIONS)
     return MetaModel({"encoder": member}, dict.fromkeys(_READOUT.heads, winner), {}, winner)

@@ -19,10 +19,11 @@ from ..core.arrays import LOG_FLOOR
 from ..core.errors import HandfulError
 from ..core.version import __version__
 from ..ensemble.combiner import Combiner
+from ..heads.base import LinearMap
 from ..learners.network import NetworkLearner
-from ..model.calibration import Judge, make_judge
+from ..model.classifier import Classifier
 from ..model.member import Member
-from ..model.model import Adapted, MetaModel
+from ..model.model import MetaModel
 from .outputs import replacing
 
 _PRODUCER = "handful"
@@ -35,18 +36,18 @@ _MOST_BYTES = 2_000_000_000
 log = logging.getLogger(__name__)
 
 
-def export_onnx(adapted: Adapted, side: int, path: Path, fallback: bool) -> None:
-    model = adapted.model
+def export_onnx(classifier: Classifier, side: int, path: Path, fallback: bool) -> None:
+    model = classifier.model
     combiner = _choose(model, fallback)
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise HandfulError("Exporting needs the `onnx` extra, which installs onnx and onnxscript.")
-    members = [model.members[name] for name in combiner.members]
-    if sum(len(member.weights) for member in members) > _MOST_BYTES:
+    if sum(len(model.members[name].weights) for name in combiner.members) > _MOST_BYTES:
         raise HandfulError("This model's weights are over the 2 GB that one ONNX file can hold.")
     with replacing(path, _MARK, "one of our exports") as partial:
-        judge = make_judge(combiner, model.readouts, adapted.support, adapted.labels)
-        graph = _trace(_Classifier(judge, members, side), side)
-        _finish(graph, side, adapted.classes.tolist())
+        chosen = MetaModel(model.members, {"independent": combiner}, {})
+        exported = Classifier(chosen, classifier.support, classifier.labels, "independent")
+        graph = _trace(_Classifier(exported, side), side)
+        _finish(graph, side, classifier.classes.tolist())
         partial.write_bytes(graph.SerializeToString())
 
 
@@ -92,25 +93,34 @@ class _Features(nn.Module):
 
 
 class _Classifier(nn.Module):
-    def __init__(self, judge: Judge, members: Sequence[Member], side: int) -> None:
+    """A `Classifier` in torch, with its fitted heads folded into linear layers on the features."""
+
+    def __init__(self, classifier: Classifier, side: int) -> None:
         super().__init__()
-        combiner, terms = judge.solution.combiner, judge.solution.terms
-        self.members = nn.ModuleList(_Features(member, side) for member in members)
-        self.terms = [
-            ({combiner.members.index(n): _tensor(w) for n, w in t.weights.items()}, _tensor(t.bias))
-            for t in terms
-        ]
-        weights = combiner.state.get("weights", np.ones(len(terms)))
-        self.blend = None if combiner.head else (weights / weights.sum()).tolist()
-        self.scale = float(judge.expected.sharpness * combiner.scale)
+        fitted, model = classifier.fitted("independent"), classifier.model
+        combiner, names = fitted.combiner, fitted.combiner.members
+        self.members = nn.ModuleList(_Features(model.members[name], side) for name in names)
+        self.layers = []
+        for place, name in enumerate(names):
+            head = fitted.heads[0 if combiner.head else place]
+            assert isinstance(head, LinearMap)
+            part = (
+                fitted.shares[place, 0]
+                if combiner.head
+                else model.readouts[name].scales["independent"]
+            )
+            weights = classifier.support.features[name].T @ head.weights[0]
+            self.layers.append((_tensor(part * weights), _tensor(part * head.bias[0])))
+        weights = combiner.state.get("weights", np.ones(len(names)))
+        self.blend = None if combiner.head else _tensor(weights / weights.sum()).view(-1, 1, 1)
+        self.scale = float(classifier.calibrations[0].sharpness * combiner.scale)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features = [member(pixels / 255) for member in self.members]
-        terms = [sum((features[n] @ w for n, w in parts.items()), b) for parts, b in self.terms]
+        layers = zip(self.members, self.layers, strict=True)
+        logits = torch.stack([member(pixels / 255) @ w + bias for member, (w, bias) in layers])
         if self.blend is not None:
-            scores = [term.log_softmax(1).clamp(min=LOG_FLOOR) for term in terms]
-            terms = [weight * score for weight, score in zip(self.blend, scores, strict=True)]
-        return (self.scale * torch.stack(terms).sum(0)).softmax(1)
+            logits = self.blend * logits.log_softmax(2).clamp(min=LOG_FLOOR)
+        return (self.scale * logits.sum(0)).softmax(1)
 
 
 def _tensor(array: Any) -> Tensor:

@@ -13,8 +13,8 @@ from ..core.arrays import Floats
 from ..core.blas import one_blas_thread
 from ..core.choices import Mode
 from ..core.errors import HandfulError
+from ..ensemble.image_sets import Features, ImageSets
 from ..inputs.images import Picture, labelled, pictures, read_chunks
-from ..model.classifier import Features
 from ..model.model import MetaModel
 from .support import Support, embed_support, save_predictor
 
@@ -58,16 +58,20 @@ class Predictor:
     """Made by `Model.fit` or `load_predictor`."""
 
     def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
-        self._model, self._support, self._adapted = model, support, support.adapt(model, mode)
+        self._model, self._support, self._classifier = (
+            model,
+            support,
+            support.classifier(model, mode),
+        )
 
     @property
     def classes_(self) -> NDArray[Any]:
         """Sorted."""
-        return self._adapted.classes
+        return self._classifier.classes
 
     @property
     def mode(self) -> str:
-        return self._adapted.mode
+        return self._classifier.mode
 
     def __repr__(self) -> str:
         return (
@@ -107,18 +111,21 @@ class Predictor:
     def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
         """Learn from more examples, of old classes or new. They come as for `Model.fit`."""
         grown = embed_support(self._model, *labelled(support, labels), self._support)
-        self._support, self._adapted = grown, grown.adapt(self._model, self._adapted.mode)
+        self._support, self._classifier = (
+            grown,
+            grown.classifier(self._model, self._classifier.mode),
+        )
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """A folder that needs neither the support images nor a network."""
-        save_predictor(self._model, self._support, self._adapted.mode, path)
+        save_predictor(self._model, self._support, self._classifier.mode, path)
 
     def export(self, path: str | os.PathLike[str], *, fallback: bool = False) -> None:
         """One ONNX file, in `independent` mode. `fallback` accepts the next best candidate."""
         from .onnx_file import export_onnx
 
-        export_onnx(self._adapted, self._support.side, Path(path), fallback)
+        export_onnx(self._classifier, self._support.side, Path(path), fallback)
 
     def _explain(
         self, images: Iterable[Picture], top: int, nearest: int, unknown: Any, least: float
@@ -146,7 +153,7 @@ class Predictor:
                 )
 
     def _groups(self, images: Iterable[Picture]) -> Iterator[_Group]:
-        winners, mode = self._model.winners, self._adapted.mode
+        winners, mode = self._model.winners, self._classifier.mode
         modes = {mode, "independent", "joint" if mode == "balanced" else mode}
         needed = {name for served, c in winners.items() if served in modes for name in c.members}
         group, seen = _Group(), 0
@@ -169,16 +176,17 @@ class Predictor:
         if not (count := len(group.keys)):
             return []
         features = {n: np.concatenate([part[n] for part in group.parts]) for n in group.parts[0]}
-        adapted, support = self._adapted, self._support
-        rows = adapted.probabilities(features, count, adapted.mode)
+        classifier, queries = self._classifier, ImageSets.whole(features, count)
         familiarity: Floats = np.full(count, np.nan)
         neighbours: list[tuple[str, ...]] = [()] * count
-        with one_blas_thread():
-            if "independent" in self._model.winners:
-                familiarity = adapted.judge.familiarity(features)
-            if nearest:
-                shares = adapted.judge.solution.shares.items()
-                alike = sum(share * features[n] @ support.features[n].T for n, share in shares)
-                closest = np.argsort(-np.asarray(alike), axis=1, kind="stable")[:, :nearest]
-                neighbours = [tuple(support.names[place] for place in row) for row in closest]
+        if "independent" in self._model.winners:
+            familiarity = classifier.familiarity(queries)[0]
+        if nearest:
+            fitted, examples = classifier.fitted("independent"), self._support.features
+            shares = zip(fitted.combiner.members, fitted.shares[:, 0], strict=True)
+            with one_blas_thread():
+                similarities = np.sum([s * features[n] @ examples[n].T for n, s in shares], axis=0)
+            closest = np.argsort(-similarities, axis=1, kind="stable")[:, :nearest]
+            neighbours = [tuple(self._support.names[place] for place in row) for row in closest]
+        rows = classifier.probabilities(queries)[0]
         return list(zip(rows, familiarity.tolist(), neighbours, strict=True))

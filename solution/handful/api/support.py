@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +12,15 @@ import numpy as np
 
 from handful_ingestion.errors import UnreadableImageError
 
-from ..core.arrays import Floats, Integers
+from ..core.arrays import Integers
 from ..core.choices import Mode
 from ..core.errors import HandfulError
+from ..ensemble.image_sets import Features, ImageSets
 from ..inputs.base_classes import SIDES
 from ..inputs.images import Picture, read_chunks
+from ..model.classifier import Classifier
 from ..model.manifests import FolderContents, naming_damage, read_json, read_tensors
-from ..model.model import Adapted, MetaModel
+from ..model.model import MetaModel
 from ..model.storage import check_destination, dump_model, parse_model
 
 _MANIFEST, _FORM = "predictor.json", "handful-predictor"
@@ -35,10 +37,10 @@ class Support:
     labels: Sequence[Any]
     keys: Sequence[str]
     """Each image's content, hashed."""
-    features: Mapping[str, Floats]
+    features: Features
 
-    def adapt(self, model: MetaModel, mode: Mode) -> Adapted:
-        model.winner(mode)
+    def classifier(self, model: MetaModel, mode: Mode) -> Classifier:
+        """The model fitted to these examples."""
         if len({isinstance(label, str) for label in self.labels}) > 1:
             raise HandfulError("Labels must be all names or all numbers.")
         classes, columns = np.unique(np.array(self.labels), return_inverse=True)
@@ -46,7 +48,9 @@ class Support:
             raise HandfulError(f"A support set needs two classes or more, not {classes.tolist()}.")
         rows = self._rows_in_use(columns)
         features = {name: held[rows] for name, held in self.features.items()}
-        return Adapted(model, mode, classes, features, columns[rows])
+        return Classifier(
+            model, ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows], mode
+        )
 
     def _rows_in_use(self, columns: Integers) -> list[int]:
         """Without repeats, which would vouch for each other, and with the largest classes cut."""

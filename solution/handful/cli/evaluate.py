@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -19,7 +18,7 @@ from handful_ingestion.tasks.sampler import TaskSampler
 from handful_ingestion.tasks.sampling import TaskShape
 from handful_scoring.metrics import TaskResult, estimate
 
-from ..api.episodes import solve_tasks
+from ..api.episodes import answer_tasks
 from ..api.loading import model_from
 from ..api.outputs import replacing
 from ..core.errors import HandfulError
@@ -80,7 +79,7 @@ def _on_episodes(
     several = sum(bool(classes.names) for classes in sets) > 1
     names = [f"{s.dataset.name}: {name}" if several else name for s in sets for name in s.names]
     tasks, results = sampler.take(arguments.episodes or 600, arguments.seed), []
-    for task, rows in solve_tasks(model, tasks, arguments.mode or "independent"):
+    for task, rows in answer_tasks(model, tasks, arguments.mode or "independent"):
         truth, answers = task.query_labels, rows.argmax(axis=1)
         results.append(TaskResult(task.dataset, task.ways, task.shots, truth, answers))
         named = [names[class_id] for class_id in task.class_ids]
@@ -127,20 +126,14 @@ def _against_support(
         log.warning("%d of the images are in the support set, which flatters the score.", examples)
     if not (total := sum(confusion.totals.values())):
         raise HandfulError("The data has no readable image of a class in the support set.")
-    accuracy = sum(confusion.counts[name, name] for name in confusion.totals) / total
-    chance = 1 / len(known)
+    from scipy.stats import binomtest  # Slow to import, and episodes do without it.
+
+    right, chance = sum(confusion.counts[name, name] for name in confusion.totals), 1 / len(known)
+    interval = binomtest(right, total).proportion_ci(method="wilson")
     return {
-        "accuracy": accuracy,
+        "accuracy": right / total,
         "normalized_accuracy": (float(np.mean(list(confusion.recall.values()))) - chance)
         / (1 - chance),
-        "ci95": wilson_margin(accuracy, total),
+        "ci95": max(abs(end - right / total) for end in interval),
         "episodes": 1,
     }
-
-
-def wilson_margin(share: float, count: int) -> float:
-    """The longer arm of Wilson's 95% interval, which is not zero when every answer is right."""
-    weight = 1.96**2 / count
-    centre = (share + weight / 2) / (1 + weight)
-    arm = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
-    return abs(centre - share) + arm

@@ -37,9 +37,19 @@ def one_hot(labels: Integers, ways: int) -> Floats:
 
 
 def gram_of(features: Floats) -> Floats:
-    """In double precision, because centring subtracts nearly equal numbers."""
+    """The rows' inner products, in double precision: centring subtracts nearly equal numbers."""
     wide = features.astype(np.float64)
     return wide @ wide.T
+
+
+def submatrices(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
+    """[E, R, C] entries of a matrix, at [E, R] rows and [E, C] columns."""
+    return matrix[rows[:, :, None], columns[:, None, :]]
+
+
+def diagonals(matrices: Floats) -> Floats:
+    """[E, n, n] matrices' diagonals, as columns [E, n, 1]."""
+    return matrices.diagonal(axis1=1, axis2=2)[:, :, None]
 
 
 def pack_tensors(tensors: Tensors) -> bytes:

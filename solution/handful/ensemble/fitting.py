@@ -11,7 +11,7 @@ from ..heads.base import Head
 from ..validation.scores import score
 from ..validation.search import search
 from .combiner import Combiner
-from .joining import join, task_factors
+from .joining import join_queries, join_support, task_factors
 from .outputs import ValidationOutputs
 from .selection import Candidate, assess
 from .stackers import STACKERS, pair_rows
@@ -59,11 +59,9 @@ def fit_combiner(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     )
 
 
-def _stack_scores(job: EnsembleJob, outputs: ValidationOutputs) -> list[Floats]:
-    return [
-        np.stack([opinions.scores(member) for member in job.members])
-        for opinions in outputs.opinions("stack", job.mode)
-    ]
+def _member_logits(job: EnsembleJob, outputs: ValidationOutputs) -> list[Floats]:
+    batches = outputs.validation.batches["stack", job.mode]
+    return [outputs.member_logits(job.members, batch, job.mode) for batch in batches]
 
 
 def _weighted(job: EnsembleJob, weights: Floats, head: Head | None = None) -> Combiner:
@@ -73,10 +71,10 @@ def _weighted(job: EnsembleJob, weights: Floats, head: Head | None = None) -> Co
 
 def _greedy(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     """Forward selection with replacement (Caruana et al. 2004)."""
-    batches, scores = outputs.validation.batches["stack", job.mode], _stack_scores(job, outputs)
+    batches, logits = outputs.validation.batches["stack", job.mode], _member_logits(job, outputs)
 
     def loss(counts: Floats) -> float:
-        return score(batches, [np.tensordot(counts / counts.sum(), s, 1) for s in scores]).loss
+        return score(batches, [np.tensordot(counts / counts.sum(), x, 1) for x in logits]).loss
 
     counts = np.zeros(len(job.members))
     path = []
@@ -90,20 +88,21 @@ def _greedy(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
 def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     """Searches the members' weights together with the head's ranges."""
     batches, count = outputs.validation.batches["stack", job.mode], len(job.members)
-    tasks = [
-        [opinions.tasks(member) for member in job.members]
-        for opinions in outputs.opinions("stack", job.mode)
-    ]
-    factors = [task_factors(members) for members in tasks]
+    grams = [outputs.images.gram(member)[0] for member in job.members]
+    tasks = [zip(*map(batch.tasks, grams), strict=True) for batch in batches]
+    weighed = [(support, queries, task_factors(support)) for support, queries in tasks]
 
     def weights_at(point: Floats) -> Floats:
         weights = point[:count] ** 2 + 1e-6
         return np.where(weights >= min(_LEAST_WEIGHT * weights.sum(), weights.max()), weights, 0)
 
     def loss(point: Floats) -> float:
-        head, weights = job.head.at(point[count:]), weights_at(point)[:, None]
-        joined = (join(t, weights * f) for t, f in zip(tasks, factors, strict=True))
-        return score(batches, [head.logits(batch, job.mode) for batch in joined]).loss
+        head, weights, logits = job.head.at(point[count:]), weights_at(point)[:, None], []
+        for support, queries, factors in weighed:
+            shares = weights * factors / (weights * factors).sum(axis=0)
+            fitted = head.fit(join_support(support, shares), job.mode)
+            logits.append(fitted(join_queries(queries, shares)))
+        return score(batches, logits).loss
 
     point = search(loss, count + len(job.head.ranges), job.seed)
     weights, head = weights_at(point), job.head.at(point[count:])
@@ -116,7 +115,7 @@ def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
 
 def _stacked(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     batches = outputs.validation.batches["stack", job.mode]
-    rows = np.concatenate([pair_rows(scores) for scores in _stack_scores(job, outputs)])
+    rows = np.concatenate([pair_rows(logits) for logits in _member_logits(job, outputs)])
     targets = np.concatenate([one_hot(b.query_labels, b.ways).ravel() for b in batches])
     kept = np.random.default_rng(job.seed).permutation(len(rows))[:_MOST_ROWS]
     return Combiner(

@@ -1,49 +1,47 @@
-"""Joins the features of several learners, weighing each by how well it fits this task."""
+"""Concatenates the features of several learners, weighing each by how well it fits the task."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import Floats
-from ..heads.base import TINY, Tasks
+from ..core.arrays import Floats, diagonals
+from ..heads.base import TINY, QuerySets, SupportSets, centred, mean_square_length
 
+EVIDENCE_POWER = 3.0
 _REGULARIZATION = 0.3
 _INTERCEPT = 10.0
-EVIDENCE_POWER = 3.0
 _HALF_TRUST = 20  # The support size at which its evidence counts for half.
 
 
-def task_factors(members: Sequence[Tasks], evidence_power: float = EVIDENCE_POWER) -> Floats:
+def task_factors(members: Sequence[SupportSets], evidence_power: float = EVIDENCE_POWER) -> Floats:
     """[members, E] multipliers of the fitted weights, from each task's own support set.
 
-    They even out the members' spreads, and favour those with a low leave-one-out error.
+    They even out the members' variances, and favour those with a low leave-one-out error.
     """
-    size = members[0].support_size
-    supports = [replace(tasks, gram=tasks.gram[:, :size, :size]) for tasks in members]
-    spreads = np.stack([s.centred_on_all().squared_lengths.mean(axis=1) for s in supports])
-    errors = np.stack([_leave_one_out_error(support) for support in supports]) + TINY
+    variances = np.stack([mean_square_length(centred(own.gram))[:, 0, 0] for own in members])
     # A class's only image can never be got right, so it is no evidence.
-    witnesses = _has_classmate(members[0]).sum(axis=1)
-    power = evidence_power * witnesses / (witnesses + _HALF_TRUST)
-    return np.asarray((errors.min(axis=0) / errors) ** power / np.maximum(spreads, TINY))
+    counted = members[0].shots[:, :, 0] > 1
+    errors = np.stack([(_leave_one_out_errors(own) * counted).sum(1) for own in members]) + TINY
+    power = evidence_power * counted.sum(axis=1) / (counted.sum(axis=1) + _HALF_TRUST)
+    return np.asarray((errors.min(axis=0) / errors) ** power / variances)
 
 
-def join(members: Sequence[Tasks], weights: Floats) -> Tasks:
-    """The tasks on concatenated features. `weights` is [members, E]."""
-    shares = weights / weights.sum(axis=0)
-    gram = np.zeros_like(members[0].gram)
-    for tasks, share in zip(members, shares, strict=True):
-        gram += share[:, None, None] * tasks.gram
-    return Tasks(gram, members[0].labels)
+def join_support(members: Sequence[SupportSets], shares: Floats) -> SupportSets:
+    """The support sets on concatenated features. `shares` is [members, E], and sums to 1."""
+    return SupportSets(_weighted_sum([own.gram for own in members], shares), members[0].labels)
 
 
-def _has_classmate(tasks: Tasks) -> Floats:
-    return np.asarray((tasks.labels @ tasks.labels.sum(axis=1)[:, :, None])[:, :, 0] > 1, float)
+def join_queries(members: Sequence[QuerySets], shares: Floats) -> QuerySets:
+    to_support, grams = [own.to_support for own in members], [own.gram for own in members]
+    return QuerySets(_weighted_sum(to_support, shares), _weighted_sum(grams, shares))
 
 
-def _leave_one_out_error(support: Tasks) -> Floats:
-    gram = support.centred_on_support().gram + _INTERCEPT
-    inverse = np.linalg.inv(gram + _REGULARIZATION * np.eye(support.support_size))
-    residuals = inverse @ support.labels / np.einsum("eii->ei", inverse)[:, :, None]
-    return np.asarray((np.square(residuals).sum(axis=2) * _has_classmate(support)).sum(axis=1))
+def _weighted_sum(products: Sequence[Floats], shares: Floats) -> Floats:
+    return np.asarray(sum(s[:, None, None] * own for own, s in zip(products, shares, strict=True)))
+
+
+def _leave_one_out_errors(support: SupportSets) -> Floats:
+    """[E, S] squared errors of ridge regression on the other images."""
+    gram = support.standardised()[0].gram + _INTERCEPT
+    inverse = np.linalg.inv(gram + _REGULARIZATION * np.eye(support.size))
+    return np.asarray(np.square(inverse @ support.labels / diagonals(inverse)).sum(axis=2))

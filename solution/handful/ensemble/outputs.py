@@ -1,4 +1,4 @@
-"""What the learners' best checkpoints made of the panel."""
+"""Each learner's features and logits on the validation episodes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,47 +6,49 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Floats, gram_of
+from ..core.arrays import Floats
 from ..core.choices import Mode
-from ..heads.base import Tasks
 from ..validation.episodes import EpisodeBatch, Role, ValidationEpisodes
 from ..validation.scores import LogitTable, look_up
-from .combiner import Combiner
+from .combiner import Combiner, FittedCombiner
+from .image_sets import Features, ImageSets
 
 
 @dataclass(frozen=True)
 class ValidationOutputs:
+    """What the learners' best checkpoints reported, from which ensembles are fitted and scored."""
+
     validation: ValidationEpisodes
     tables: Mapping[str, Mapping[Mode, LogitTable]]
-    features: Mapping[str, Floats]
+    features: Features
 
     @cached_property
-    def grams(self) -> dict[str, Floats]:
-        return {name: gram_of(features) for name, features in self.features.items()}
+    def images(self) -> ImageSets:
+        return ImageSets.whole(self.features, len(self.validation.classes))
 
-    def opinions(self, role: Role, mode: Mode) -> list["PanelOpinions"]:
-        return [PanelOpinions(self, batch, mode) for batch in self.validation.batches[role, mode]]
+    def member_logits(self, members: tuple[str, ...], batch: EpisodeBatch, mode: Mode) -> Floats:
+        """[members, E, Q, N] log-probabilities, which the workers have already computed."""
+        return np.stack([look_up(self.tables[member][mode], batch) for member in members])
 
     def logits(self, combiner: Combiner, role: Role, mode: Mode) -> list[Floats]:
-        return [combiner.logits(opinions, mode) for opinions in self.opinions(role, mode)]
+        """The combiner's logits on each batch of that role's episodes."""
+
+        def of(batch: EpisodeBatch) -> Floats:
+            if combiner.head is None:
+                return combiner.scale * combiner.blend(
+                    self.member_logits(combiner.members, batch, mode)
+                )
+            support = self.images.at(batch.support_rows)
+            fitted = FittedCombiner(combiner, {}, support, batch.support_labels, mode)
+            return fitted.logits(self.images.at(batch.query_rows))
+
+        return [of(batch) for batch in self.validation.batches[role, mode]]
 
     def distinct_members(self) -> tuple[str, ...]:
         """The learners, less any that only repeats an earlier one."""
-        kept: list[str] = []
-        for name, gram in self.grams.items():
-            if not any(np.allclose(gram, self.grams[other], atol=1e-5) for other in kept):
-                kept.append(name)
+        kept: dict[str, Floats] = {}
+        for name in self.features:
+            gram = self.images.gram(name)
+            if not any(np.allclose(gram, other, atol=1e-5) for other in kept.values()):
+                kept[name] = gram
         return tuple(kept)
-
-
-@dataclass(frozen=True)
-class PanelOpinions:
-    outputs: ValidationOutputs
-    batch: EpisodeBatch
-    mode: Mode
-
-    def scores(self, member: str) -> Floats:
-        return look_up(self.outputs.tables[member][self.mode], self.batch)
-
-    def tasks(self, member: str) -> Tasks:
-        return self.batch.tasks(self.outputs.grams[member])

@@ -1,16 +1,18 @@
-"""What a head is given and what it returns.
+"""The interface of a head: it is fitted to support sets, and then answers queries.
 
-Heads see only inner products, so their cost does not grow with the features, and joining the
-features of several learners is a weighted sum.
+Heads see only inner products of features, so their cost does not grow with the number of
+dimensions, and concatenating several learners' features is a weighted sum. Every array holds E
+tasks at once, each with S support images of N classes, and Q queries.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, diagonals
 from ..core.choices import MODES, Mode
 from ..core.settings import Settings
 
@@ -18,16 +20,16 @@ TINY = 1e-9
 
 
 @dataclass(frozen=True)
-class Tasks:
-    """E tasks of one shape: S support images of N classes, and Q queries."""
+class SupportSets:
+    """The labelled images of E tasks."""
 
     gram: Floats
-    """[E, S + Q, S + Q] inner products of the features, support first."""
+    """[E, S, S] inner products."""
     labels: Floats
     """[E, S, N], one-hot."""
 
     @property
-    def support_size(self) -> int:
+    def size(self) -> int:
         return int(self.labels.shape[1])
 
     @property
@@ -35,42 +37,106 @@ class Tasks:
         return int(self.labels.shape[2])
 
     @property
+    def shots(self) -> Floats:
+        """[E, S, 1]: the size of each image's class."""
+        return np.asarray(self.labels @ self.labels.sum(axis=1)[:, :, None])
+
+    @property
     def class_means(self) -> Floats:
-        """[E, S, N] weights that average each class's support."""
+        """[E, S, N] weights that average each class's images."""
         return np.asarray(self.labels / self.labels.sum(axis=1, keepdims=True))
 
     @property
-    def squared_lengths(self) -> Floats:
-        return np.asarray(np.einsum("eii->ei", self.gram))
+    def centre(self) -> Floats:
+        """[E, S, 1] weights that give the mean of the class means."""
+        return np.asarray(self.class_means.mean(axis=2, keepdims=True))
 
-    def centred_on_support(self) -> "Tasks":
-        """Centred on the mean of the class means, and scaled to a mean square length of 1."""
-        centred = self._centred(self.class_means.mean(axis=2))
-        spread = centred.squared_lengths[:, : self.support_size].mean(axis=1)
-        return replace(self, gram=centred.gram / np.maximum(spread, TINY)[:, None, None])
+    def standardised(self) -> tuple["SupportSets", Floats]:
+        """Centred and scaled to a mean square length of 1, with the [E, 1, 1] divisor."""
+        gram = centred(self.gram, self.centre)
+        variance = mean_square_length(gram)
+        return replace(self, gram=gram / variance), variance
 
-    def centred_on_all(self) -> "Tasks":
-        return self._centred(np.full(self.gram.shape[:2], 1 / self.gram.shape[1]))
 
-    def unit_length(self) -> "Tasks":
-        lengths = np.sqrt(np.maximum(self.squared_lengths, TINY))
-        return replace(self, gram=self.gram / lengths[:, :, None] / lengths[:, None, :])
+@dataclass(frozen=True)
+class QuerySets:
+    """The images that E tasks ask about."""
 
-    def _centred(self, weights: Floats) -> "Tasks":
-        """Move the origin to a weighted mean of the first images."""
-        count = weights.shape[1]
-        to_centre = self.gram[:, :, :count] @ weights[:, :, None]
-        centre_square = weights[:, None, :] @ to_centre[:, :count]
-        return replace(self, gram=self.gram - to_centre - to_centre.mT + centre_square)
+    to_support: Floats
+    """[E, Q, S] inner products with the support images."""
+    gram: Floats
+    """[E, Q, Q] inner products among the queries."""
+
+
+FittedHead = Callable[[QuerySets], Floats]
+"""Gives logits [E, Q, N] on any scale: calibration comes afterwards."""
 
 
 class Head(Settings):
-    """A head's fields are its settings; it keeps no state."""
+    """A few-shot classification method. Its fields are its settings, and it keeps no state."""
 
     kind: ClassVar[str]
     modes: ClassVar[tuple[Mode, ...]] = MODES
-    """The query modes whose assumptions it keeps to."""
+    """The query modes that it serves. Only an `InductiveHead` may serve `independent`."""
 
     @abstractmethod
-    def logits(self, tasks: Tasks, mode: Mode) -> Floats:
-        """[E, Q, N], on any scale: calibration comes afterwards."""
+    def fit(self, support: SupportSets, mode: Mode) -> FittedHead: ...
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """A fitted head whose logits are affine in a query's inner products with the support."""
+
+    weights: Floats
+    """[E, S, N]."""
+    bias: Floats
+    """[E, 1, N]."""
+
+    def __call__(self, queries: QuerySets) -> Floats:
+        return np.asarray(queries.to_support @ self.weights + self.bias)
+
+
+class InductiveHead(Head):
+    """A head that answers each query alone, by a linear map, and so can be exported."""
+
+    @abstractmethod
+    def solve(self, support: SupportSets) -> LinearMap:
+        """The map for standardised support sets, and queries that are standardised with them."""
+
+    def fit(self, support: SupportSets, mode: Mode = "independent") -> LinearMap:
+        standardised, variance = support.standardised()
+        solved, centre = self.solve(standardised), support.centre
+        # The standardisation is folded into the map, so that it takes queries as they come.
+        weights = (solved.weights - centre * solved.weights.sum(axis=1, keepdims=True)) / variance
+        return LinearMap(weights, solved.bias - centre.mT @ support.gram @ weights)
+
+
+def whole_gram(support: SupportSets, queries: QuerySets) -> Floats:
+    """[E, S + Q, S + Q] inner products of all images, support first."""
+    return np.block([[support.gram, queries.to_support.mT], [queries.to_support, queries.gram]])
+
+
+def split_gram(gram: Floats, labels: Floats) -> tuple[SupportSets, QuerySets]:
+    """The inverse of `whole_gram`."""
+    size = labels.shape[1]
+    queries = QuerySets(gram[:, size:, :size], gram[:, size:, size:])
+    return SupportSets(gram[:, :size, :size], labels), queries
+
+
+def centred(gram: Floats, weights: Floats | None = None) -> Floats:
+    """The Gram matrices after moving the origin to the images' mean, or a weighted one."""
+    if weights is None:
+        weights = np.full((*gram.shape[:2], 1), 1 / gram.shape[1])
+    to_centre = gram @ weights
+    return np.asarray(gram - to_centre - to_centre.mT + weights.mT @ to_centre)
+
+
+def unit_length(gram: Floats) -> Floats:
+    """The Gram matrices after scaling every image to length 1: their cosines."""
+    lengths = np.sqrt(np.maximum(diagonals(gram), TINY))
+    return np.asarray(gram / lengths / lengths.mT)
+
+
+def mean_square_length(gram: Floats) -> Floats:
+    """[E, 1, 1], and never zero."""
+    return np.asarray(np.maximum(diagonals(gram).mean(axis=1, keepdims=True), TINY))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..core.arrays import Floats, log_softmax, unit_rows
 from ..core.choices import Mode
-from .base import Head, Tasks
+from .base import Head
 from .metric import Metric
 
 
@@ -16,8 +16,8 @@ class Readout:
     scales: Mapping[Mode, float]
     """Multiplies a head's logits, so that its probabilities are calibrated."""
 
-    def log_probabilities(self, tasks: Tasks, mode: Mode) -> Floats:
-        return log_softmax(self.scales[mode] * self.heads[mode].logits(tasks, mode))
+    def log_probabilities(self, logits: Floats, mode: Mode) -> Floats:
+        return log_softmax(self.scales[mode] * logits)
 
 
 def project(features: Floats, metric: Metric | None) -> Floats:

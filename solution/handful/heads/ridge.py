@@ -3,20 +3,17 @@
 import numpy as np
 from pydantic import Field
 
-from ..core.arrays import Floats
-from ..core.choices import Mode
-from .base import Head, Tasks
+from .base import InductiveHead, LinearMap, SupportSets
 
 
-class Ridge(Head):
+class Ridge(InductiveHead):
+    """Least squares on one-hot labels. Every class weighs the same, whatever its size."""
+
     kind = "ridge"
     regularization: float = Field(default=0.1, gt=0)
 
-    def logits(self, tasks: Tasks, mode: Mode) -> Floats:
-        size, gram = tasks.support_size, tasks.centred_on_support().gram
-        # Every class weighs the same, however many examples it has.
-        shots = tasks.labels @ tasks.labels.sum(axis=1)[:, :, None]
-        penalty = self.regularization * shots * tasks.ways / size * np.eye(size)
-        duals = np.linalg.solve(gram[:, :size, :size] + penalty, tasks.labels - 1 / tasks.ways)
-        logits: Floats = gram[:, size:, :size] @ duals
-        return logits
+    def solve(self, support: SupportSets) -> LinearMap:
+        relative_shots = support.shots * support.ways / support.size
+        penalty = self.regularization * relative_shots * np.eye(support.size)
+        weights = np.linalg.solve(support.gram + penalty, support.labels - 1 / support.ways)
+        return LinearMap(weights, np.zeros_like(weights[:, :1]))

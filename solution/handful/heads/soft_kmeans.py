@@ -4,12 +4,14 @@ In `joint` mode the class proportions are estimated along the way. In `balanced`
 assignment is by optimal transport, as in PT-MAP (Hu et al. 2021).
 """
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Floats, softmax
 from ..core.choices import Mode
-from .base import TINY, Head, Tasks
+from .base import TINY, FittedHead, Head, QuerySets, SupportSets, centred, unit_length, whole_gram
 from .ridge import Ridge
 from .transport import balance
 
@@ -26,16 +28,18 @@ class SoftKMeans(Head):
     centre: bool = False
     transport: bool = True
 
-    def logits(self, tasks: Tasks, mode: Mode) -> Floats:
-        size = tasks.support_size
-        balanced = mode == "balanced" and self.transport
+    def fit(self, support: SupportSets, mode: Mode) -> FittedHead:
+        return partial(self._refine, support, mode == "balanced" and self.transport)
+
+    def _refine(self, support: SupportSets, balanced: bool, queries: QuerySets) -> Floats:
+        size, gram = support.size, whole_gram(support, queries)
         assign = balance if balanced else softmax
-        assigned = assign(_FIRST_SHARPNESS * Ridge().logits(tasks, mode))
-        gram = (tasks.centred_on_all() if self.centre else tasks).unit_length().gram
+        assigned = assign(_FIRST_SHARPNESS * Ridge().fit(support)(queries))
+        gram = unit_length(centred(gram) if self.centre else gram)
         # Features that all point one way differ by little, so cosines are judged by their spread.
         spread = np.maximum(1 - gram[:, :size, :size].mean(axis=(1, 2), keepdims=True), TINY)
         for _ in range(self.rounds):
-            members = np.concatenate([self.support_weight * tasks.labels, assigned], axis=1)
+            members = np.concatenate([self.support_weight * support.labels, assigned], axis=1)
             to_sums = gram @ members
             sum_squares = (members * to_sums).sum(axis=1, keepdims=True)
             # Each query meets prototypes made without it, or it would only confirm itself.

@@ -8,7 +8,8 @@ from ..core.arrays import Floats
 from ..core.deadline import Deadline
 from ..core.episodes import Source
 from ..core.errors import HandfulError
-from ..model.model import Adapted, MetaModel
+from ..model.classifier import Classifier
+from ..model.model import MetaModel
 from ..model.storage import MANIFEST, load_model, save_model
 from ..runs.budget import Budget
 from ..training.meta_learner import MetaTrainer
@@ -71,12 +72,12 @@ class MyLearner:
 
 
 class MyPredictor:
-    def __init__(self, predictor: Adapted) -> None:
-        self._predictor = predictor
+    def __init__(self, classifier: Classifier) -> None:
+        self._classifier = classifier
 
     def predict(self, queries: Any) -> Floats:
         convert = torch_streams.to_pixels if hasattr(queries, "shape") else tf_streams.query_set
-        return self._predictor.predict_proba(convert(queries))
+        return self._classifier.predict_proba(convert(queries))
 
 
 @lru_cache(maxsize=1)

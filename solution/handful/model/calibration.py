@@ -1,19 +1,20 @@
-"""How far to trust an answer, and whether an image belongs to any of the classes.
+"""Calibrates `independent` answers, and says whether an image belongs to any of the classes.
 
-Validation episodes say what to expect for a number of shots. The support set, cross-validated,
-then corrects that for its own domain, the more so the larger it is.
+Validation episodes give a prior for each number of shots. The support set, cross-validated, then
+corrects it for its own domain, the more so the larger it is.
 """
 
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, log_softmax, one_hot, softmax
-from ..ensemble.combiner import Combiner, Expectation
+from ..core.arrays import Floats, Integers, log_softmax, one_hot
+from ..ensemble.combiner import Calibration, Combiner, FittedCombiner
+from ..ensemble.image_sets import ImageSets
+from ..heads.base import TINY, LinearMap, SupportSets
 from ..heads.readout import Readout
-from .classifier import Features, Solution, solve
+from ..heads.ridge import Ridge
 
 _SHOTS = 1, 2, 4, 8
 _EPISODES, _WAYS = 30, 5
@@ -24,99 +25,95 @@ _SMOOTHING = 0.002  # Keeps the sharpness finite when no answer is wrong.
 _FACTORS = np.geomspace(1 / 8, 8, 121)
 
 
-@dataclass(frozen=True)
-class Judge:
-    solution: Solution
-    expected: Expectation
+def typicality_map(support: SupportSets) -> LinearMap:
+    """How well a query fits each class, on a scale that does not force a choice among them.
 
-    def probabilities(self, features: Features) -> Floats:
-        return softmax(self.expected.sharpness * self.solution.logits(features))
+    It is the ridge score, plus the cosine to the class's mean in units of the support's spread.
+    """
+    ridge, means = Ridge().fit(support), support.class_means
+    products = means.mT @ support.gram @ means
+    lengths = np.sqrt(np.maximum(np.einsum("eii->ei", products)[:, None], TINY))
+    # Both are corrected for the number of classes, so that one scale serves any.
+    spread = np.maximum(1 - products.mean(axis=(1, 2), keepdims=True), TINY) / (
+        1 - 1 / support.ways
+    )
+    weights = ridge.weights + means / lengths / spread
+    return LinearMap(weights, ridge.bias + 1 / support.ways - 1 / spread)
 
-    def familiarity(self, features: Features) -> Floats:
-        """About what share of the classes' own images would fit them less well."""
-        fits = (self.solution.best_fit(features) - self.expected.fit) / self.expected.fit_spread
-        return np.array([math.erfc(-fit / math.sqrt(2)) / 2 for fit in fits])
 
-
-def make_judge(
-    combiner: Combiner, readouts: Mapping[str, Readout], support: Features, labels: Integers
-) -> Judge:
-    ways = int(labels.max()) + 1
-
-    def unadjusted(kept: Integers) -> Judge:
-        part = _rows(support, combiner, kept)
-        solution = solve(combiner, readouts, part, one_hot(labels[kept], ways))
-        return Judge(solution, _expect(combiner, labels[kept]))
-
-    whole = unadjusted(np.arange(len(labels)))
+def calibrate(
+    combiner: Combiner, readouts: Mapping[str, Readout], support: ImageSets, labels: Integers
+) -> list[Calibration]:
+    """One for each of the E support sets, whose classes must have the same sizes in all."""
+    prior = _prior(combiner, labels[0])
     logits, truth, surprises = [], [], []
-    for kept, held in _folds(labels, support[combiner.members[0]]):
-        judge, features = unadjusted(kept), _rows(support, combiner, held)
-        logits.append(judge.expected.sharpness * judge.solution.logits(features))
-        surprises.append(judge.solution.best_fit(features) - judge.expected.fit)
-        truth.append(labels[held])
+    for kept, held in _folds(labels, support.features[combiner.members[0]].sum(1)[support.rows]):
+        rows, known = (np.take_along_axis(x, kept, 1) for x in (support.rows, labels))
+        fitted = FittedCombiner(combiner, readouts, support.at(rows), known, "independent")
+        queries = support.at(np.take_along_axis(support.rows, held, 1))
+        expected = _prior(combiner, known[0])
+        logits.append(expected.sharpness * fitted.logits(queries))
+        surprises.append(_typicality(fitted, queries) - expected.typicality_mean)
+        truth.append(np.take_along_axis(labels, held, 1))
     if not logits:
-        return whole
-    losses = _losses(np.concatenate(logits), np.concatenate(truth))
-    factor = _FACTORS[(losses + (np.log(_FACTORS) / _PRIOR_SPREAD) ** 2 / 2).argmin()]
-    prior, errors = whole.expected, np.concatenate(surprises)
-    weight = len(errors) / (len(errors) + _PRIOR_IMAGES)
-    variance = weight * errors.var() + (1 - weight) * prior.fit_spread**2
-    adjusted = prior.sharpness * factor, prior.fit + weight * errors.mean(), math.sqrt(variance)
-    return Judge(whole.solution, Expectation(*map(float, adjusted)))
+        return [prior] * len(labels)
+    losses = _losses(np.concatenate(logits, axis=1), np.concatenate(truth, axis=1))
+    factors = _FACTORS[(losses + (np.log(_FACTORS) / _PRIOR_SPREAD) ** 2 / 2).argmin(axis=1)]
+    errors = np.concatenate(surprises, axis=1)
+    trust = errors.shape[1] / (errors.shape[1] + _PRIOR_IMAGES)
+    means = prior.typicality_mean + trust * errors.mean(axis=1)
+    spreads = np.sqrt(trust * errors.var(axis=1) + (1 - trust) * prior.typicality_spread**2)
+    return list(map(Calibration, prior.sharpness * factors, means, spreads))
 
 
-def with_expectations(
-    combiner: Combiner, readouts: Mapping[str, Readout], pool: Features, classes: Integers
+def with_calibrations(
+    combiner: Combiner, readouts: Mapping[str, Readout], images: ImageSets, classes: Integers
 ) -> Combiner:
-    """Measures them on episodes from the pool, for as many shots as its classes allow."""
+    """Measures the priors on validation images, for as many shots as their classes allow."""
     random, found = np.random.default_rng(0), []
-    pools = [np.flatnonzero(classes == class_id) for class_id in np.unique(classes)]
-    size, ways = min(map(len, pools)), min(_WAYS, len(pools))
+    by_class = [np.flatnonzero(classes == class_id) for class_id in np.unique(classes)]
+    size, ways = min(map(len, by_class)), min(_WAYS, len(by_class))
     for shots in (shots for shots in _SHOTS if shots < size):
-        logits, fits, queries = [], [], min(size - shots, 10)
-        labels = one_hot(np.arange(ways).repeat(shots), ways)
-        for _ in range(_EPISODES):
-            chosen = random.permutation(len(pools))[:ways]
-            rows = np.stack([random.permutation(pools[c])[: shots + queries] for c in chosen])
-            support, held = (_rows(pool, combiner, r.ravel()) for r in np.hsplit(rows, [shots]))
-            solution = solve(combiner, readouts, support, labels)
-            logits.append(solution.logits(held))
-            fits.append(solution.best_fit(held))
-        truth = np.tile(np.arange(ways).repeat(queries), _EPISODES)
-        sharpness = _FACTORS[_losses(np.concatenate(logits), truth).argmin()]
-        spread = max(float(np.std(fits)), 1e-3)
-        found.append(Expectation(float(sharpness), float(np.mean(fits)), spread))
-    return replace(combiner, expectations=tuple(found))
+        count = shots + min(size - shots, 10)
+        chosen = (random.permutation(len(by_class))[:ways] for _ in range(_EPISODES))
+        rows = np.array([[random.permutation(by_class[c])[:count] for c in own] for own in chosen])
+        labels = np.broadcast_to(np.arange(ways)[:, None], rows.shape)
+        support, queries, known, truth = (
+            part.reshape(_EPISODES, -1) for x in (rows, labels) for part in np.dsplit(x, [shots])
+        )
+        fitted = FittedCombiner(combiner, readouts, images.at(support), known, "independent")
+        losses = _losses(fitted.logits(images.at(queries)), truth).sum(axis=0)
+        typicality = _typicality(fitted, images.at(queries))
+        measured = _FACTORS[losses.argmin()], typicality.mean(), max(typicality.std(), 1e-3)
+        found.append(Calibration(*map(float, measured)))
+    return replace(combiner, calibrations=tuple(found))
 
 
-def _rows(features: Features, combiner: Combiner, rows: Integers) -> Features:
-    return {name: features[name][rows] for name in combiner.members}
+def _typicality(fitted: FittedCombiner, queries: ImageSets) -> Floats:
+    return np.asarray(typicality_map(fitted.joined_support)(fitted.joined_queries(queries)).max(2))
 
 
-def _expect(combiner: Combiner, labels: Integers) -> Expectation:
-    known = np.array(combiner.expectations)
+def _prior(combiner: Combiner, labels: Integers) -> Calibration:
+    known = np.array(combiner.calibrations)
     shots = np.log(np.bincount(labels)).mean()
-    return Expectation(*(np.interp(shots, np.log(_SHOTS[: len(known)]), v) for v in known.T))
+    return Calibration(*(np.interp(shots, np.log(_SHOTS[: len(known)]), v) for v in known.T))
 
 
 def _losses(logits: Floats, truth: Integers) -> Floats:
-    """The total cross-entropy at each of the factors."""
-    ways = logits.shape[1]
+    """[E, factors]: each task's total cross-entropy with its logits multiplied by each factor."""
+    ways = logits.shape[2]
     targets = (1 - _SMOOTHING) * one_hot(truth, ways) + _SMOOTHING / ways
-    return np.array([-(targets * log_softmax(factor * logits)).sum() for factor in _FACTORS])
+    return -np.stack([(targets * log_softmax(f * logits)).sum(axis=(1, 2)) for f in _FACTORS], 1)
 
 
-def _folds(labels: Integers, features: Floats) -> Iterator[tuple[Integers, Integers]]:
-    """Rows kept and held out. Dealt by content, so that the support's order cannot matter."""
-    sizes = np.bincount(labels)
-    order = np.lexsort((features.sum(axis=1), labels))
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - (sizes.cumsum() - sizes)[labels[order]]
+def _folds(labels: Integers, keys: Floats) -> Iterator[tuple[Integers, Integers]]:
+    """Places kept and held out, [E, ...]. Dealt by `keys`, so that order cannot matter."""
+    order, sizes = np.lexsort((keys, labels)), np.bincount(labels[0])
+    ranks = np.concatenate([np.arange(size) for size in sizes])
     folds, total = min(int(sizes.max()), _MOST_FOLDS), 0
     for fold in range(folds):
-        held = (ranks % folds == fold) & (sizes[labels] > 1)
+        held = (ranks % folds == fold) & (sizes.repeat(sizes) > 1)
         if not held.any() or total >= _ENOUGH_HELD_OUT:
             return
         total += int(held.sum())
-        yield np.flatnonzero(~held), np.flatnonzero(held)
+        yield order[:, ~held], order[:, held]

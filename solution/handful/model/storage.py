@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import HandfulError
-from ..ensemble.combiner import ENSEMBLES, Combiner, Expectation
+from ..ensemble.combiner import ENSEMBLES, Calibration, Combiner
 from ..heads import dump_head, parse_head
 from ..heads.metric import Metric
 from ..heads.readout import Readout
@@ -124,7 +124,7 @@ def _dump_combiner(combiner: Combiner, contents: FolderContents) -> dict[str, An
         "state": contents.add(combiner.state) if combiner.state else None,
         "head": combiner.head and dump_head(combiner.head),
         "scale": combiner.scale,
-        "expectations": combiner.expectations,
+        "expectations": combiner.calibrations,
     }
 
 
@@ -133,5 +133,7 @@ def _parse_combiner(folder: Path, saved: Mapping[str, Any], members: Collection[
         raise ValueError(f"no such ensemble: {saved['kind']} of {saved['members']}")
     head = parse_head(saved["head"], "head.").fixed if saved["head"] else None
     state = read_tensors(folder, saved["state"])
-    expected = tuple(Expectation(*row) for row in saved["expectations"])
-    return Combiner(saved["kind"], tuple(saved["members"]), state, head, saved["scale"], expected)
+    calibrations = tuple(Calibration(*row) for row in saved["expectations"])
+    return Combiner(
+        saved["kind"], tuple(saved["members"]), state, head, saved["scale"], calibrations
+    )

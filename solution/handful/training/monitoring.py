@@ -5,7 +5,7 @@ import numpy as np
 from ..core.arrays import Pixels, gram_of, one_hot
 from ..core.choices import Mode
 from ..core.episodes import Episode, Monitor
-from ..heads.base import Tasks
+from ..heads.base import split_gram
 from ..worker.messages import Checkpoint
 
 
@@ -24,7 +24,9 @@ class Watch:
         if self._monitor is None or episode is None:
             return
         gram = gram_of(checkpoint.features[-len(episode.image_classes) :])
-        tasks = Tasks(gram[None], one_hot(episode.support_labels, len(episode.class_ids))[None])
-        scores = checkpoint.member.readout.log_probabilities(tasks, self._mode)[0]
+        labels = one_hot(episode.support_labels, len(episode.class_ids))
+        support, queries = split_gram(gram[None], labels[None])
+        readout, mode = checkpoint.member.readout, self._mode
+        scores = readout.log_probabilities(readout.heads[mode].fit(support, mode)(queries), mode)[0]
         loss = -scores[np.arange(len(scores)), episode.query_labels].mean()
         self._monitor.report(np.exp(scores), float(loss))

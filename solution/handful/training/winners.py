@@ -13,7 +13,7 @@ from ..ensemble.outputs import ValidationOutputs
 from ..ensemble.selection import Candidate, Decision, assess, decide
 from ..ensemble.stackers import STACKERS
 from ..learners.registry import is_built_in
-from ..model.calibration import with_expectations
+from ..model.calibration import with_calibrations
 from ..runs.budget import Budget
 from ..worker.messages import Checkpoint
 from .stacking import fit_ensembles
@@ -55,8 +55,8 @@ def select(
     def measured(combiner: Combiner) -> Combiner:
         readouts = {name: checkpoint.member.readout for name, checkpoint in best.items()}
         with one_blas_thread():
-            return with_expectations(
-                combiner, readouts, outputs.features, training.validation.classes
+            return with_calibrations(
+                combiner, readouts, outputs.images, training.validation.classes
             )
 
     seconds = {name: checkpoint.seconds_an_image for name, checkpoint in best.items()}

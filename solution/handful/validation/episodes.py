@@ -11,9 +11,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, one_hot
+from ..core.arrays import Floats, Integers, one_hot, submatrices
 from ..core.choices import Mode
-from ..heads.base import Tasks
+from ..heads.base import QuerySets, SupportSets, split_gram
 
 Role = Literal["stop", "stack", "select"]
 """What episodes are for: early stopping, fitting combiners, or choosing among them."""
@@ -39,14 +39,19 @@ class EpisodeBatch:
 
     ids: Sequence[int]
     rows: Integers
-    """[E, S + Q] places in the pool, support first."""
+    """[E, S + Q] places among the validation images, support first."""
     support_labels: Integers
     query_labels: Integers
     ways: int
 
-    def tasks(self, pool_gram: Floats) -> Tasks:
-        gram = pool_gram[self.rows[:, :, None], self.rows[:, None, :]]
-        return Tasks(gram, one_hot(self.support_labels, self.ways))
+    def tasks(self, gram: Floats) -> tuple[SupportSets, QuerySets]:
+        """The episodes as a head sees them, given all validation images' inner products."""
+        labels = one_hot(self.support_labels, self.ways)
+        return split_gram(submatrices(gram, self.rows, self.rows), labels)
+
+    @property
+    def support_rows(self) -> Integers:
+        return self.rows[:, : self.support_labels.shape[1]]
 
     @property
     def query_rows(self) -> Integers:
@@ -56,7 +61,7 @@ class EpisodeBatch:
 @dataclass(frozen=True)
 class ValidationEpisodes:
     classes: Integers
-    """The class of each image of the pool."""
+    """The class of each validation image."""
     batches: Mapping[tuple[Role, Mode], Sequence[EpisodeBatch]]
     disjoint_classes: bool
 
@@ -87,10 +92,10 @@ def draw_episodes(
         for shape, times in sorted(chosen.items()):
             ids = shuffled[shape.dataset]
             ids = ids[place :: len(ROLES)] if disjoint else ids
-            pools = [np.flatnonzero(classes == class_id) for class_id in ids]
+            by_class = [np.flatnonzero(classes == class_id) for class_id in ids]
             for drawn in (even, uneven):
                 count = episodes * times / chosen.total()
-                drawn.append(_draw_batch(pools, shape, count, drawn is even, next_id, random))
+                drawn.append(_draw_batch(by_class, shape, count, drawn is even, next_id, random))
                 next_id += len(drawn[-1].ids)
         batches[role, "independent"] = batches[role, "balanced"] = even
         batches[role, "joint"] = uneven
@@ -98,23 +103,23 @@ def draw_episodes(
 
 
 def _draw_batch(
-    pools: Sequence[Integers],
+    by_class: Sequence[Integers],
     shape: Shape,
     count: float,
     even: bool,
     first_id: int,
     random: np.random.Generator,
 ) -> EpisodeBatch:
-    smallest = min(map(len, pools))
-    ways, shots = min(shape.ways, len(pools)), min(shape.shots, smallest // 2)
+    smallest = min(map(len, by_class))
+    ways, shots = min(shape.ways, len(by_class)), min(shape.shots, smallest // 2)
     spare = min(smallest - shots, _MOST_QUERIES if even else 2 * _MOST_QUERIES)
     # Uneven episodes use half of the spare images, to leave room for a large class.
     queries = ways * spare if even else max(1, ways * spare // 2)
     count = max(2, round(count * min(1, _IMAGES_AN_EPISODE / (ways * shots + queries))))
     rows, labels = [], []
     for _ in range(int(count)):
-        chosen = random.permutation(len(pools))[:ways]
-        images = np.stack([random.permutation(pools[c])[: shots + spare] for c in chosen])
+        chosen = random.permutation(len(by_class))[:ways]
+        images = np.stack([random.permutation(by_class[c])[: shots + spare] for c in chosen])
         order = random.permutation(ways * spare)
         if not even:
             weights = np.repeat(random.dirichlet(np.full(ways, _UNEVENNESS)), spare) / spare

@@ -12,7 +12,7 @@ from ..core.settings import Space
 from ..heads.base import Head
 from ..heads.metric import Metric, MetricSettings, within_class_scatter
 from ..heads.readout import Readout, project
-from .episodes import ValidationEpisodes
+from .episodes import ROLES, EpisodeBatch, ValidationEpisodes
 from .scores import LogitTable, Score, score, to_table
 from .search import search
 
@@ -25,7 +25,7 @@ class ValidationResult:
     """On the early-stopping episodes, in the main mode."""
     readout: Readout
     features: Floats
-    """The pool's, projected."""
+    """Of the validation images, after the metric."""
 
 
 class Validator:
@@ -38,7 +38,7 @@ class Validator:
         metric: Space[MetricSettings] | None,
         seed: int,
     ) -> None:
-        self._panel, self._heads, self._metric, self._seed = validation, heads, metric, seed
+        self._episodes, self._heads, self._metric, self._seed = validation, heads, metric, seed
         self._base: deque[tuple[Floats, int]] = deque(maxlen=_REMEMBERED_FEATURES)
         self._best_points: dict[str, list[Floats]] = {}
 
@@ -64,19 +64,19 @@ class Validator:
         readout = Readout(metric, heads, {mode: found.scale for mode, found in scores.items()})
         return ValidationResult(next(iter(scores.values())), readout, projected)
 
-    def logit_tables(self, verdict: ValidationResult) -> dict[Mode, LogitTable]:
+    def logit_tables(self, result: ValidationResult) -> dict[Mode, LogitTable]:
         """Log-probabilities on the stacking and selection episodes."""
-        gram = gram_of(verdict.features)
+        gram, readout = gram_of(result.features), result.readout
         tables: dict[Mode, LogitTable] = {}
         for mode in self._heads:
-            batches = [*self._panel.batches["stack", mode], *self._panel.batches["select", mode]]
-            scores = [verdict.readout.log_probabilities(b.tasks(gram), mode) for b in batches]
-            tables[mode] = to_table(batches, scores)
+            batches = [b for role in ROLES[1:] for b in self._episodes.batches[role, mode]]
+            logits = _logits(readout.heads[mode], batches, gram, mode)
+            tables[mode] = to_table(batches, [readout.log_probabilities(x, mode) for x in logits])
         return tables
 
     def _score(self, gram: Floats, head: Head, mode: Mode) -> Score:
-        batches = self._panel.batches["stop", mode]
-        return score(batches, [head.logits(batch.tasks(gram), mode) for batch in batches])
+        batches = self._episodes.batches["stop", mode]
+        return score(batches, _logits(head, batches, gram, mode))
 
     def _choose_metric(self, features: Floats) -> Metric | None:
         """The best metric, or None where the features do better as they are."""
@@ -112,3 +112,8 @@ class Validator:
         )
         self._best_points[mode] = [point]
         return space.at(point)
+
+
+def _logits(head: Head, batches: Sequence[EpisodeBatch], gram: Floats, mode: Mode) -> list[Floats]:
+    tasks = (batch.tasks(gram) for batch in batches)
+    return [head.fit(support, mode)(queries) for support, queries in tasks]
