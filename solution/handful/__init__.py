@@ -10,7 +10,8 @@ from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .api.estimator import FewShotClassifier
-    from .api.model import MetaLearner, Model, load, load_predictor
+    from .api.meta_learner import MetaLearner
+    from .api.model import Model, load, load_predictor
     from .api.predictor import Prediction, Predictor
     from .core.episodes import Episode
     from .core.errors import HandfulError
@@ -39,7 +40,7 @@ _HOMES = {
     "FewShotClassifier": ".api.estimator",
     "HandfulError": ".core.errors",
     "Learner": ".learners.base",
-    "MetaLearner": ".api.model",
+    "MetaLearner": ".api.meta_learner",
     "Model": ".api.model",
     "Prediction": ".api.predictor",
     "Predictor": ".api.predictor",
@@ -49,6 +50,10 @@ _HOMES = {
     "load": ".api.model",
     "load_predictor": ".api.model",
 }
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]  # So that help() and completion find the lazy names.
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""A scikit-learn classifier around a predictor."""
+"""The public `FewShotClassifier`."""
 
 from collections.abc import Collection
 from typing import Any, Self
@@ -13,9 +13,14 @@ from .model import AnyPath, Model, load
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`X` is a sequence of images, in any form that `Predictor.predict` takes.
+    """A scikit-learn classifier whose `X` is a sequence of images.
 
-    `model` is a `Model`, the path of one, or None for the pretrained `encoder` as it comes.
+    Its methods take images, and raise errors, as `Model.fit` and `Predictor.predict` do.
+
+    Args:
+        model: A `Model`, the path of one, or None for pretrained weights as they come.
+        mode: The query mode, as for `Model.fit`.
+        encoder, allow: As for `load`.
     """
 
     def __init__(
@@ -29,6 +34,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.model, self.mode, self.encoder, self.allow = model, mode, encoder, allow
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes `y` of the images `X`, and return this classifier."""
         model = self.model
         if not isinstance(model, Model):
             model = load(model, encoder=self.encoder, allow=self.allow)
@@ -37,10 +43,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return each image's class."""
         check_is_fitted(self)
         return self.predictor_.predict(_images(X))
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
+        """Return probabilities [images, classes], in the order of `classes_`."""
         check_is_fitted(self)
         return self.predictor_.predict_proba(_images(X))
 

@@ -1,8 +1,5 @@
-"""Opens the model that options name, for the commands and the Python interface."""
+"""Opens a saved model, or makes one from a pretrained encoder with no training."""
 
-import os
-import sys
-from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
@@ -24,6 +21,20 @@ from ..model.member import Member, build_learner
 from ..model.model import MetaModel
 from ..model.storage import load_model
 
+ENCODER = "facebook/dinov2-small"
+# Means over the valid classes of the benchmark's datasets. The support set corrects them.
+_READOUT = Readout(
+    None,
+    {"independent": Ridge(), "joint": SoftKMeans(), "balanced": KernelRidge()},
+    {"independent": 10.0, "joint": 0.5, "balanced": 0.8},
+)
+_CALIBRATIONS = (
+    Calibration(1.0, -0.02, 0.3),
+    Calibration(1.0, 0.2, 0.28),
+    Calibration(0.95, 0.37, 0.27),
+    Calibration(0.95, 0.49, 0.25),
+)
+
 
 def open_model(
     path: Path | None, encoder: str | None, precision: str | None, allow: Collection[str]
@@ -33,16 +44,6 @@ def open_model(
     if path is not None:
         return with_precision(load_model(path, allow), precision)
     return _untrained(encoder or ENCODER, precision)
-
-
-def model_from(arguments: Namespace) -> MetaModel:
-    return open_model(arguments.model, arguments.encoder, arguments.precision, allowed(arguments))
-
-
-def allowed(arguments: Namespace) -> list[str]:
-    if arguments.allow and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    return list(arguments.allow)
 
 
 def with_precision(model: MetaModel, precision: str | None) -> MetaModel:
@@ -63,21 +64,6 @@ def with_precision(model: MetaModel, precision: str | None) -> MetaModel:
 def _untrained(encoder: str, precision: str | None) -> MetaModel:
     """Kept, so that each fold of a cross-validation finds the images already embedded."""
     return with_precision(untrained_model(encoder), precision)
-
-
-ENCODER = "facebook/dinov2-small"
-# Means over the valid classes of the benchmark's datasets. The support set corrects them.
-_READOUT = Readout(
-    None,
-    {"independent": Ridge(), "joint": SoftKMeans(), "balanced": KernelRidge()},
-    {"independent": 10.0, "joint": 0.5, "balanced": 0.8},
-)
-_CALIBRATIONS = (
-    Calibration(1.0, -0.02, 0.3),
-    Calibration(1.0, 0.2, 0.28),
-    Calibration(0.95, 0.37, 0.27),
-    Calibration(0.95, 0.49, 0.25),
-)
 
 
 def untrained_model(encoder: str) -> MetaModel:

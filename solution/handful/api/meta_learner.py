@@ -1,4 +1,4 @@
-"""`handful fit`, and the same from Python."""
+"""The public `MetaLearner`, which `handful fit` also runs."""
 
 import math
 import os
@@ -15,21 +15,35 @@ from ..core.deadline import Deadline
 from ..core.errors import HandfulError
 from ..core.settings import nearest
 from ..inputs.base_classes import base_classes, fingerprint
+from ..inputs.images import as_handful_error
 from ..model.model import MetaModel
 from ..model.storage import save_model
 from ..runs.budget import Budget
 from ..runs.folder import RunFolder
 from ..training.meta_learner import MetaTrainer
+from .model import AnyPath, Model
 
 
 @dataclass(frozen=True)
-class Options:
-    """Those of `handful fit`, which are also `handful.MetaLearner`'s."""
+class MetaLearner:
+    """Trains several learners on base classes within a time limit, and keeps the best ensemble.
+
+    Attributes:
+        time_limit: Seconds from the start of `meta_fit` to its result. None takes the preset's.
+        preset: The name of a built-in hyperparameter file, such as "fast". None is "default".
+        config: The path of a hyperparameter file, instead of a preset.
+        seed: Decides the class split, the episodes and the initial weights.
+        backend: Where learners run: "local" processes, "inline" in this one, or on "ray".
+        address: The Ray cluster to join, as HOST:PORT.
+        max_steps: The most episodes for each learner, which makes a run repeat exactly.
+        latency_limit: The most milliseconds that the model may take to embed an image.
+        verbose: Whether to show progress on standard error.
+    """
 
     time_limit: float | None = None
     _: KW_ONLY
     preset: str | None = None
-    config: str | os.PathLike[str] | None = None
+    config: AnyPath | None = None
     seed: int = 0
     backend: str = "local"
     address: str | None = None
@@ -37,14 +51,36 @@ class Options:
     latency_limit: float | None = None
     verbose: bool = True
 
+    def meta_fit(
+        self, data: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, resume: bool = False
+    ) -> Model:
+        """Train on base classes, and return the `Model`.
+
+        Args:
+            data: The path of a dataset (a folder, zip or label table), or a list of them.
+            out: A folder in which the model is saved within the time limit, and the run is kept.
+            resume: Go on with the unfinished run in `out`.
+
+        Raises:
+            HandfulError: An option or the data is wrong, or no learner was scored in time.
+        """
+        if resume and out is None:
+            raise HandfulError("resume needs out, the folder of the unfinished run.")
+        paths = [data] if isinstance(data, str | os.PathLike) else list(data)
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
+        with as_handful_error():
+            return Model(fit(self, list(map(Path, paths)), Path(out) if out else None, resume)[0])
+
 
 def fit(
-    options: Options,
+    options: MetaLearner,
     data: Sequence[Path],
     out: Path | None,
     resume: bool,
     started: float | None = None,
 ) -> tuple[MetaModel, Budget]:
+    """Train, and save to `out` if it is given. The budget counts from `started`, or from now."""
     started = started or time.monotonic()
     _check(options)
     config = _config(options)
@@ -73,7 +109,7 @@ def fit(
     return model, budget
 
 
-def _check(options: Options) -> None:
+def _check(options: MetaLearner) -> None:
     for name in ("time_limit", "latency_limit"):
         value = getattr(options, name)
         if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
@@ -91,7 +127,7 @@ def _check(options: Options) -> None:
         raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
 
 
-def _config(options: Options) -> Config:
+def _config(options: MetaLearner) -> Config:
     config = read_config(options.config or preset_path(options.preset or "default"))
     if options.max_steps is not None:
         config = replace(config, max_steps=options.max_steps)

@@ -1,19 +1,18 @@
-"""The Python interface: `MetaLearner`, `Model`, `load` and `load_predictor`."""
+"""The public `Model`, and the functions that load models and predictors."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Self
 
 from ..core.choices import MODES, Mode
 from ..core.errors import HandfulError
 from ..core.settings import nearest
-from ..inputs.images import as_handful_error, labelled
+from ..inputs.images import labelled
 from ..model.model import MetaModel
 from ..model.storage import check_destination, save_model
 from ..reports.leaderboard import format_leaderboard
 from .loading import open_model, with_precision
-from .meta_learner import Options, fit
 from .predictor import Predictor
 from .support import embed_support, read_predictor
 
@@ -21,7 +20,10 @@ AnyPath = str | os.PathLike[str]
 
 
 class Model:
-    """Knows how to compare images, and no classes yet. Made by `load` or `MetaLearner.meta_fit`."""
+    """A way of comparing images, which `fit` turns into a `Predictor` of particular classes.
+
+    `load` and `MetaLearner.meta_fit` make one.
+    """
 
     def __init__(self, model: MetaModel) -> None:
         self._model = model
@@ -29,7 +31,19 @@ class Model:
     def fit(
         self, support: Any, labels: Iterable[Any] | None = None, *, mode: str = "independent"
     ) -> Predictor:
-        """`support` is a dataset's path, a mapping from class to images, pairs, or images."""
+        """Learn classes from a few examples of each, and return their `Predictor`.
+
+        Args:
+            support: A dataset's path, a mapping from class to images, (image, label) pairs, or
+                images with `labels` beside them, in any form that `Predictor.predict` takes.
+            labels: A name or a number for each image, if `support` holds only images.
+            mode: "independent" judges each image alone. "joint" judges the images of a call
+                together, and "balanced" also assumes that every class has as many.
+
+        Raises:
+            HandfulError: There are under two classes, a class has no readable image, the labels do
+                not match the images, or the model does not serve the mode.
+        """
         checked = _mode(mode)
         self._model.winner(checked)
         return Predictor(
@@ -37,31 +51,24 @@ class Model:
         )
 
     def save(self, path: AnyPath) -> None:
+        """Write the model to the folder `path`, for `load`.
+
+        Raises:
+            HandfulError: The folder holds something other than a model, or cannot be written.
+        """
         check_destination(Path(path))
         save_model(self._model, Path(path))
 
     def leaderboard(self, mode: str | None = None) -> str:
-        """The candidates as a table, and why the winner won."""
+        """Return the candidates of a query `mode` as a table, with why the winner won.
+
+        Raises:
+            HandfulError: The model was never trained, or does not serve the mode.
+        """
         return format_leaderboard(self._model.history, mode)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # It never changes, and scikit-learn copies every parameter.
-
-
-class MetaLearner(Options):
-    """The options are those of `handful fit`."""
-
-    def meta_fit(
-        self, data: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, resume: bool = False
-    ) -> Model:
-        """With `out`, the model is saved there within the time limit, and the run can resume."""
-        if resume and out is None:
-            raise HandfulError("resume needs out, the folder of the unfinished run.")
-        paths = [data] if isinstance(data, str | os.PathLike) else list(data)
-        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-            raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
-        with as_handful_error():
-            return Model(fit(self, list(map(Path, paths)), Path(out) if out else None, resume)[0])
 
 
 def load(
@@ -71,9 +78,17 @@ def load(
     precision: str | None = None,
     allow: Collection[str] = (),
 ) -> Model:
-    """A saved model or, with no path, a pretrained encoder as it comes.
+    """Return a saved `Model` or, with no path, one that uses pretrained weights as they come.
 
-    `allow` lists the `module:Class` learners that the model may import.
+    Args:
+        path: The folder that `handful fit` or `Model.save` wrote.
+        encoder: Instead of a path: a timm or transformers model's name, or its folder.
+        precision: "auto", "fp32", "bf16" or "int8". None keeps the model's own.
+        allow: The `module:Class` learners that the model may import. Importing runs their code.
+
+    Raises:
+        HandfulError: The folder is no model or is damaged, the weights cannot be downloaded, or
+            the model needs a learner that is not allowed.
     """
     folder, name = None if path is None else Path(path), None if encoder is None else str(encoder)
     return Model(open_model(folder, name, precision, _kinds(allow)))
@@ -86,6 +101,15 @@ def load_predictor(
     precision: str | None = None,
     allow: Collection[str] = (),
 ) -> Predictor:
+    """Return the `Predictor` that `Predictor.save` wrote to the folder `path`.
+
+    Args:
+        mode: A query mode, as for `Model.fit`. None keeps the saved one.
+        precision, allow: As for `load`.
+
+    Raises:
+        HandfulError: The folder is no predictor or is damaged, or a learner is not allowed.
+    """
     model, support, saved_mode = read_predictor(Path(path), _kinds(allow))
     return Predictor(with_precision(model, precision), support, _mode(mode or saved_mode))
 

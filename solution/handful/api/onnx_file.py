@@ -1,4 +1,4 @@
-"""A predictor as one ONNX graph, from pixels to probabilities."""
+"""Exports a predictor as one ONNX graph, from pixels to probabilities."""
 
 import json
 import logging

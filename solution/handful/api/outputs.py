@@ -1,4 +1,4 @@
-"""Writes a command's output file without ever costing the user another."""
+"""Writes an output file whole or not at all, and never over a file that is not ours."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Names images after a few labelled examples."""
+"""The public `Predictor`, and the `Prediction` that it gives for each image."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -25,22 +25,28 @@ _MOST_REMEMBERED = 1024  # A longer stream would only flush the cache.
 
 @dataclass(frozen=True)
 class Prediction:
-    """For an unreadable image, `error` says why, `label` is None and the numbers are NaN."""
+    """The answer for one image.
+
+    Attributes:
+        image: Its path, or else its place among the images given.
+        label: The likeliest class, or the `unknown` label if one was given and no class fits.
+        confidence: The likeliest class's probability.
+        familiarity: About what share of the classes' own images would look less like them.
+        probabilities: One for each class, in the order of `Predictor.classes_`.
+        top: The likeliest classes, as (class, probability) pairs.
+        nearest: The names of the most similar examples.
+        is_example: Whether this very image is in the support set.
+        error: Why the image is unreadable, if it is. The label is then None, and numbers are NaN.
+    """
 
     image: str
-    """Its path, or else its place among the images given."""
     label: Any
     confidence: float
     familiarity: float
-    """About what share of the classes' own images would look less like them than this one."""
     probabilities: Floats = field(repr=False)
-    """In the order of `classes_`."""
     top: tuple[tuple[Any, float], ...] = ()
-    """The likeliest classes, with their probabilities."""
     nearest: tuple[str, ...] = ()
-    """The most similar support images."""
     is_example: bool = False
-    """Whether this very image is in the support set."""
     error: str | None = None
 
 
@@ -55,7 +61,10 @@ class _Group:
 
 
 class Predictor:
-    """Made by `Model.fit` or `load_predictor`."""
+    """Labels images with the classes that it learnt from a few examples.
+
+    `Model.fit` and `load_predictor` make one. Threads may share it.
+    """
 
     def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
         self._model, self._support, self._classifier = (
@@ -66,11 +75,12 @@ class Predictor:
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """Sorted."""
+        """The classes, sorted."""
         return self._classifier.classes
 
     @property
     def mode(self) -> str:
+        """The query mode: see `Model.fit`."""
         return self._classifier.mode
 
     def __repr__(self) -> str:
@@ -81,14 +91,27 @@ class Predictor:
     def predict(
         self, images: Any, *, unknown: Any = None, min_familiarity: float = MIN_FAMILIARITY
     ) -> NDArray[Any]:
-        """Each image's class: None if it is unreadable, `unknown` if given and none fits."""
+        """Return an array with each image's class, or None where an image is unreadable.
+
+        Args:
+            images: One or many of: paths of files, folders or zips; Pillow images; NumPy arrays or
+                torch tensors of pixels, 0 to 255 or 0 to 1; or a torch dataset.
+            unknown: The label for images that fit no class. With None, every image gets a class.
+            min_familiarity: About what share of the classes' own images may be called `unknown`.
+
+        Raises:
+            HandfulError: A path does not exist, an array is no image, or `unknown` names a class.
+        """
         answers = self.explain(images, unknown=unknown, min_familiarity=min_familiarity)
         labels = [answer.label for answer in answers]
         plain = set(labels) <= set(self.classes_.tolist())
         return np.array(labels, dtype=self.classes_.dtype if plain else object)
 
     def predict_proba(self, images: Any) -> Floats:
-        """A row for each image, in the order of `classes_`; NaN if it is unreadable."""
+        """Return probabilities [images, classes], in the order of `classes_`.
+
+        An unreadable image's row is NaN. `images` and the errors are as for `predict`.
+        """
         rows = [answer.probabilities for answer in self.explain(images)]
         return np.array(rows).reshape(-1, len(self.classes_))
 
@@ -101,7 +124,13 @@ class Predictor:
         unknown: Any = None,
         min_familiarity: float = MIN_FAMILIARITY,
     ) -> Iterator[Prediction]:
-        """A record for each image, in order, as they are read."""
+        """Yield a `Prediction` for each image, in order, as the images are read.
+
+        Args:
+            top: How many of the likeliest classes to list.
+            nearest: How many of the most similar examples to list.
+            images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
+        """
         if unknown is not None and unknown in self.classes_.tolist():
             raise HandfulError(f"A class is already named {unknown!r}, so it cannot mean unknown.")
         if unknown is not None or nearest:
@@ -109,7 +138,10 @@ class Predictor:
         return self._explain(pictures(images), top, nearest, unknown, min_familiarity)
 
     def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
-        """Learn from more examples, of old classes or new. They come as for `Model.fit`."""
+        """Learn from more examples, of old classes or new, and return this predictor.
+
+        The arguments and errors are those of `Model.fit`.
+        """
         grown = embed_support(self._model, *labelled(support, labels), self._support)
         self._support, self._classifier = (
             grown,
@@ -118,11 +150,24 @@ class Predictor:
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """A folder that needs neither the support images nor a network."""
+        """Write the predictor to the folder `path`. It loads without the examples or a network.
+
+        Raises:
+            HandfulError: The folder holds something other than a predictor, or cannot be written.
+        """
         save_predictor(self._model, self._support, self._classifier.mode, path)
 
     def export(self, path: str | os.PathLike[str], *, fallback: bool = False) -> None:
-        """One ONNX file, in `independent` mode. `fallback` accepts the next best candidate."""
+        """Write one ONNX file, from pixels to probabilities in `independent` mode.
+
+        Args:
+            path: The file. An earlier export there is replaced.
+            fallback: If the winner cannot be exported, export the best candidate that can.
+
+        Raises:
+            HandfulError: The `onnx` extra is missing, the model cannot be exported, or `path` holds
+                another file.
+        """
         from .onnx_file import export_onnx
 
         export_onnx(self._classifier, self._support.side, Path(path), fallback)

@@ -1,4 +1,4 @@
-"""A support set as features: all that a predictor needs of its examples, and how it is saved."""
+"""A predictor's examples as features, and the stored form of a predictor."""
 
 import logging
 import os
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Support:
+    """The examples that a predictor has learnt from, without their pixels."""
+
     side: int
     """Every image is squeezed to this square, so that queries are seen as the examples were."""
     names: Sequence[str]

@@ -1,4 +1,4 @@
-"""`handful bundle`."""
+"""`handful bundle`: zips the submission, or a program that hosts a competition."""
 
 import json
 import re

@@ -25,6 +25,8 @@ _KINDS = ("across splits", "across classes", "within a class")
 
 @dataclass(frozen=True)
 class _Entry:
+    """One labelled image of a dataset."""
+
     dataset: Dataset
     file: str
     label: str

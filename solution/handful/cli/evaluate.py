@@ -19,14 +19,13 @@ from handful_ingestion.tasks.sampling import TaskShape
 from handful_scoring.metrics import TaskResult, estimate
 
 from ..api.episodes import answer_tasks
-from ..api.loading import model_from
 from ..api.outputs import replacing
 from ..core.errors import HandfulError
 from ..inputs.base_classes import image_side
 from ..inputs.images import file_picture
 from ..reports.confusion import Confusion, Mistake
 from ..reports.evaluation_page import MARK, render
-from .predict import predictor_from
+from .predictors import model_from, predictor_from
 
 _CLASSES_SHOWN = 20
 

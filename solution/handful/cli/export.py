@@ -1,8 +1,8 @@
-"""`handful export`."""
+"""`handful export`: writes a predictor as an ONNX file."""
 
 from argparse import Namespace
 
-from .predict import predictor_from
+from .predictors import predictor_from
 
 
 def main(arguments: Namespace) -> None:

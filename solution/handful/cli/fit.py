@@ -3,13 +3,13 @@
 from argparse import Namespace
 from dataclasses import fields
 
-from ..api.meta_learner import Options, fit
+from ..api.meta_learner import MetaLearner, fit
 from ..reports.leaderboard import format_leaderboard
 
 
 def main(arguments: Namespace) -> None:
-    given = {field.name for field in fields(Options)} & vars(arguments).keys()
-    options = Options(**{name: getattr(arguments, name) for name in given})
+    given = {field.name for field in fields(MetaLearner)} & vars(arguments).keys()
+    options = MetaLearner(**{name: getattr(arguments, name) for name in given})
     model, budget = fit(options, arguments.data, arguments.out, arguments.resume, arguments.started)
     print(format_leaderboard(model.history))
     print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.")

@@ -1,4 +1,4 @@
-"""Which files make up the submission and the hosting programs, in a clone or a wheel."""
+"""Lists the files of the submission and the hosting programs, in a clone or a wheel."""
 
 from collections.abc import Mapping
 from pathlib import Path

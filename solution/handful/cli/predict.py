@@ -1,4 +1,4 @@
-"""`handful predict`."""
+"""`handful predict`: labels images, and writes a CSV table."""
 
 import csv
 import os
@@ -7,14 +7,13 @@ from argparse import Namespace
 from contextlib import nullcontext
 from typing import TextIO
 
-from ..api.loading import allowed, model_from
-from ..api.model import Model, load_predictor
 from ..api.outputs import replacing
 from ..api.predictor import MIN_FAMILIARITY, Prediction, Predictor
 from ..api.support import check_predictor_folder
 from ..core.errors import HandfulError
-from ..inputs.images import labelled, pictures
+from ..inputs.images import pictures
 from ..runs.progress import progress_bar
+from .predictors import predictor_from
 
 _COLUMNS = ["path", "label", "confidence"]
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -41,21 +40,6 @@ def main(arguments: Namespace) -> None:
             file = path and path.open("w", encoding="utf-8", newline="")
             with file or nullcontext(sys.stdout) as stream:
                 _label(predictor, arguments, total, stream)
-
-
-def predictor_from(arguments: Namespace) -> Predictor:
-    """From `--support`, from `--predictor`, or from both: the examples are then added."""
-    if not (arguments.support or arguments.predictor):
-        raise HandfulError("Pass --support with the labelled examples, or a saved --predictor.")
-    examples = arguments.support and labelled(arguments.support, None)
-    if arguments.predictor is None:
-        model = Model(model_from(arguments))
-        return model.fit(*examples, mode=arguments.mode or "independent")
-    if arguments.model or arguments.encoder:
-        raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
-    options = {"mode": arguments.mode, "precision": arguments.precision}
-    predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
-    return predictor.add(*examples) if examples else predictor
 
 
 def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextIO) -> None:

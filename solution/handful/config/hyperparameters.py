@@ -1,4 +1,4 @@
-"""Hyperparameter files: read and checked whole, before anything starts."""
+"""Reads a hyperparameter file, and checks all of it before anything starts."""
 
 import json
 import math
@@ -32,6 +32,8 @@ _DEFAULT_HEADS = {
 
 
 class ValidationSettings(Settings):
+    """The file's `validation` object."""
+
     images: int | None = Field(default=None, ge=4)
     episodes: int = Field(default=100, ge=4)
     checks: int = Field(default=6, ge=1)
@@ -63,6 +65,8 @@ class _Entry(Settings):
 
 @dataclass(frozen=True)
 class LearnerSpec:
+    """One learner of a hyperparameter file, checked."""
+
     name: str
     kind: str
     settings: dict[str, Any]
@@ -75,6 +79,8 @@ class LearnerSpec:
 
 @dataclass(frozen=True)
 class Config:
+    """A hyperparameter file, checked and with its defaults filled in."""
+
     time_limit: float
     max_steps: int | None
     learners: tuple[LearnerSpec, ...]

@@ -1,4 +1,4 @@
-"""Array types, and the little mathematics that every layer shares."""
+"""Array types, and small array functions that several rooms share."""
 
 from typing import Any
 

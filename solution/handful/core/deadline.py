@@ -1,4 +1,4 @@
-"""A moment on a monotonic clock. It crosses processes as seconds left."""
+"""Deadlines on the monotonic clock."""
 
 import time
 from collections.abc import Callable
@@ -9,6 +9,8 @@ Clock = Callable[[], float]
 
 @dataclass(frozen=True)
 class Deadline:
+    """A moment on this process's clock. It is sent to other processes as seconds left."""
+
     at: float
     clock: Clock = time.monotonic
 

@@ -1,4 +1,4 @@
-"""Devices, and what learners need of them."""
+"""Finds this machine's GPUs and cores without initialising CUDA, and checks learners' needs."""
 
 import math
 import os
@@ -16,6 +16,7 @@ from pydantic import Field
 from .errors import HandfulError
 from .settings import Settings
 
+_PROBE_SECONDS = 20
 _GPU_POWER = 200
 _MOST_USEFUL_CORES = 32
 WORTH_MOVING = 0.7
@@ -73,9 +74,6 @@ def check_needs(learners: Mapping[str, Needs], devices: Sequence[Device], place:
                 has += " and no GPU" if best.gpu is None else " for a GPU"
             wanted = f"{cores} and a GPU" if needs.gpu else cores
             raise HandfulError(f"{name} needs {wanted}, but {place} offers {has}.")
-
-
-_PROBE_SECONDS = 20
 
 
 def detect_devices(seconds: float = _PROBE_SECONDS) -> list[Device]:

@@ -1,4 +1,4 @@
-"""What learners train on, and where it comes from."""
+"""Episodes, which learners train on, and the streams that supply them."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -12,17 +12,23 @@ from .arrays import Floats, Integers, Pixels
 
 @dataclass(frozen=True)
 class Episode:
-    """One few-shot task. A host's plain batch arrives as an episode with no queries."""
+    """One few-shot task. A host's plain batch arrives as an episode with no queries.
+
+    Attributes:
+        support_images, query_images: RGB pixels, uint8 [n, height, width, 3].
+        support_labels, query_labels: Each image's label, from 0 to the number of ways less 1.
+        class_ids: For each label, a number that stands for the same class in every episode.
+        dataset: The name of its dataset, if the stream tells it.
+        id: Its place in its stream.
+    """
 
     support_images: Pixels
     support_labels: Integers
     query_images: Pixels
     query_labels: Integers
     class_ids: Integers
-    """For each label, a number that stands for the same class in every episode."""
     dataset: str = ""
     id: int = 0
-    """The episode's place in its stream, set by the feed."""
 
     @classmethod
     def of_batch(cls, images: Pixels, image_classes: Integers) -> "Episode":
@@ -49,7 +55,7 @@ Stream = Callable[[], Iterable[Episode]]
 
 
 class Monitor(Protocol):
-    """Follows training through one episode of its own choosing."""
+    """Receives the answers to one episode of its choosing, as training improves them."""
 
     def episode(self) -> Episode | None:
         """Asked once, after the validation stream has been read."""
@@ -60,7 +66,7 @@ class Monitor(Protocol):
 
 @dataclass(frozen=True)
 class Source:
-    """Training and validation episodes, which must not share classes."""
+    """The streams of training and validation episodes, which must not share classes."""
 
     train: Stream
     valid: Stream

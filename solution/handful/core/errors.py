@@ -2,7 +2,7 @@
 
 
 class HandfulError(Exception):
-    """Something that the user can put right: a setting, a file, the data or the budget."""
+    """A mistake that the user can put right: a setting, a file, the data or the budget."""
 
     explains_itself = True  # Tells our ingestion program to show no traceback.
 

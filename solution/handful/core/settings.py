@@ -1,4 +1,4 @@
-"""Typed settings, ranges over them, and the messages for getting them wrong."""
+"""Typed settings, ranges to search in them, and the error messages for wrong ones."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,10 @@ from .errors import HandfulError
 
 
 class Settings(BaseModel):
-    """A frozen pydantic model that refuses unknown keys and values of the wrong type."""
+    """The base class of a learner's settings.
+
+    It is a frozen pydantic model that refuses unknown keys and values of the wrong type.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True

@@ -24,6 +24,8 @@ _LEAST_WEIGHT = 0.05  # Below it a member does not repay its embedding time.
 
 @dataclass(frozen=True)
 class EnsembleJob:
+    """A request to fit one kind of ensemble for one query mode."""
+
     kind: str
     members: tuple[str, ...]
     mode: Mode
@@ -34,7 +36,7 @@ class EnsembleJob:
 
 
 class StackingWorker:
-    """The first request brings the evidence."""
+    """Fits and scores ensembles. Its first request brings the validation outputs."""
 
     _outputs: ValidationOutputs
 

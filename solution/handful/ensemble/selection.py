@@ -20,20 +20,24 @@ _DOMAIN_MARGIN = 0.05  # Encoders trade places by this much from one domain to t
 
 @dataclass(frozen=True)
 class Candidate:
+    """A single learner or an ensemble, with its accuracy on the selection episodes."""
+
     combiner: Combiner
     accuracy: float
-    """On the selection episodes."""
     class_accuracies: Floats
 
 
 @dataclass(frozen=True)
 class Decision:
+    """One query mode's winner, with the reason and the leaderboard."""
+
     winner: Combiner
     reason: str
     leaderboard: list[dict[str, Any]]
 
 
 def assess(combiner: Combiner, outputs: ValidationOutputs, mode: Mode) -> Candidate:
+    """Score a combiner on the selection episodes."""
     batches = outputs.validation.batches["select", mode]
     logits = outputs.logits(combiner, "select", mode)
     if not all(np.isfinite(scores).all() for scores in logits):
@@ -55,7 +59,7 @@ def decide(
     latency_limit: float = math.inf,
     new_domains: bool = False,
 ) -> Decision:
-    """`left_out` gives the reason for each candidate with no score.
+    """Choose the winner. `left_out` gives the reason for each candidate with no score.
 
     Unless `timed`, cost is the number of members, so that the result repeats exactly.
     """

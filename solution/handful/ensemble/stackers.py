@@ -17,6 +17,8 @@ _LEAST = -12.0
 
 @dataclass(frozen=True)
 class Stacker:
+    """A binary classifier of (query, class) pairs: how to fit it, and how to apply it."""
+
     fit: Callable[[Floats, Floats, int], Tensors]
     """From rows, 0 or 1 targets and a seed."""
     log_odds: Callable[[Tensors, Floats], Floats]

@@ -1,4 +1,4 @@
-"""A metric from the base classes: directions in which a class varies count for less."""
+"""A metric learnt from the base classes: directions in which a class varies count for less."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,16 @@ _MOST_DIRECTIONS = 512
 
 
 class MetricSettings(Settings):
+    """A learner's `metric` object in a hyperparameter file."""
+
     shrinkage: float = Field(default=2.0, gt=0)
     """Added to the within-class covariance, in units of its mean eigenvalue."""
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A whitening of features: it centres them, and scales them along some directions."""
+
     centre: Floats
     directions: Floats
     """[directions, dimensions], orthonormal."""

@@ -1,4 +1,4 @@
-"""Everything between one learner's features and its log-probabilities."""
+"""The steps between one learner's features and its log-probabilities."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from .metric import Metric
 
 @dataclass(frozen=True)
 class Readout:
+    """A learner's metric, with its head and its logit scale for each query mode."""
+
     metric: Metric | None
     heads: Mapping[Mode, Head]
     scales: Mapping[Mode, float]

@@ -19,6 +19,8 @@ _FIRST_SHARPNESS = 10.0
 
 
 class SoftKMeans(Head):
+    """Alternates between assigning the queries to prototypes and moving the prototypes."""
+
     kind = "soft_kmeans"
     modes = ("joint", "balanced")
     rounds: int = Field(default=10, ge=1)

@@ -18,7 +18,10 @@ from .environment import host_config, host_seed, host_time_limit
 
 
 class MyMetaLearner:
-    """The budget counts from construction. Class counts are accepted, and not needed."""
+    """Meta-trains on a host's generators. The budget counts from its construction.
+
+    Class counts are accepted, and not needed.
+    """
 
     def __init__(
         self,
@@ -48,6 +51,8 @@ class MyMetaLearner:
 
 
 class MyLearner:
+    """A meta-trained model, which a host saves, loads and fits to each test task."""
+
     def __init__(self, model: MetaModel | None = None) -> None:
         self._model = model
 
@@ -72,6 +77,8 @@ class MyLearner:
 
 
 class MyPredictor:
+    """Answers the queries of one test task."""
+
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
 

@@ -1,4 +1,4 @@
-"""Episodes from datasets on disk, for `fit` and `evaluate`."""
+"""Splits datasets' classes for `fit`, and streams episodes from them."""
 
 import hashlib
 import itertools
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BaseClasses:
+    """The samplers of training and validation episodes, and the class splits behind them."""
+
     train: TaskSampler
     valid: TaskSampler
     seed: int

@@ -1,4 +1,4 @@
-"""Images as users have them: paths, Pillow images, arrays, tensors and torch datasets."""
+"""Reads images as users have them: paths, Pillow images, arrays, tensors and torch datasets."""
 
 import itertools
 import logging
@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Picture:
+    """An image that has a name, and is decoded only when it is opened."""
+
     name: str
     """Its path, or else its place among the images given."""
     open: Callable[[int], Image.Image]
@@ -48,6 +50,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some consecutive images, decoded. Each has a name, and either an error or pixels."""
+
     names: list[str]
     errors: list[str | None]
     pixels: Pixels
@@ -75,6 +79,7 @@ def pictures(images: Any) -> Iterator[Picture]:
 
 
 def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture], list[Any]]:
+    """The pictures and labels of a support set, in any form that `Model.fit` takes."""
     if labels is not None:
         found, given = list(pictures(support)), list(map(_plain, labels))
         if len(found) != len(given):

@@ -1,4 +1,4 @@
-"""The folders that Handful stores: JSON manifests and safetensors, with no pickle.
+"""Reads and writes stored folders: JSON manifests and safetensors, with no pickle.
 
 Data files are named by their content and manifests are replaced after them, so a write that
 stops at any point leaves what was there before whole.

@@ -1,4 +1,4 @@
-"""A trained learner at rest: all that is needed to bring it back, as plain data."""
+"""Members: trained learners as plain data."""
 
 import hashlib
 import json
@@ -18,6 +18,8 @@ from ..learners.registry import learner_class, settings_class
 
 @dataclass(frozen=True)
 class Member:
+    """A trained learner's settings, weights and readout, from which it can be rebuilt."""
+
     kind: str
     settings: dict[str, Any]
     blueprint: dict[str, Any]

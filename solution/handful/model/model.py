@@ -1,4 +1,4 @@
-"""A meta-trained model, and what it makes of one support set. Both work on pixels."""
+"""The result of meta-training, which the public `Model` wraps."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from .member import Member
 
 
 class MetaModel:
-    """The members that some mode's winner needs. Each is built on first use."""
+    """Each query mode's winning combiner, and the members that they need. It works on pixels."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class MetaModel:
         return LazyFeatures(self._caches, images, remember)
 
     def fit(self, images: Pixels, labels: Integers, mode: Mode) -> Classifier:
-        """Labels may have gaps, any order and any number of images each."""
+        """Fit to one support set. Labels may have gaps, any order and any number of images each."""
         if len(np.unique(labels)) < 2 or len(images) != len(labels):
             raise HandfulError("A support set needs two classes or more, and a label an image.")
         return Classifier(

@@ -1,4 +1,4 @@
-"""The saved form of a model."""
+"""Saves and loads a model."""
 
 import json
 import os

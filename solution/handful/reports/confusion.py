@@ -12,6 +12,8 @@ _MISTAKES = 24
 
 @dataclass(frozen=True)
 class Mistake:
+    """An image that was given the wrong class."""
+
     picture: Picture
     truth: str
     answer: str
@@ -20,6 +22,8 @@ class Mistake:
 
 @dataclass
 class Confusion:
+    """A confusion matrix, with the mistakes that were made most confidently."""
+
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By true class and answer."""
     _mistakes: dict[str, Mistake] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""`handful leaderboard`, and the table that other commands print."""
+"""Formats a model's leaderboard as a table of text."""
 
 from typing import Any
 

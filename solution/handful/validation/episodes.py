@@ -1,7 +1,7 @@
-"""The fixed validation episodes, as indices into one pool of distinct images.
+"""The fixed validation episodes, as indices into one array of distinct images.
 
-Embedding is what validation costs, so the pool is sized for the budget and episodes are redrawn
-from it in the shapes that the stream showed.
+Embedding is what validation costs, so the number of images suits the budget, and episodes are
+drawn from them anew in the shapes that the stream showed.
 """
 
 from collections import Counter
@@ -28,6 +28,8 @@ _UNEVENNESS = 2.0  # Of the Dirichlet distribution from which `joint` draws its 
 
 @dataclass(frozen=True, order=True)
 class Shape:
+    """The dataset, ways and shots of an episode."""
+
     dataset: str
     ways: int
     shots: int
@@ -60,6 +62,8 @@ class EpisodeBatch:
 
 @dataclass(frozen=True)
 class ValidationEpisodes:
+    """The episodes on which all learners are compared, for each role and query mode."""
+
     classes: Integers
     """The class of each validation image."""
     batches: Mapping[tuple[Role, Mode], Sequence[EpisodeBatch]]

@@ -1,4 +1,4 @@
-"""Collects distinct validation images from a stream, and fixes the panel on them."""
+"""Collects distinct validation images from a stream, and draws the episodes from them."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _MOST_IMAGES_READ = 30_000
 
 
 class ValidationImages:
-    """Keeps about `size` images, shared evenly among as many classes as that can serve."""
+    """About `size` images, shared evenly among as many classes as they can serve."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -75,7 +75,7 @@ class ValidationImages:
         return max(2, self._size // len(self._images))
 
     def fix(self, episodes: int, seed: int) -> tuple[ValidationEpisodes, Pixels]:
-        """The panel, and the images that it indexes."""
+        """The validation episodes, and the images that they index."""
         # Episodes are as small as their smallest class, so one with few images is left out.
         fewest = max(2, np.median([len(held) for held in self._images.values()]) / 2)
         usable = [(owner, held) for owner, held in self._images.items() if len(held) >= fewest]

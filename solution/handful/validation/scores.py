@@ -1,4 +1,4 @@
-"""Score tables, and how logits are graded against the panel's labels."""
+"""Scores logits against the labels of validation episodes, and keeps them in tables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ..core.arrays import Floats, log_softmax, one_hot, softmax
 from .episodes import EpisodeBatch
 
 LogitTable = Mapping[int, Floats]
-"""Episode id to log-probabilities [Q, N]. Tables are always joined on the id."""
+"""From episode id to log-probabilities [Q, N]. Tables are always joined on the id."""
 
 _SMOOTHING = 0.005  # Keeps the scale finite when every query is right.
 _NEWTON_STEPS = 12
@@ -17,9 +17,11 @@ _NEWTON_STEPS = 12
 
 @dataclass(frozen=True)
 class Score:
+    """Accuracy and loss on some episodes, with the logit scale that gave the least loss."""
+
     accuracy: float
     loss: float
-    """Cross-entropy after calibration: a finer measure than accuracy on a small panel."""
+    """Cross-entropy after calibration: a finer measure than accuracy on few images."""
     scale: float
 
     def beats(self, other: "Score") -> bool:

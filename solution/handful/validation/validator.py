@@ -1,4 +1,4 @@
-"""Judges one learner's features on the panel, with the readout that would be deployed."""
+"""Scores one learner's features on the validation episodes."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,8 @@ _REMEMBERED_FEATURES = 2000
 
 @dataclass(frozen=True)
 class ValidationResult:
+    """A learner's score, and the readout that reached it."""
+
     score: Score
     """On the early-stopping episodes, in the main mode."""
     readout: Readout
@@ -29,7 +31,7 @@ class ValidationResult:
 
 
 class Validator:
-    """`heads` has the main mode first."""
+    """Searches a learner's metric and heads, and scores them. `heads` has the main mode first."""
 
     def __init__(
         self,
