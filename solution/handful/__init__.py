@@ -9,47 +9,32 @@ from typing import TYPE_CHECKING, Any
 from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .api.estimator import FewShotClassifier
-    from .api.meta_learner import MetaLearner
-    from .api.model import Model, load, load_predictor
-    from .api.predictor import Prediction, Predictor
-    from .core.episodes import Episode
-    from .core.errors import HandfulError
-    from .core.settings import Settings
-    from .learners.base import Learner, Setup, Step
-
-__all__ = [
-    "Episode",
-    "FewShotClassifier",
-    "HandfulError",
-    "Learner",
-    "MetaLearner",
-    "Model",
-    "Prediction",
-    "Predictor",
-    "Settings",
-    "Setup",
-    "Step",
-    "load",
-    "load_predictor",
-]
+    from .api.estimator import FewShotClassifier as FewShotClassifier
+    from .api.meta_learner import MetaLearner as MetaLearner
+    from .api.model import Model as Model
+    from .api.model import load as load
+    from .api.model import load_predictor as load_predictor
+    from .api.predictor import Prediction as Prediction
+    from .api.predictor import Predictor as Predictor
+    from .core.episodes import Episode as Episode
+    from .core.errors import HandfulError as HandfulError
+    from .core.settings import Settings as Settings
+    from .learners.base import Learner as Learner
+    from .learners.base import Setup as Setup
+    from .learners.base import Step as Step
 
 # Imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
-    "Episode": ".core.episodes",
-    "FewShotClassifier": ".api.estimator",
-    "HandfulError": ".core.errors",
-    "Learner": ".learners.base",
-    "MetaLearner": ".api.meta_learner",
-    "Model": ".api.model",
-    "Prediction": ".api.predictor",
-    "Predictor": ".api.predictor",
-    "Settings": ".core.settings",
-    "Setup": ".learners.base",
-    "Step": ".learners.base",
-    "load": ".api.model",
-    "load_predictor": ".api.model",
+    ".api.estimator": ["FewShotClassifier"],
+    ".api.meta_learner": ["MetaLearner"],
+    ".api.model": ["Model", "load", "load_predictor"],
+    ".api.predictor": ["Prediction", "Predictor"],
+    ".core.episodes": ["Episode"],
+    ".core.errors": ["HandfulError"],
+    ".core.settings": ["Settings"],
+    ".learners.base": ["Learner", "Setup", "Step"],
 }
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __dir__() -> list[str]:
@@ -57,6 +42,7 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'handful' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(home, __name__), name)
+    raise AttributeError(f"module 'handful' has no attribute {name!r}")

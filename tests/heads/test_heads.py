@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge as SklearnRidge
 from handful.core.arrays import one_hot, unit_rows
 from handful.heads import HEADS
 from handful.heads.base import split_gram
-from handful.heads.metric import MetricSettings, within_class_scatter
+from handful.heads.readout import MetricSettings, fit_metrics
 from handful.heads.transport import balance
 
 HEAD_MODES = [(head(), mode) for head in HEADS.values() for mode in head.modes]
@@ -144,9 +144,9 @@ def test_the_metric_whitens_by_the_shrunk_within_class_covariance(rows):
     values, vectors = np.linalg.eigh(residuals.T @ residuals)
     new = random.normal(size=(6, 20))
     expected = unit_rows((new - base.mean(axis=0)) @ vectors / np.sqrt(values + 2 * values.mean()))
-    found = within_class_scatter(base, classes).metric(MetricSettings(shrinkage=2)).apply(new)
+    found = fit_metrics(base, classes)(MetricSettings(shrinkage=2)).apply(new)
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)
 
 
 def test_there_is_no_metric_without_two_images_of_a_class():
-    assert within_class_scatter(np.eye(3), np.arange(3)) is None
+    assert fit_metrics(np.eye(3), np.arange(3)) is None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from handful.core.arrays import one_hot, softmax
 from handful.core.choices import MODES
 from handful.core.settings import Space
-from handful.heads.metric import MetricSettings
+from handful.heads.readout import MetricSettings
 from handful.validation.episodes import ROLES
 from handful.validation.scores import score
 from handful.validation.search import search

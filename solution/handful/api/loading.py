@@ -1,5 +1,6 @@
 """Opens a saved model, or makes one from a pretrained encoder with no training."""
 
+import os
 from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
@@ -8,7 +9,7 @@ from pathlib import Path
 from ..core.arrays import pack_tensors
 from ..core.choices import PRECISIONS
 from ..core.errors import HandfulError
-from ..core.settings import nearest
+from ..core.settings import one_of
 from ..ensemble.combiner import Calibration, Combiner
 from ..heads.kernel_ridge import KernelRidge
 from ..heads.readout import Readout
@@ -21,6 +22,7 @@ from ..model.member import Member, build_learner
 from ..model.model import MetaModel
 from ..model.storage import load_model
 
+AnyPath = str | os.PathLike[str]
 ENCODER = "facebook/dinov2-small"
 # Means over the valid classes of the benchmark's datasets. The support set corrects them.
 _READOUT = Readout(
@@ -37,41 +39,32 @@ _CALIBRATIONS = (
 
 
 def open_model(
-    path: Path | None, encoder: str | None, precision: str | None, allow: Collection[str]
+    path: AnyPath | None, encoder: AnyPath | None, precision: str | None, allow: Collection[str]
 ) -> MetaModel:
     if path is not None and encoder is not None:
         raise HandfulError("A saved model has its own encoders: give a model or an encoder.")
     if path is not None:
-        return with_precision(load_model(path, allow), precision)
-    return _untrained(encoder or ENCODER, precision)
+        return with_precision(load_model(Path(path), allow), precision)
+    return _untrained(str(encoder or ENCODER), precision)
 
 
 def with_precision(model: MetaModel, precision: str | None) -> MetaModel:
     if precision is None:
         return model
-    if precision not in PRECISIONS:
-        raise HandfulError(f"There is no precision {precision!r}. {nearest(precision, PRECISIONS)}")
+    change = {"precision": one_of(precision, PRECISIONS, "precision")}
     members = {
-        name: replace(m, settings=m.settings | {"precision": precision})
-        if is_built_in(m.kind)
-        else m
+        name: replace(m, settings=m.settings | change) if is_built_in(m.kind) else m
         for name, m in model.members.items()
     }
-    return MetaModel(members, model.winners, model.history, model.portable, model.events)
+    return replace(model, members=members)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # So that each fold of a cross-validation finds its images embedded.
 def _untrained(encoder: str, precision: str | None) -> MetaModel:
-    """Kept, so that each fold of a cross-validation finds the images already embedded."""
-    return with_precision(untrained_model(encoder), precision)
-
-
-def untrained_model(encoder: str) -> MetaModel:
-    settings = ClassifierSettings(
-        encoder=encoder, resolution=[224], trainable_stages=0
-    ).model_dump()
-    learner = build_learner("pretrained", settings, Setup())
+    settings = ClassifierSettings(encoder=encoder, resolution=[224], trainable_stages=0)
+    learner = build_learner("pretrained", settings.model_dump(), Setup())
     weights = pack_tensors(learner.state())
-    member = Member("pretrained", settings, learner.blueprint(), weights, _READOUT)
+    member = Member("pretrained", settings.model_dump(), learner.blueprint(), weights, _READOUT)
     winner = Combiner("single", ("encoder",), calibrations=_CALIBRATIONS)
-    return MetaModel({"encoder": member}, dict.fromkeys(_READOUT.heads, winner), {}, winner)
+    model = MetaModel({"encoder": member}, dict.fromkeys(_READOUT.heads, winner), {}, winner)
+    return with_precision(model, precision)

@@ -13,7 +13,7 @@ from ..config.hyperparameters import Config, preset_path, read_config
 from ..core.choices import BACKENDS, MODES
 from ..core.deadline import Deadline
 from ..core.errors import HandfulError
-from ..core.settings import nearest
+from ..core.settings import one_of
 from ..inputs.base_classes import base_classes, fingerprint
 from ..inputs.images import as_handful_error
 from ..model.model import MetaModel
@@ -21,7 +21,8 @@ from ..model.storage import save_model
 from ..runs.budget import Budget
 from ..runs.folder import RunFolder
 from ..training.meta_learner import MetaTrainer
-from .model import AnyPath, Model
+from .loading import AnyPath
+from .model import Model
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,7 @@ def _check(options: MetaLearner) -> None:
         raise HandfulError(f"seed must be a whole number below 2^32, not {options.seed!r}.")
     if options.preset and options.config:
         raise HandfulError("Give a preset or a config, not both.")
-    if options.backend not in BACKENDS:
-        hint = nearest(options.backend, BACKENDS)
-        raise HandfulError(f"There is no back end {options.backend!r}. {hint}")
+    one_of(options.backend, BACKENDS, "back end")
     if options.address is not None and options.backend != "ray":
         raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
 

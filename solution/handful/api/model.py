@@ -1,22 +1,18 @@
 """The public `Model`, and the functions that load models and predictors."""
 
-import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from ..core.choices import MODES, Mode
-from ..core.errors import HandfulError
-from ..core.settings import nearest
+from ..core.choices import MODES
+from ..core.settings import one_of
 from ..inputs.images import labelled
 from ..model.model import MetaModel
 from ..model.storage import check_destination, save_model
 from ..reports.leaderboard import format_leaderboard
-from .loading import open_model, with_precision
+from .loading import AnyPath, open_model, with_precision
 from .predictor import Predictor
 from .support import embed_support, read_predictor
-
-AnyPath = str | os.PathLike[str]
 
 
 class Model:
@@ -44,11 +40,10 @@ class Model:
             HandfulError: There are under two classes, a class has no readable image, the labels do
                 not match the images, or the model does not serve the mode.
         """
-        checked = _mode(mode)
+        checked = one_of(mode, MODES, "mode")
         self._model.winner(checked)
-        return Predictor(
-            self._model, embed_support(self._model, *labelled(support, labels)), checked
-        )
+        examples = embed_support(self._model, *labelled(support, labels))
+        return Predictor(self._model, examples, checked)
 
     def save(self, path: AnyPath) -> None:
         """Write the model to the folder `path`, for `load`.
@@ -90,8 +85,7 @@ def load(
         HandfulError: The folder is no model or is damaged, the weights cannot be downloaded, or
             the model needs a learner that is not allowed.
     """
-    folder, name = None if path is None else Path(path), None if encoder is None else str(encoder)
-    return Model(open_model(folder, name, precision, _kinds(allow)))
+    return Model(open_model(path, encoder, precision, _kinds(allow)))
 
 
 def load_predictor(
@@ -111,15 +105,10 @@ def load_predictor(
         HandfulError: The folder is no predictor or is damaged, or a learner is not allowed.
     """
     model, support, saved_mode = read_predictor(Path(path), _kinds(allow))
-    return Predictor(with_precision(model, precision), support, _mode(mode or saved_mode))
+    return Predictor(
+        with_precision(model, precision), support, one_of(mode or saved_mode, MODES, "mode")
+    )
 
 
 def _kinds(allow: Collection[str]) -> list[str]:
     return [allow] if isinstance(allow, str) else list(allow)
-
-
-def _mode(mode: str) -> Mode:
-    for known in MODES:
-        if known == mode:
-            return known
-    raise HandfulError(f"There is no mode {mode!r}. {nearest(mode, MODES)}")

@@ -1,6 +1,5 @@
 """The public `Predictor`, and the `Prediction` that it gives for each image."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +13,9 @@ from ..core.blas import one_blas_thread
 from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..ensemble.image_sets import Features, ImageSets
-from ..inputs.images import Picture, labelled, pictures, read_chunks
+from ..inputs.images import Decoded, Picture, labelled, pictures, read_chunks
 from ..model.model import MetaModel
+from .loading import AnyPath
 from .support import Support, embed_support, save_predictor
 
 MIN_FAMILIARITY = 0.1
@@ -50,16 +50,6 @@ class Prediction:
     error: str | None = None
 
 
-@dataclass
-class _Group:
-    """Images that are judged at once. Only the readable ones have keys and features."""
-
-    names: list[str] = field(default_factory=list)
-    errors: list[str | None] = field(default_factory=list)
-    keys: list[str] = field(default_factory=list)
-    parts: list[Features] = field(default_factory=list)
-
-
 class Predictor:
     """Labels images with the classes that it learnt from a few examples.
 
@@ -67,11 +57,8 @@ class Predictor:
     """
 
     def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
-        self._model, self._support, self._classifier = (
-            model,
-            support,
-            support.classifier(model, mode),
-        )
+        self._model, self._support = model, support
+        self._classifier = support.classifier(model, mode)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -79,7 +66,7 @@ class Predictor:
         return self._classifier.classes
 
     @property
-    def mode(self) -> str:
+    def mode(self) -> Mode:
         """The query mode: see `Model.fit`."""
         return self._classifier.mode
 
@@ -143,21 +130,18 @@ class Predictor:
         The arguments and errors are those of `Model.fit`.
         """
         grown = embed_support(self._model, *labelled(support, labels), self._support)
-        self._support, self._classifier = (
-            grown,
-            grown.classifier(self._model, self._classifier.mode),
-        )
+        self._support, self._classifier = grown, grown.classifier(self._model, self.mode)
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: AnyPath) -> None:
         """Write the predictor to the folder `path`. It loads without the examples or a network.
 
         Raises:
             HandfulError: The folder holds something other than a predictor, or cannot be written.
         """
-        save_predictor(self._model, self._support, self._classifier.mode, path)
+        save_predictor(self._model, self._support, self.mode, Path(path))
 
-    def export(self, path: str | os.PathLike[str], *, fallback: bool = False) -> None:
+    def export(self, path: AnyPath, *, fallback: bool = False) -> None:
         """Write one ONNX file, from pixels to probabilities in `independent` mode.
 
         Args:
@@ -177,13 +161,13 @@ class Predictor:
     ) -> Iterator[Prediction]:
         classes, nothing = self.classes_.tolist(), np.full(len(self.classes_), np.nan)
         examples = set(self._support.keys)
-        for group in self._groups(images):
-            answers = zip(self._answer(group, nearest), group.keys, strict=True)
-            for name, error in zip(group.names, group.errors, strict=True):
+        for group, parts in self._groups(images):
+            answers = self._answer(parts, nearest)
+            for name, error, key in group:
                 if error is not None:
                     yield Prediction(name, None, np.nan, np.nan, nothing, error=error)
                     continue
-                (row, familiarity, neighbours), key = next(answers)
+                row, familiarity, neighbours = next(answers)
                 ranked = np.argsort(-row, kind="stable")
                 rejected = unknown is not None and familiarity < least
                 yield Prediction(
@@ -197,30 +181,31 @@ class Predictor:
                     is_example=key in examples,
                 )
 
-    def _groups(self, images: Iterable[Picture]) -> Iterator[_Group]:
-        winners, mode = self._model.winners, self._classifier.mode
+    def _groups(self, images: Iterable[Picture]) -> Iterator[tuple[list[Decoded], list[Features]]]:
+        """The images that are judged at once, with the readable ones' features."""
+        winners, mode = self._model.winners, self.mode
         modes = {mode, "independent", "joint" if mode == "balanced" else mode}
         needed = {name for served, c in winners.items() if served in modes for name in c.members}
-        group, seen = _Group(), 0
-        for chunk in read_chunks(images, self._support.side):
-            seen += len(chunk.names)
+        group, parts, seen = list[Decoded](), list[Features](), 0
+        for chunk, pixels in read_chunks(images, self._support.side):
+            seen += len(chunk)
             if mode == "balanced" and seen > _MOST_TOGETHER:
                 raise HandfulError(f"balanced mode takes up to {_MOST_TOGETHER} images. Use joint.")
-            group.names += chunk.names
-            group.errors += chunk.errors
-            group.keys += chunk.keys
-            if len(chunk.pixels):
-                features = self._model.features(chunk.pixels, remember=seen <= _MOST_REMEMBERED)
-                group.parts.append({name: features[name] for name in needed})
-            if mode == "independent" or len(group.names) > _MOST_TOGETHER:
-                yield group
-                group = _Group()
-        yield group
+            group += chunk
+            if len(pixels):
+                features = self._model.features(pixels, remember=seen <= _MOST_REMEMBERED)
+                parts.append({name: features[name] for name in needed})
+            if mode == "independent" or len(group) > _MOST_TOGETHER:
+                yield group, parts
+                group, parts = [], []
+        yield group, parts
 
-    def _answer(self, group: _Group, nearest: int) -> list[tuple[Floats, float, tuple[str, ...]]]:
-        if not (count := len(group.keys)):
-            return []
-        features = {n: np.concatenate([part[n] for part in group.parts]) for n in group.parts[0]}
+    def _answer(
+        self, parts: list[Features], nearest: int
+    ) -> Iterator[tuple[Floats, float, tuple[str, ...]]]:
+        """Each image's probabilities, familiarity and nearest examples."""
+        features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        count = len(next(iter(features.values())))
         classifier, queries = self._classifier, ImageSets.whole(features, count)
         familiarity: Floats = np.full(count, np.nan)
         neighbours: list[tuple[str, ...]] = [()] * count
@@ -234,4 +219,4 @@ class Predictor:
             closest = np.argsort(-similarities, axis=1, kind="stable")[:, :nearest]
             neighbours = [tuple(self._support.names[place] for place in row) for row in closest]
         rows = classifier.probabilities(queries)[0]
-        return list(zip(rows, familiarity.tolist(), neighbours, strict=True))
+        yield from zip(rows, familiarity.tolist(), neighbours, strict=True)

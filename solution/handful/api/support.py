@@ -1,7 +1,6 @@
 """A predictor's examples as features, and the stored form of a predictor."""
 
 import logging
-import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,9 +49,8 @@ class Support:
             raise HandfulError(f"A support set needs two classes or more, not {classes.tolist()}.")
         rows = self._rows_in_use(columns)
         features = {name: held[rows] for name, held in self.features.items()}
-        return Classifier(
-            model, ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows], mode
-        )
+        support = ImageSets.whole(features, len(rows))
+        return Classifier(model, support, classes[None, columns[rows]], mode)
 
     def _rows_in_use(self, columns: Integers) -> list[int]:
         """Without repeats, which would vouch for each other, and with the largest classes cut."""
@@ -76,16 +74,14 @@ def embed_support(
 ) -> Support:
     """Unreadable images are named and left out. The result includes `earlier`."""
     side = earlier.side if earlier else _side_of(images)
-    parts, errors = [earlier.features] if earlier else [], []
-    keys = list(earlier.keys) if earlier else []
-    for chunk in read_chunks(images, side):
-        keys += chunk.keys
-        errors += chunk.errors
-        if len(chunk.pixels):
-            parts.append(dict(model.features(chunk.pixels)))
-    names, kept = (list(earlier.names), list(earlier.labels)) if earlier else ([], [])
-    names += [image.name for image, error in zip(images, errors, strict=True) if error is None]
-    kept += [label for label, error in zip(labels, errors, strict=True) if error is None]
+    parts, decoded = [earlier.features] if earlier else [], []
+    for chunk, pixels in read_chunks(images, side):
+        decoded += chunk
+        if len(pixels):
+            parts.append(dict(model.features(pixels)))
+    rows = list(zip(earlier.names, earlier.labels, earlier.keys, strict=True)) if earlier else []
+    rows += [(d.name, c, d.key) for d, c in zip(decoded, labels, strict=True) if d.error is None]
+    names, kept, keys = ([row[column] for row in rows] for column in range(3))
     if lost := set(labels) - set(kept):
         raise HandfulError(f"The class {min(lost, key=str)!r} has no readable image.")
     if not kept:
@@ -108,10 +104,8 @@ def check_predictor_folder(folder: Path) -> None:
     check_destination(folder, _MANIFEST, _FORM)
 
 
-def save_predictor(
-    model: MetaModel, support: Support, mode: Mode, path: str | os.PathLike[str]
-) -> None:
-    folder, contents = Path(path), FolderContents()
+def save_predictor(model: MetaModel, support: Support, mode: Mode, folder: Path) -> None:
+    contents = FolderContents()
     check_predictor_folder(folder)
     saved = vars(support) | {"features": contents.add(dict(support.features))}
     record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}

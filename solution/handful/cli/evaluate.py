@@ -5,6 +5,7 @@ import logging
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import nullcontext
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -43,11 +44,7 @@ def main(arguments: Namespace) -> None:
     report = arguments.report and replacing(arguments.report, MARK, "one of our reports")
     with report or nullcontext() as page:
         scores = (_against_support if fixed else _on_episodes)(arguments, datasets, confusion)
-        over = (
-            f"{sum(confusion.totals.values())} images"
-            if fixed
-            else f"{scores['episodes']} episodes"
-        )
+        over = f"{confusion.counts.total()} images" if fixed else f"{scores['episodes']} episodes"
         headline = f"{scores['accuracy']:.2%} ± {scores['ci95']:.2%}"
         if page:
             page.write_text(render(headline, over, confusion), "utf-8", "backslashreplace")
@@ -82,14 +79,10 @@ def _on_episodes(
         truth, answers = task.query_labels, rows.argmax(axis=1)
         results.append(TaskResult(task.dataset, task.ways, task.shots, truth, answers))
         named = [names[class_id] for class_id in task.class_ids]
-        pairs = [
-            (named[t], named[a]) for t, a in zip(truth.tolist(), answers.tolist(), strict=True)
-        ]
+        pairs = [(named[t], named[a]) for t, a in np.stack([truth, answers], axis=1).tolist()]
         confusion.counts.update(pairs)
         for place in np.flatnonzero(truth != answers).tolist() if arguments.report else ():
-            picture = file_picture(
-                files[task.dataset], task.files[len(task.support_labels) + place]
-            )
+            picture = file_picture(files[task.dataset], task.files[place - len(truth)])
             confusion.add_mistake(Mistake(picture, *pairs[place], rows[place].max()))
     accuracy = estimate([result.accuracy for result in results])
     return {
@@ -123,7 +116,7 @@ def _against_support(
                 confusion.add_mistake(Mistake(picture, truth, str(answer.label), answer.confidence))
     if examples:
         log.warning("%d of the images are in the support set, which flatters the score.", examples)
-    if not (total := sum(confusion.totals.values())):
+    if not (total := confusion.counts.total()):
         raise HandfulError("The data has no readable image of a class in the support set.")
     from scipy.stats import binomtest  # Slow to import, and episodes do without it.
 
@@ -131,8 +124,7 @@ def _against_support(
     interval = binomtest(right, total).proportion_ci(method="wilson")
     return {
         "accuracy": right / total,
-        "normalized_accuracy": (float(np.mean(list(confusion.recall.values()))) - chance)
-        / (1 - chance),
+        "normalized_accuracy": (fmean(confusion.recall.values()) - chance) / (1 - chance),
         "ci95": max(abs(end - right / total) for end in interval),
         "episodes": 1,
     }

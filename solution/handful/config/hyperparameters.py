@@ -16,11 +16,11 @@ from pydantic import Field
 from ..core.choices import MODES, Mode
 from ..core.devices import Needs
 from ..core.errors import HandfulError
-from ..core.settings import Settings, Space, nearest, parse_settings, parse_space
+from ..core.settings import Settings, Space, nearest, one_of, parse_settings, parse_space
 from ..ensemble.combiner import ENSEMBLES
 from ..heads import dump_head, parse_head
 from ..heads.base import Head
-from ..heads.metric import MetricSettings
+from ..heads.readout import MetricSettings
 from ..learners.registry import is_built_in, settings_class
 
 _PRESETS = Path(__file__).with_name("presets")
@@ -117,9 +117,7 @@ class Config:
 
 def preset_path(name: str) -> Path:
     presets = {path.stem: path for path in sorted(_PRESETS.glob("*.json5"))}
-    if name not in presets:
-        raise HandfulError(f"There is no preset {name!r}. {nearest(name, presets)}")
-    return presets[name]
+    return presets[one_of(name, presets, "preset")]
 
 
 def read_config(path: str | os.PathLike[str]) -> Config:

@@ -1,9 +1,9 @@
 """Typed settings, ranges to search in them, and the error messages for wrong ones."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -23,6 +23,7 @@ class Settings(BaseModel):
 
 
 S = TypeVar("S", bound=Settings)
+T = TypeVar("T", bound=str)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,13 @@ def nearest(name: object, choices: Iterable[str]) -> str:
     if close:
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."
+
+
+def one_of(name: Any, choices: Collection[T], what: str) -> T:
+    """The choice that `name` names. Any other name is an error that suggests the nearest."""
+    if name not in list(choices):
+        raise HandfulError(f"There is no {what} {name!r}. {nearest(name, choices)}")
+    return cast(T, name)
 
 
 def parse_settings(kind: type[S], values: object, where: str) -> S:

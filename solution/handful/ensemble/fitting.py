@@ -56,9 +56,8 @@ def fit_combiner(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     else:
         combiner = _stacked(job, outputs)
     batches = outputs.validation.batches["stack", job.mode]
-    return replace(
-        combiner, scale=score(batches, outputs.logits(combiner, "stack", job.mode)).scale
-    )
+    logits = outputs.logits(combiner, "stack", job.mode)
+    return replace(combiner, scale=score(batches, logits).scale)
 
 
 def _member_logits(job: EnsembleJob, outputs: ValidationOutputs) -> list[Floats]:
@@ -120,6 +119,5 @@ def _stacked(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     rows = np.concatenate([pair_rows(logits) for logits in _member_logits(job, outputs)])
     targets = np.concatenate([one_hot(b.query_labels, b.ways).ravel() for b in batches])
     kept = np.random.default_rng(job.seed).permutation(len(rows))[:_MOST_ROWS]
-    return Combiner(
-        job.kind, job.members, STACKERS[job.kind].fit(rows[kept], targets[kept], job.seed)
-    )
+    state = STACKERS[job.kind].fit(rows[kept], targets[kept], job.seed)
+    return Combiner(job.kind, job.members, state)

@@ -15,6 +15,7 @@ from .outputs import ValidationOutputs
 
 TIE = 0.001
 """Accuracies closer than this are equal."""
+_COLUMNS = "name", "accuracy", "seconds_an_image", "members", "verdict"
 _DOMAIN_MARGIN = 0.05  # Encoders trade places by this much from one domain to the next.
 
 
@@ -94,6 +95,9 @@ def decide(
         gain, needed = ensemble.accuracy - single.accuracy, needs[ensemble.combiner.name]
         return f"{100 * gain:+.2f} points on {single.combiner.name}, margin {100 * needed:.2f}"
 
+    def beside(candidate: Candidate, better: Candidate) -> str:
+        return "tied, and no cheaper" if candidate.accuracy > better.accuracy - TIE else "behind"
+
     def verdict(candidate: Candidate) -> str:
         if candidate is winner:
             return "winner"
@@ -104,14 +108,12 @@ def decide(
         if candidate is single:
             return "best single learner"
         if candidate.combiner.kind == "single":
-            return (
-                "tied, and no cheaper" if candidate.accuracy > single.accuracy - TIE else "behind"
-            )
+            return beside(candidate, single)
         if candidate.combiner.name not in needs:
             return "kept only one member"
         if not any(candidate is other for other in passing):
             return f"short: {lead(candidate)}"
-        return "tied, and no cheaper" if candidate.accuracy > winner.accuracy - TIE else "behind"
+        return beside(candidate, winner)
 
     if limit > latency_limit:
         reason = "no learner keeps to the latency limit, and it is the quickest"
@@ -127,12 +129,13 @@ def decide(
         reason = f"no ensemble beat it by the margin ({closest.combiner.name}: {lead(closest)})"
     else:
         reason = "it is the best single learner, and there is no ensemble"
-    rows = [
-        _row(c.combiner.name, c.accuracy, seconds(c), c.combiner.members, verdict(c))
+    rows: list[tuple[Any, ...]] = [
+        (c.combiner.name, c.accuracy, seconds(c), list(c.combiner.members), verdict(c))
         for c in sorted(candidates, key=lambda c: (-c.accuracy, c is not winner))
     ]
-    rows += [_row(name, None, None, (), why) for name, why in left_out.items()]
-    return Decision(winner.combiner, f"{winner.combiner.name} wins: {reason}.", rows)
+    rows += [(name, None, None, [], why) for name, why in left_out.items()]
+    leaderboard = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+    return Decision(winner.combiner, f"{winner.combiner.name} wins: {reason}.", leaderboard)
 
 
 def _margin(ensemble: Candidate, single: Candidate, least: float) -> float:
@@ -140,15 +143,3 @@ def _margin(ensemble: Candidate, single: Candidate, least: float) -> float:
     gains = ensemble.class_accuracies - single.class_accuracies
     error = gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 1.0
     return max(least, float(error))
-
-
-def _row(
-    name: str, accuracy: float | None, seconds: float | None, members: Sequence[str], verdict: str
-) -> dict[str, Any]:
-    return {
-        "name": name,
-        "accuracy": accuracy,
-        "seconds_an_image": seconds,
-        "members": list(members),
-        "verdict": verdict,
-    }

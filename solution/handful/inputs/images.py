@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -48,18 +48,12 @@ class Picture:
     """Takes the side that it is bound for."""
 
 
-@dataclass(frozen=True)
-class Chunk:
-    """Some consecutive images, decoded. Each has a name, and either an error or pixels."""
+class Decoded(NamedTuple):
+    """What became of a picture: why it is unreadable, or else the hash of its pixels."""
 
-    names: list[str]
-    errors: list[str | None]
-    pixels: Pixels
-    """Of those with no error."""
-
-    @property
-    def keys(self) -> list[str]:
-        return [image_key(image).hex() for image in self.pixels]
+    name: str
+    error: str | None
+    key: str
 
 
 @contextmanager
@@ -104,31 +98,25 @@ def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture],
     return [picture for picture, _ in pairs], [label for _, label in pairs]
 
 
-def read_chunks(images: Iterable[Picture], side: int) -> Iterator[Chunk]:
-    """The next chunk is decoded while the caller works on this one."""
+def read_chunks(images: Iterable[Picture], side: int) -> Iterator[tuple[list[Decoded], Pixels]]:
+    """Some pictures at a time, with the readable ones' pixels. The next are decoded meanwhile."""
 
-    def read(picture: Picture) -> Pixels | str:
+    def read(picture: Picture) -> tuple[Decoded, Pixels | None]:
         try:
-            return resize_smooth(picture.open(side), side)
+            pixels = resize_smooth(picture.open(side), side)
         except UnreadableImageError as error:
-            return str(error)
+            return Decoded(picture.name, str(error), ""), None
+        return Decoded(picture.name, None, image_key(pixels).hex()), pixels
 
-    def chunk(names: list[str], decoded: Iterable[Pixels | str]) -> Chunk:
-        results = list(decoded)
-        errors = [result if isinstance(result, str) else None for result in results]
-        for error in filter(None, errors):
-            log.warning("%s.", error.rstrip("."))
-        good = [result for result in results if not isinstance(result, str)]
-        return Chunk(names, errors, np.array(good, np.uint8).reshape(-1, side, side, 3))
-
-    remaining, ahead = iter(images), None
+    remaining = iter(images)
     with ThreadPoolExecutor(decoding_threads()) as pool:
-        while batch := list(itertools.islice(remaining, _CHUNK)):
-            ready, ahead = ahead, ([picture.name for picture in batch], pool.map(read, batch))
-            if ready:
-                yield chunk(*ready)
-        if ahead:
-            yield chunk(*ahead)
+        ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+        while ready := list(ahead):
+            ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+            for error in filter(None, (decoded.error for decoded, _ in ready)):
+                log.warning("%s.", error.rstrip("."))
+            good = np.array([pixels for _, pixels in ready if pixels is not None], np.uint8)
+            yield [decoded for decoded, _ in ready], good.reshape(-1, side, side, 3)
 
 
 def _items(images: Any) -> Iterable[Any]:

@@ -1,6 +1,7 @@
 """The result of meta-training, which the public `Model` wraps."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,21 +16,20 @@ from .features import FeatureCache, LazyFeatures
 from .member import Member
 
 
+@dataclass(eq=False, repr=False)
 class MetaModel:
     """Each query mode's winning combiner, and the members that they need. It works on pixels."""
 
-    def __init__(
-        self,
-        members: Mapping[str, Member],
-        winners: Mapping[Mode, Combiner],
-        history: dict[str, Any],
-        portable: Combiner | None = None,
-        events: Sequence[dict[str, Any]] = (),
-    ) -> None:
-        self.members, self.winners, self.portable = members, winners, portable
-        self.history, self.events = history, events
-        self.readouts = {name: member.readout for name, member in members.items()}
-        self._caches = {name: FeatureCache(name, member) for name, member in members.items()}
+    members: Mapping[str, Member]
+    winners: Mapping[Mode, Combiner]
+    history: dict[str, Any]
+    portable: Combiner | None = None
+    """The best `independent` candidate that can be exported, which may be the winner."""
+    events: Sequence[dict[str, Any]] = ()
+
+    def __post_init__(self) -> None:
+        self.readouts = {name: member.readout for name, member in self.members.items()}
+        self._caches = {name: FeatureCache(name, member) for name, member in self.members.items()}
 
     def winner(self, mode: Mode) -> Combiner:
         if mode not in self.winners:
@@ -43,6 +43,5 @@ class MetaModel:
         """Fit to one support set. Labels may have gaps, any order and any number of images each."""
         if len(np.unique(labels)) < 2 or len(images) != len(labels):
             raise HandfulError("A support set needs two classes or more, and a label an image.")
-        return Classifier(
-            self, ImageSets.whole(self.features(images), len(images)), labels[None], mode
-        )
+        support = ImageSets.whole(self.features(images), len(images))
+        return Classifier(self, support, labels[None], mode)

@@ -11,8 +11,7 @@ from typing import Any
 from ..core.errors import HandfulError
 from ..ensemble.combiner import ENSEMBLES, Calibration, Combiner
 from ..heads import dump_head, parse_head
-from ..heads.metric import Metric
-from ..heads.readout import Readout
+from ..heads.readout import Metric, Readout
 from ..learners.registry import is_built_in
 from .manifests import (
     FolderContents,

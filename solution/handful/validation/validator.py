@@ -1,17 +1,16 @@
 """Scores one learner's features on the validation episodes."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arrays import Floats, Integers, gram_of, unit_rows
 from ..core.choices import Mode
-from ..core.settings import Space
+from ..core.settings import S, Space
 from ..heads.base import Head
-from ..heads.metric import Metric, MetricSettings, within_class_scatter
-from ..heads.readout import Readout, project
+from ..heads.readout import Metric, MetricSettings, Readout, fit_metrics, project
 from .episodes import ROLES, EpisodeBatch, ValidationEpisodes
 from .scores import LogitTable, Score, score, to_table
 from .search import search
@@ -83,10 +82,7 @@ class Validator:
     def _choose_metric(self, features: Floats) -> Metric | None:
         """The best metric, or None where the features do better as they are."""
         space = self._metric
-        if space is None or not (base := self.remembered()):
-            return None
-        scatter = within_class_scatter(*base)
-        if scatter is None:
+        if space is None or not (base := self.remembered()) or not (metrics := fit_metrics(*base)):
             return None
         mode, heads = next(iter(self._heads.items()))
         head = heads.at(np.full(len(heads.ranges), 0.5))
@@ -94,25 +90,17 @@ class Validator:
         def loss(metric: Metric | None) -> float:
             return self._score(gram_of(project(features, metric)), head, mode).loss
 
-        point = search(
-            lambda point: loss(scatter.metric(space.at(point))),
-            len(space.ranges),
-            self._seed,
-            self._best_points.get("metric", ()),
-        )
-        self._best_points["metric"] = [point]
-        return min((None, scatter.metric(space.at(point))), key=loss)
+        best = self._search("metric", space, lambda settings: loss(metrics(settings)))
+        return min((None, metrics(best)), key=loss)
 
     def _choose_head(self, gram: Floats, mode: Mode) -> Head:
-        space = self._heads[mode]
-        starts: Sequence[Floats] = self._best_points.get(mode, ())
-        point = search(
-            lambda point: self._score(gram, space.at(point), mode).loss,
-            len(space.ranges),
-            self._seed,
-            starts,
-        )
-        self._best_points[mode] = [point]
+        return self._search(mode, self._heads[mode], lambda h: self._score(gram, h, mode).loss)
+
+    def _search(self, key: str, space: Space[S], loss: Callable[[S], float]) -> S:
+        """The best settings, starting from those that were best at the last check."""
+        starts = self._best_points.get(key, ())
+        point = search(lambda point: loss(space.at(point)), len(space.ranges), self._seed, starts)
+        self._best_points[key] = [point]
         return space.at(point)
 
 
