@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from handful.backends.base import Died, Failed, Job, Ready, Reply, make_backend
+from handful.backends.base import Died, Failed, Ready, Reply, Workload, make_backend
 from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
@@ -35,7 +35,9 @@ def kind(request):
 @pytest.fixture
 def backend(kind, tmp_path):
     with make_backend(kind) as backend:
-        backend.open(Job(read_config(write_config(tmp_path, [tiny("a"), tiny("b")])).learners, 120))
+        backend.open(
+            Workload(read_config(write_config(tmp_path, [tiny("a"), tiny("b")])).learners, 120)
+        )
         yield backend
 
 

@@ -7,12 +7,10 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 
-from handful.backends.base import Job, Reply
-from handful.backends.ray import messages as orders
+from handful.backends.base import Reply, Workload
 from handful.backends.ray.backend import RayBackend
 from handful.config.hyperparameters import read_config
 from handful.core.deadline import Deadline
@@ -139,10 +137,10 @@ def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path)
     learners = read_config(write_config(tmp_path, [tiny("a"), tiny("b")])).learners
     cluster.add_node(cores=1)
     with RayBackend() as backend, RayBackend() as rival:
-        backend.open(Job(learners, 120, cluster.address))
+        backend.open(Workload(learners, 120, cluster.address))
         server = cluster.add_node(cores=6, gpus=3)
         wait_until(lambda: [(d.kind, d.cores) for d in backend.devices] == [("cuda", 2)] * 2)
-        rival.open(Job(learners, 120, cluster.address))
+        rival.open(Workload(learners, 120, cluster.address))
         seen = [where(own, device) for own in (backend, rival) for device in own.devices]
         assert sorted(gpu for _, gpu, _ in seen) == ["0", "1", "2"]
         assert all(package.startswith(str(server.folder)) for _, _, package in seen)
@@ -205,17 +203,6 @@ def test_a_port_that_is_not_a_head_is_a_clear_error(dataset, tmp_path):
         result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
     assert result.returncode == 2
     assert "is not a node of a Ray cluster at" in result.stderr
-
-
-def test_an_array_is_stored_once_and_released_when_the_feed_lets_it_go(monkeypatch):
-    backend, told = RayBackend(), []
-    monkeypatch.setattr(backend, "_tell", lambda order: told.append(type(order)))
-    pixels = np.zeros((20, 128, 128, 3), np.uint8)
-    for worker in range(3):
-        backend.send(worker, {"pixels": pixels})
-    assert told == [orders.Store, *[orders.Call] * 3]
-    del pixels
-    assert told[4:] == [orders.Release]
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill", "kill the driver"])

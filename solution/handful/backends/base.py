@@ -1,12 +1,17 @@
-"""How workers are started and spoken to. The interface shares no path and no clock."""
+"""The interface of a back end, and the events that its workers send.
 
-import importlib
+A worker is any object with a method `handle(request)` that returns a reply. It may run on another
+machine, so it shares no path and no clock with its caller.
+"""
+
+import itertools
 import queue
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
 
 from ..core.choices import BACKENDS
 from ..core.devices import Device, Needs, check_needs, detect_devices
@@ -20,43 +25,39 @@ GRACE = 2.0
 
 
 @dataclass(frozen=True)
-class Job:
-    """What a back end is to make room for."""
+class Workload:
+    """The learners that a back end is opened for, and where they may run."""
 
     learners: Sequence["LearnerSpec"]
     seconds: float
-    """Left of the budget."""
+    """What is left of the time budget."""
     address: str | None = None
     devices: Sequence[Device] | None = None
-    """This machine's, instead of those that would be found."""
+    """Used instead of detecting this machine's devices."""
 
     @property
     def probe_seconds(self) -> float:
         return self.seconds / 10
 
 
-class Handler(Protocol):
-    """A worker: a plain object that turns each request into one reply."""
-
-    def handle(self, request: Any) -> object: ...
-
-
 @dataclass(frozen=True)
 class Ready:
-    """The worker has taken a request and asks for the next, before it computes on this one."""
+    """The event that a worker has taken a request, and can be sent the next while it computes."""
 
     worker: int
 
 
 @dataclass(frozen=True)
 class Reply:
+    """The event that carries a worker's answer to a request."""
+
     worker: int
     message: Any
 
 
 @dataclass(frozen=True)
 class Failed:
-    """The worker raised. It is of no further use."""
+    """The event that a worker raised an exception, and is of no further use."""
 
     worker: int
     summary: str
@@ -65,6 +66,8 @@ class Failed:
 
 @dataclass(frozen=True)
 class Died:
+    """The event that a worker's process ended, or never began."""
+
     worker: int
     cause: str
 
@@ -73,23 +76,31 @@ Event = Ready | Reply | Failed | Died
 
 
 class Backend(ABC):
-    """No method blocks on a worker. Leaving the `with` block stops every one of them."""
+    """A place to run workers: it starts them, sends them requests and queues their events.
+
+    No method blocks on a worker. Leaving the `with` block stops every one of them.
+    """
 
     concurrent = True
     """Whether several workers can compute at once."""
     devices: Sequence[Device] = ()
-    """On a cluster they come and go. One's loss shows here before its workers' deaths arrive."""
+    """Those held now. A lost device leaves this list before its workers' `Died` events arrive."""
     lost: str | None = None
     """Why no worker will ever run again, once that is so."""
 
-    def open(self, job: Job) -> None:
-        """Wait for the first devices, or say why the job cannot run."""
-        found = job.devices or detect_devices(job.probe_seconds)
+    def __init__(self) -> None:
+        self._ids = itertools.count()
+        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+
+    def open(self, workload: Workload) -> None:
+        """Wait for the first devices, or raise the reason that the workload cannot run."""
+        found = workload.devices or detect_devices(workload.probe_seconds)
         self.devices = found if self.concurrent else found[:1]
-        check_needs({spec.name: spec.needs for spec in job.learners}, self.devices, "this machine")
+        needs = {spec.name: spec.needs for spec in workload.learners}
+        check_needs(needs, self.devices, "this machine")
 
     def want(self, needs: Sequence[Needs]) -> None:  # noqa: B027
-        """Those of the learners that have yet to finish, for a cluster to fit what it holds."""
+        """Say what each unfinished learner needs, so that a cluster can reserve devices to suit."""
 
     @abstractmethod
     def start(self, handler: str, device: Device, threads: int) -> int:
@@ -97,22 +108,25 @@ class Backend(ABC):
 
     @abstractmethod
     def send(self, worker: int, request: object) -> None:
-        """Queue a request. After the first, each must be paid for by a `Ready`."""
+        """Queue a request. After the first, wait for a `Ready` before each."""
 
     @abstractmethod
     def stop(self, worker: int) -> None:
         """End a worker at once. Events that it had already sent may still arrive."""
 
     @abstractmethod
-    def next_event(self, timeout: float) -> Event | None:
-        """None after `timeout` seconds, or on `wake`."""
+    def close(self) -> None: ...
 
-    @abstractmethod
+    def next_event(self, timeout: float) -> Event | None:
+        """The next event from any worker, or None after `timeout` seconds or a `wake`."""
+        try:
+            return self._events.get(timeout=timeout)
+        except queue.Empty:
+            return None
+
     def wake(self) -> None:
         """Make `next_event` return. May be called from any thread."""
-
-    @abstractmethod
-    def close(self) -> None: ...
+        self._events.put(None)
 
     def __enter__(self) -> Self:
         return self
@@ -121,47 +135,26 @@ class Backend(ABC):
         self.close()
 
 
-class QueuedBackend(Backend):
-    """Its threads put workers' events in a queue."""
-
-    def __init__(self) -> None:
-        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-
-    def next_event(self, timeout: float) -> Event | None:
-        try:
-            return self._events.get(timeout=timeout)
-        except queue.Empty:
-            return None
-
-    def wake(self) -> None:
-        self._events.put(None)
-
-
 def worker_environment(threads: int) -> dict[str, str]:
     return {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1", "USE_TF": "0"}
 
 
 def make_backend(name: str) -> Backend:
-    backend: Backend = _instance_of(BACKENDS[name])
+    backend: Backend = resolve_name(BACKENDS[name])()
     return backend
 
 
-def _instance_of(path: str) -> Any:
-    module, _, name = path.partition(":")
-    return getattr(importlib.import_module(module), name)()
-
-
-class Service:
-    """Builds a handler on first use and reports how each request went, under any back end."""
+class WorkerRunner:
+    """A wrapper that builds a worker on first use, and turns its results and errors into events."""
 
     def __init__(self, worker: int, handler: str) -> None:
         self._worker, self._name = worker, handler
-        self._handler: Handler | None = None
+        self._handler: Any = None
 
     def answer(self, request: object) -> Reply | Failed:
         try:
             if self._handler is None:
-                self._handler = _instance_of(self._name)
+                self._handler = resolve_name(self._name)()
             return Reply(self._worker, self._handler.handle(request))
         except HandfulError as error:
             return Failed(self._worker, str(error), str(error))

@@ -22,7 +22,7 @@ _KEPT_BYTES = 64 << 20
 
 
 class Segments:
-    """Keeps the latest segments, so that an array bound for several workers is written once."""
+    """A cache of shared-memory segments, so that an array for several workers is written once."""
 
     def __init__(self, limit: int = _KEPT_BYTES) -> None:
         self._limit = limit
@@ -30,7 +30,7 @@ class Segments:
         self._lock = threading.Lock()
 
     def share(self, data: memoryview) -> int:
-        """A descriptor that the caller must close."""
+        """The descriptor of a segment that holds `data`. The caller must close it."""
         with self._lock:
             key = id(data.obj)  # Unique for as long as we hold the view.
             if key not in self._kept:
@@ -51,7 +51,7 @@ class Segments:
 
 
 class Channel:
-    """One thread may send while another receives. Either can block for ever."""
+    """One end of a pipe for Python objects. Sending and receiving can each block for ever."""
 
     def __init__(self, pipe: Connection, segments: Segments) -> None:
         self._pipe, self._segments = pipe, segments
@@ -111,7 +111,7 @@ def _write_segment(data: memoryview) -> int:
 
 
 def _read_segment(descriptor: int) -> memoryview:
-    """A copy, since a mapping would hold a descriptor for as long as a learner kept an array."""
+    """Copy it out: a mapping would hold a descriptor for as long as a learner kept an array."""
     data = np.empty(os.fstat(descriptor).st_size, np.uint8).data
     done = 0
     while done < data.nbytes:

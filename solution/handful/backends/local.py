@@ -1,26 +1,30 @@
-"""Runs each worker in a fresh process on this machine."""
+"""The default back end, and the main loop of its worker processes."""
 
-import itertools
+import os
+import queue
+import sys
+import threading
 
 from ..core.deadline import Deadline
 from ..core.devices import Device
-from .base import GRACE, Died, QueuedBackend, worker_environment
-from .channel import Segments
-from .process import Child
+from .base import GRACE, Backend, Died, Ready, WorkerRunner, worker_environment
+from .channel import Channel, Segments
+from .process import ChildProcess, pipe_to_parent
 
 
-class LocalBackend(QueuedBackend):
+class LocalBackend(Backend):
+    """A back end that runs each worker in a fresh process on this machine."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._numbers = itertools.count()
-        self._children: dict[int, Child] = {}
+        self._children: dict[int, ChildProcess] = {}
         self._segments = Segments()
 
     def start(self, handler: str, device: Device, threads: int) -> int:
-        worker = next(self._numbers)
+        worker = next(self._ids)
         try:
-            self._children[worker] = Child(
-                f"{__package__}.child",
+            self._children[worker] = ChildProcess(
+                __name__,
                 [str(worker), handler],
                 worker_environment(threads) | {"CUDA_VISIBLE_DEVICES": device.gpu or ""},
                 self._segments,
@@ -36,9 +40,8 @@ class LocalBackend(QueuedBackend):
             self._children[worker].outbox.put(request)
 
     def stop(self, worker: int) -> None:
-        """Workers hold nothing that needs cleaning up, so there is no gentler step."""
         if worker in self._children:
-            self._children[worker].kill()
+            self._children[worker].kill()  # A worker holds nothing that needs cleaning up.
 
     def close(self) -> None:
         for child in self._children.values():
@@ -48,3 +51,30 @@ class LocalBackend(QueuedBackend):
             child.join(deadline.left)
         self._children.clear()
         self._segments.close()
+
+
+def main() -> None:
+    """Answer requests in a worker process, until the pipe closes."""
+    pipe, worker, handler = pipe_to_parent(), int(sys.argv[2]), sys.argv[3]
+    inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(pipe, inbox), daemon=True).start()
+    runner = WorkerRunner(worker, handler)
+    try:
+        while True:
+            request = inbox.get()
+            pipe.send(Ready(worker))
+            pipe.send(runner.answer(request))
+    except (BrokenPipeError, ConnectionResetError):
+        os._exit(0)
+
+
+def _read(pipe: Channel, inbox: "queue.SimpleQueue[object]") -> None:
+    """Receive the next request while this one is computed, and never outlive the coordinator."""
+    try:
+        while True:
+            inbox.put(pipe.receive())
+    except (EOFError, OSError):
+        os._exit(0)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)

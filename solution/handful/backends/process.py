@@ -34,10 +34,11 @@ os.register_at_fork(
 )
 
 
-class Child:
-    """Runs a module's `main`. Any transfer can block for ever, so only threads touch the pipe.
+class ChildProcess:
+    """A process that runs a module's `main`, and is sent whatever is put in `outbox`.
 
-    One of them calls `on_message` for each message, and last `on_exit` with the cause.
+    A transfer can block for ever, so only threads touch the pipe. One of them calls
+    `on_message` for each message, and last `on_exit` with the cause.
     """
 
     def __init__(
@@ -109,7 +110,7 @@ class Child:
 
 
 def pipe_to_parent() -> Channel:
-    """The child's end. Its own arguments follow in `sys.argv[2:]`."""
+    """The child's end of the pipe. Its own arguments follow in `sys.argv[2:]`."""
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.

@@ -1,1 +1,1 @@
-"""A run's time budget, event log, progress display, control file and checkpoints."""
+"""A run's time budget, event log, progress display, folder and checkpoints."""

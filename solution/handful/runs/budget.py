@@ -16,7 +16,10 @@ _CORES_A_GPU = 20
 
 @dataclass
 class Budget:
-    """Methods take the bytes of the checkpoints so far, since those must still be saved."""
+    """A run's time limit, and the deadline that it gives each phase.
+
+    `weights` is always the bytes of the best checkpoints so far, which must still be saved.
+    """
 
     total: float
     end: Deadline
@@ -40,39 +43,41 @@ class Budget:
         return min(25.0, 0.4 * self.total)
 
     def reserve(self, weights: int, total: float) -> float:
-        """The seconds after the soft end, under another limit."""
-        return _for_committing(total) + _for_selection(total) + self._for_saving(weights, total)
+        """The seconds that a limit of `total` would set aside after the soft end."""
+        return (
+            _for_last_checkpoints(total) + _for_selection(total) + self._for_saving(weights, total)
+        )
 
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total
 
     def gathering_end(self) -> Deadline:
-        """After this, the panel is made from the validation images at hand."""
+        """When validation episodes are drawn from the images at hand, however few."""
         return self.end.earlier(0.85 * self.end.left)
 
     def soft_end(self, weights: int) -> Deadline:
-        """Workers aim to have committed by now."""
-        return self.training_end(weights).earlier(_for_committing(self.total))
+        """When workers aim to have sent their last checkpoints."""
+        return self.training_end(weights).earlier(_for_last_checkpoints(self.total))
 
     def training_end(self, weights: int) -> Deadline:
-        """Workers still running are killed."""
+        """When workers that still run are killed."""
         return self.selection_end(weights).earlier(_for_selection(self.total))
 
     def selection_end(self, weights: int) -> Deadline:
-        """The winners are chosen, and what remains is for saving."""
+        """When the winners must be chosen. What remains is for saving."""
         return self.end.earlier(self._for_saving(weights, self.total))
 
     def stacking_end(self, weights: int) -> Deadline:
-        """Ensembles not yet fitted are skipped."""
+        """When ensembles that are not yet fitted are skipped."""
         end = self.selection_end(weights)
         return end.earlier(min(1.0, end.left / 4))
 
     def stop_end(self, checks: float) -> Deadline:
-        """After an order to stop, for learners whose last checks take so long together."""
+        """When training ends if told to stop now. `checks` is what the last validations take."""
         return Deadline.after(2 * (checks + GRACE), self.end.clock)
 
     def validation_images(self, devices: Sequence[Device]) -> int:
-        """Grows slower than the budget, as does the precision that more images buy."""
+        """How many images to validate on. Like the precision they buy, it grows as a root."""
         on_gpu = any(device.gpu is not None for device in devices)
         cores = _CORES_A_GPU if on_gpu else min(sum(device.cores for device in devices), 4)
         return int(min(1500, max(100, _IMAGES_A_ROOT_SECOND * (cores * self.total) ** 0.5)))
@@ -81,7 +86,7 @@ class Budget:
         return min(0.15 * total, 1.5) + weights / min(self.saving_speed, _FASTEST_SAVING)
 
 
-def _for_committing(total: float) -> float:
+def _for_last_checkpoints(total: float) -> float:
     return min(0.1 * total, 2 + 0.005 * total)
 
 

@@ -1,6 +1,8 @@
-"""The stored form of a run in progress."""
+"""The state of a run in progress: its stored form, and the thread that writes it."""
 
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,22 +10,26 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.base import GRACE
 from ..core.arrays import Pixels, Tensors
 from ..core.errors import HandfulError
-from ..model.manifests import FolderContents, naming_damage, read_data, read_tensors
+from ..model.manifests import FolderContents, is_data_file, naming_damage, read_data, read_tensors
 from ..model.storage import dump_member, parse_member
 from ..validation.episodes import EpisodeBatch, ValidationEpisodes
 from ..validation.scores import Score
 from ..worker.messages import Checkpoint, Snapshot
+from .budget import Budget
+from .events import EventLog
 
 STATE, FORM = "state.json", "handful-checkpoints"
 _CHECKPOINT_FACTS = ("step", "progress", "seconds_an_image", "frozen")
 _BATCH_ARRAYS = ("ids", "rows", "support_labels", "query_labels")
+_MEASURABLE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class SavedLearner:
-    """Where one learner stands."""
+    """What is kept of one learner, so that a resumed run can go on training it."""
 
     best: Checkpoint | None = None
     last: Snapshot | None = None
@@ -36,11 +42,99 @@ class SavedLearner:
 
 @dataclass(frozen=True)
 class RunState:
+    """All that `--resume` needs: the validation episodes with their images, and each learner."""
+
     validation: tuple[ValidationEpisodes, Pixels] | None
     learners: Mapping[str, SavedLearner]
 
 
-def dump_validation(
+class CheckpointWriter:
+    """A thread that writes a run's latest state, so that a slow disk holds up no worker.
+
+    It measures the disk's speed for the budget as it goes.
+    """
+
+    def __init__(self, path: Path, identity: Mapping[str, Any]) -> None:
+        self._path, self._identity = path, identity
+        self.at_hand: dict[str, Path] = {}
+        """The data files that are safely on disk."""
+        self._parts: dict[int, tuple[object, dict[str, Any], FolderContents]] = {}
+        self._changed = threading.Condition()
+        self._pending: RunState | None = None
+        self._closing = False
+        self._bytes_written, self._seconds_writing = 0, 0.0
+        self._thread = threading.Thread(target=self._keep_writing, name="checkpoints", daemon=True)
+
+    def start(self, log: EventLog, budget: Budget) -> None:
+        self._log, self._budget = log, budget
+        self._thread.start()
+
+    def submit(self, state: RunState) -> None:
+        with self._changed:
+            self._pending = state
+            self._changed.notify()
+
+    def close(self, still_needed: bool) -> bool:
+        """End the thread, after a last write if `still_needed`. False if it did not end in time."""
+        with self._changed:
+            self._closing = True
+            self._pending = self._pending if still_needed else None
+            self._changed.notify()
+        if self._thread.is_alive():
+            self._thread.join(GRACE if still_needed else min(GRACE, self._budget.end.left / 2))
+        return not self._thread.is_alive()
+
+    def _keep_writing(self) -> None:
+        complained = False
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or self._closing)
+                state, self._pending = self._pending, None
+            if state is None:
+                return
+            try:
+                self._write(state)
+            except OSError as error:
+                if not complained and not self._closing:
+                    text = f"Cannot write checkpoints to {self._path}: {error.strerror}."
+                    self._log.record("note", text=f"{text} Training goes on without.")
+                complained = True
+
+    def _write(self, state: RunState) -> None:
+        contents, earlier, self._parts = FolderContents(), self._parts, {}
+
+        def part(value: Any, dump: Callable[[Any, FolderContents], dict[str, Any]]) -> Any:
+            """Dump a part only if it is new, since packing and hashing are slow."""
+            if value is None:
+                return None
+            if id(value) not in earlier:
+                own = FolderContents()
+                earlier[id(value)] = value, dump(value, own), own
+            _, record, own = self._parts[id(value)] = earlier[id(value)]
+            contents.files |= own.files
+            return record
+
+        learners = {
+            name: vars(learner)
+            | {
+                "best": part(learner.best, _dump_checkpoint),
+                "last": part(learner.last, _dump_snapshot),
+            }
+            for name, learner in state.learners.items()
+        }
+        record = {"panel": part(state.validation, _dump_validation), "learners": learners}
+        contents.add_json(STATE, FORM, {"identity": self._identity, **record})
+        size = sum(len(data) for name, data in contents.files.items() if name not in self.at_hand)
+        began = time.monotonic()
+        contents.write(self._path, self.at_hand)
+        if size >= _MEASURABLE_BYTES:
+            self._bytes_written += size
+            self._seconds_writing += time.monotonic() - began
+            self._budget.saving_speed = self._bytes_written / self._seconds_writing
+        self.at_hand = {name: self._path / name for name in contents.files if is_data_file(name)}
+
+
+def _dump_validation(
     fixed: tuple[ValidationEpisodes, Pixels], contents: FolderContents
 ) -> dict[str, Any]:
     validation, images = fixed
@@ -54,7 +148,7 @@ def dump_validation(
     return {"data": contents.add(tensors), "ways": ways, "disjoint": validation.disjoint_classes}
 
 
-def dump_checkpoint(best: Checkpoint, contents: FolderContents) -> dict[str, Any]:
+def _dump_checkpoint(best: Checkpoint, contents: FolderContents) -> dict[str, Any]:
     tables = {f"{m}/{i}": rows for m, table in best.tables.items() for i, rows in table.items()}
     return {
         "member": dump_member(best.member, contents),
@@ -64,12 +158,12 @@ def dump_checkpoint(best: Checkpoint, contents: FolderContents) -> dict[str, Any
     }
 
 
-def dump_snapshot(last: Snapshot, contents: FolderContents) -> dict[str, Any]:
+def _dump_snapshot(last: Snapshot, contents: FolderContents) -> dict[str, Any]:
     return vars(last) | {"learner": contents.add(last.learner), "worker": contents.add(last.worker)}
 
 
 def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> RunState:
-    """A learner whose files cannot be read is left out, with the reason as its outcome."""
+    """Read a stored state. A learner with unreadable files gets the reason as its outcome."""
     with naming_damage(manifest):
         validation = saved["panel"] and _parse_validation(manifest.parent, saved["panel"])
         records = dict(saved["learners"])
@@ -77,7 +171,7 @@ def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> Ru
     for name, record in records.items():
         try:
             with naming_damage(manifest):
-                learners[name] = _parse_standing(manifest.parent, record, allow)
+                learners[name] = _parse_learner(manifest.parent, record, allow)
         except HandfulError as error:
             learners[name] = SavedLearner(
                 outcome=f"left out, its checkpoint is unreadable: {error}"
@@ -96,8 +190,8 @@ def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[Validatio
     return ValidationEpisodes(tensors["classes"], batches, saved["disjoint"]), tensors["images"]
 
 
-def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> SavedLearner:
-    standing = replace(SavedLearner(**saved), last=None)
+def _parse_learner(folder: Path, saved: dict[str, Any], allow: set[str]) -> SavedLearner:
+    learner = replace(SavedLearner(**saved), last=None)
     if best := saved["best"]:
         scores = read_tensors(folder, best["scores"])
         features = scores.pop("features")
@@ -107,9 +201,9 @@ def _parse_standing(folder: Path, saved: dict[str, Any], allow: set[str]) -> Sav
             tables.setdefault(mode, {})[int(episode)] = rows
         member, score = parse_member(folder, best["member"], allow), Score(**best["grade"])
         facts = (best[key] for key in _CHECKPOINT_FACTS)
-        standing = replace(standing, best=Checkpoint(member, score, tables, features, *facts))
+        learner = replace(learner, best=Checkpoint(member, score, tables, features, *facts))
     if last := saved["last"]:
         with suppress(HandfulError):  # Training can go on from the best checkpoint instead.
             data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}
-            standing = replace(standing, last=Snapshot(**last | data))
-    return standing
+            learner = replace(learner, last=Snapshot(**last | data))
+    return learner

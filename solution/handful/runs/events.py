@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 Entry = dict[str, Any]
-"""JSON data with `second` and `event`. One with `text` is news for the user."""
+"""One event, as JSON data with `second` and `event`. Any `text` is shown to the user."""
 
 
 class EventLog:
+    """The timed events of a run. Each is passed to the listeners as it is recorded."""
+
     def __init__(
         self, elapsed: Callable[[], float], listeners: Iterable[Callable[[Entry], None]] = ()
     ) -> None:
@@ -26,6 +28,8 @@ _ENDING = ("outcome", "seconds", "steps", "best_step", "waited")
 
 
 def summarise(events: Sequence[Entry]) -> dict[str, Any]:
+    """The training history that is saved with a model."""
+
     def of(event: str, learner: str | None = None) -> list[Entry]:
         return [e for e in events if e["event"] == event and learner in (None, e.get("learner"))]
 

@@ -1,4 +1,4 @@
-"""Where a live run keeps its log, its control file and what `--resume` needs."""
+"""The folder where a live run keeps its log, its control file and what `--resume` needs."""
 
 import json
 import os
@@ -12,9 +12,7 @@ from ..core.errors import HandfulError
 from ..model.manifests import is_data_file, read_json
 from ..model.storage import EVENTS, check_destination
 from .budget import Budget
-from .checkpoint_writer import CheckpointWriter
-from .checkpoints import FORM, STATE, RunState, parse_state
-from .control import Control
+from .checkpoints import FORM, STATE, CheckpointWriter, RunState, parse_state
 from .events import Entry, EventLog
 
 _CONTROL = "control.json"
@@ -22,12 +20,16 @@ _SECONDS_TO_FINISH = 10.0
 
 
 class RunFolder:
-    """`<model>/run`. It goes once the model is saved, or if the run left nothing to resume."""
+    """The working folder `<model>/run`, locked against other runs while it is entered.
+
+    It is removed once the model is saved, or if the run left nothing to resume.
+    """
 
     def __init__(self, out: Path, identity: Mapping[str, Any], resume: bool) -> None:
         self._out, self._resume = out, resume
         self._identity = json.loads(json.dumps(identity))
         self.path, self._aside = out / "run", out / "run.previous"
+        self.control = self.path / _CONTROL
         self.restored: RunState | None = None
         self.events: list[Entry] = []
         self.writer = CheckpointWriter(self.path, self._identity)
@@ -73,12 +75,12 @@ class RunFolder:
             elif self._moved_aside:
                 self.path.rename(self._aside)
             self.path.mkdir(exist_ok=True)
+            self.control.unlink(missing_ok=True)  # An earlier run's commands no longer apply.
             # Rewritten, since a kill may have cut its last line short.
             lines = "".join(f"{json.dumps(event)}\n" for event in self.events)
             (self.path / EVENTS).write_text(lines)
         except OSError as error:
             raise HandfulError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        self.control = Control(self.path / _CONTROL)
 
     def _restore(self) -> None:
         saved = read_json(self.path, STATE, FORM)
@@ -98,11 +100,11 @@ class RunFolder:
     def seconds_used(self) -> float:
         return float(self.events[-1]["second"]) if self.events else 0.0
 
-    def time_limit(self, given: float | None, planned: float) -> float:
-        """Repeating a run's command does not undo a later change of its limit."""
+    def time_limit(self, given: float | None, configured: float) -> float:
+        """The limit to run under. Repeating a command does not undo a later change of it."""
         earlier = [event["time_limit"] for event in self.events if "time_limit" in event]
         if not earlier:
-            return given or planned
+            return given or configured
         total: float = earlier[-1] if given in (None, earlier[0]) else given
         if total - (used := self.seconds_used) < min(_SECONDS_TO_FINISH, total / 3):
             raise HandfulError(
@@ -111,7 +113,8 @@ class RunFolder:
             )
         return total
 
-    def follow(self, log: EventLog, budget: Budget) -> None:
+    def attach(self, log: EventLog, budget: Budget) -> None:
+        """Begin writing the log and checkpoints here."""
         log.events += self.events
         log.listeners.append(self._append)
         if self._moved_aside:

@@ -1,4 +1,4 @@
-"""Reads a stream of episodes on a thread, into a queue that is bounded in bytes."""
+"""The queue between a source of episodes and the learners that read it."""
 
 import threading
 from collections import deque
@@ -15,7 +15,7 @@ _JOIN_SECONDS = 0.5
 
 
 class Feed:
-    """One queue, with a place in it for each reader, so that an episode is produced once.
+    """A queue of episodes, bounded in bytes, that a thread fills once for several readers.
 
     The source is read only just ahead of the fastest reader. When the queue is full, slow readers
     skip the oldest episodes; in `lockstep` they hold the others back, and all see the same ones.
@@ -76,7 +76,7 @@ class Feed:
             return self._queue[place - oldest]
 
     def stop_waiting_for(self, reader: str) -> None:
-        """Even in lockstep: a stalled reader must not starve the others."""
+        """Let the others run ahead of a stalled reader, even in lockstep."""
         with self._changed:
             self._stalled.add(reader)
             self._changed.notify_all()

@@ -9,22 +9,25 @@ from ..config.hyperparameters import Config, LearnerSpec
 from ..core.devices import Device
 from ..runs.checkpoints import SavedLearner
 from ..worker.messages import Checkpoint, Snapshot
-from .schedule import Claim
 
 
 class Phase(Enum):
+    """The stages that a learner goes through in a run."""
+
     STANDBY = auto()
     WAITING = auto()
     """Has no worker yet."""
     STARTING = auto()
     STARTED = auto()
-    """Built, and waiting for the panel."""
+    """Built, and waiting for the validation episodes."""
     TRAINING = auto()
     FINISHED = auto()
 
 
 @dataclass(eq=False)
 class LearnerState:
+    """One learner as the supervisor sees it: its worker, its time and its checkpoints."""
+
     spec: LearnerSpec
     seed: int
     phase: Phase
@@ -32,14 +35,14 @@ class LearnerState:
     bad_hosts: set[str] = field(default_factory=set)
     """Where it could not start: they may lack a library or its weights."""
     worker: int = -1
-    has_credit: bool = False
+    is_ready: bool = False
     """Its worker has asked for the next request."""
     sent: int = 0
     answered: int = 0
     """The number of the latest request that has been answered."""
     has_turn: bool = False
-    heard_at: float = 0.0
-    """When its present request began, or its last one ended."""
+    last_contact: float = 0.0
+    """When its present request began, or its last one was answered."""
     idle_since: float | None = None
     """Set while it has its turn and nothing to work on."""
     waited: float = 0.0
@@ -49,13 +52,14 @@ class LearnerState:
     check_seconds: float = 0.0
     step: int = 0
     misses: int = 0
+    """Checks in a row without improvement."""
     restarts: int = 0
-    """Those that it may be to blame for."""
+    """Not counting those after a lost node, which are not its fault."""
     start_seconds: float = 0.0
     best: Checkpoint | None = None
     last: Snapshot | None = None
     lacks_best: bool = False
-    """The reply with its worker's best checkpoint was lost."""
+    """Whether the reply with its worker's best checkpoint was lost."""
     learning_rate: float | None = None
     outcome: str = ""
     failure: str = ""
@@ -73,36 +77,37 @@ class LearnerState:
     def unanswered(self) -> int:
         return self.sent - self.answered
 
+    @property
+    def weight(self) -> float:
+        """Its share of the time. Each check without improvement passes some to the others."""
+        return self.spec.share * 0.7**self.misses
+
     def can_use(self, device: Device) -> bool:
         return self.spec.needs.met_by(device) and device.host not in self.bad_hosts
 
     def used(self, now: float) -> float:
-        return self.seconds + (now - self.heard_at if self.unanswered else 0.0)
-
-    def claim(self, now: float) -> Claim:
-        """Each check without improvement hands a share of its time to the others."""
-        return Claim(self.spec.share * 0.7**self.misses, self.used(now))
+        return self.seconds + (now - self.last_contact if self.unanswered else 0.0)
 
     def lose_worker(self, now: float) -> None:
         self.seconds = self.seconds_before_restart = self.used(now)
         self.worker, self.answered, self.idle_since = -1, self.sent, None
-        self.has_credit = self.has_turn = self.lacks_best = False
+        self.is_ready = self.has_turn = self.lacks_best = False
 
-    def standing(self) -> SavedLearner:
-        """One that failed gets another chance when the run is resumed."""
+    def save(self) -> SavedLearner:
+        """What to keep for resuming. A learner that failed will get another chance."""
         over = self.phase is Phase.FINISHED and not self.failure
         last, outcome = (None, self.outcome) if over else (self.last, None)
         return SavedLearner(self.best, last, self.seconds, self.step, self.learning_rate, outcome)
 
-    def take_up(self, standing: SavedLearner) -> None:
-        self.best, self.last, self.step = standing.best, standing.last, standing.step
-        self.seconds = self.seconds_before_restart = standing.seconds
-        self.learning_rate = standing.learning_rate
-        if standing.best is not None:
+    def restore(self, saved: SavedLearner) -> None:
+        self.best, self.last, self.step = saved.best, saved.last, saved.step
+        self.seconds = self.seconds_before_restart = saved.seconds
+        self.learning_rate = saved.learning_rate
+        if saved.best is not None:
             self.phase = Phase.WAITING
 
 
-def enrol(config: Config, seed: int) -> list[LearnerState]:
+def initial_states(config: Config, seed: int) -> list[LearnerState]:
     seeds = np.random.SeedSequence(seed).generate_state(len(config.learners)).tolist()
     return [
         LearnerState(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)

@@ -1,4 +1,4 @@
-"""Train, score, select, package."""
+"""The entry point of meta-training: train the learners, choose winners and build the model."""
 
 import importlib.metadata
 import platform
@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..backends.base import Job, make_backend
+from ..backends.base import Workload, make_backend
 from ..config.hyperparameters import Config
 from ..core.choices import Mode
 from ..core.devices import Device
@@ -26,6 +26,8 @@ _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgb
 
 @dataclass(frozen=True)
 class MetaTrainer:
+    """The settings of one meta-training run, and `meta_fit`, which carries it out."""
+
     config: Config
     modes: Sequence[Mode]
     """The query modes to serve, the main one first. Checkpoints are compared in that one."""
@@ -34,22 +36,24 @@ class MetaTrainer:
     verbose: bool = True
     address: str | None = None
     devices: Sequence[Device] | None = None
-    """So that tests behave alike on any machine."""
+    """Used instead of this machine's, so that tests behave alike everywhere."""
 
     def meta_fit(
         self, source: Source, budget: Budget, folder: RunFolder | None = None
     ) -> MetaModel:
-        """Returns early enough for saving to end within the budget too.
+        """Train a model on `source`, and return early enough to save it within the budget.
 
         With a folder, the run can be followed, steered and resumed.
         """
         progress = TrainingProgress()
         log = EventLog(lambda: budget.elapsed, [progress.show] if self.verbose else [])
         if folder is not None:
-            folder.follow(log, budget)
+            folder.attach(log, budget)
         log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
         with make_backend(self.backend) as backend:
-            backend.open(Job(self.config.learners, budget.end.left, self.address, self.devices))
+            backend.open(
+                Workload(self.config.learners, budget.end.left, self.address, self.devices)
+            )
             try:
                 training = Supervisor(
                     self.config, self.modes, self.seed, backend, budget, log, folder
@@ -65,7 +69,8 @@ class MetaTrainer:
             log.record("decision", mode=mode, **facts, leaderboard=decision.leaderboard)
         winners = {mode: decision.winner for mode, decision in chosen.decisions.items()}
         needed = {n for c in (*winners.values(), chosen.portable) if c for n in c.members}
-        members = {t.name: t.best.member for t in training.learners if t.best and t.name in needed}
+        best = {learner.name: learner.best for learner in training.learners if learner.best}
+        members = {name: best[name].member for name in best if name in needed}
         return MetaModel(members, winners, summarise(log.events), chosen.portable, log.events)
 
     def describe(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Answers a monitor's episode with each promoted checkpoint, from features alone."""
+"""Progress reports for a host that plots training as it goes."""
 
 import numpy as np
 
@@ -9,15 +9,17 @@ from ..heads.base import split_gram
 from ..worker.messages import Checkpoint
 
 
-class Watch:
+class MonitorReporter:
+    """A reporter that answers a `Monitor`'s episode with each new checkpoint's features."""
+
     def __init__(self, monitor: Monitor | None, mode: Mode) -> None:
         self._monitor, self._mode = monitor, mode
         self._episode: Episode | None = None
 
-    def extend(self, pool: Pixels) -> Pixels:
-        """Workers embed the episode after the pool, where no panel episode points."""
+    def extend(self, images: Pixels) -> Pixels:
+        """Append the episode's images to the validation images, so that workers embed both."""
         self._episode = self._monitor.episode() if self._monitor else None
-        return pool if self._episode is None else np.concatenate([pool, self._episode.images])
+        return images if self._episode is None else np.concatenate([images, self._episode.images])
 
     def report(self, checkpoint: Checkpoint) -> None:
         episode = self._episode

@@ -1,32 +1,36 @@
-"""The learners of a run: what becomes of each, written to the log and to the checkpoints."""
+"""The learners of a run, and the changes to their state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..backends.base import Backend
 from ..core.devices import Device, Needs
+from ..core.errors import WEIGHTS_REMEDY
+from ..runs.budget import Budget
 from ..runs.events import EventLog
 from ..worker.messages import Report
-from .assignment import better, lightest
 from .feed import Feed
 from .learner_state import LearnerState, Phase
+from .schedule import best_device, better_device
 
 _MOST_RESTARTS = 2
 _SECONDS_BETWEEN_STEPS = 1.0  # In the log, which would otherwise grow with every episode.
 
 
 class Roster:
+    """All the learners of a run. It places, restarts and finishes them, and logs each change."""
+
     def __init__(
         self,
         learners: Sequence[LearnerState],
         backend: Backend,
         feed: Feed,
         log: EventLog,
-        elapsed: Callable[[], float],
+        budget: Budget,
     ) -> None:
         self.learners = learners
         self.changed = False
         """Whether there is something new to write to disk."""
-        self._backend, self._feed, self._log, self._elapsed = backend, feed, log, elapsed
+        self._backend, self._feed, self._log, self._budget = backend, feed, log, budget
         self._devices: Sequence[Device] | None = None
         self._wanted: list[Needs] = []
 
@@ -40,15 +44,15 @@ class Roster:
 
     @property
     def weight_bytes(self) -> int:
-        return sum(len(t.best.member.weights) for t in self.learners if t.best)
+        return sum(len(one.best.member.weights) for one in self.learners if one.best)
 
-    def take_report(self, learner: LearnerState, report: Report) -> None:
-        now, log = self._elapsed(), self._log.record
-        learner.answered, learner.heard_at = report.request, now
+    def apply_report(self, learner: LearnerState, report: Report) -> None:
+        now, log = self._budget.elapsed, self._log.record
+        learner.answered, learner.last_contact = report.request, now
         learner.seconds += report.seconds
         learner.step, learner.check_seconds = report.step, report.check_seconds
         if not learner.unanswered:
-            learner.has_credit, learner.idle_since = True, now
+            learner.is_ready, learner.idle_since = True, now
         where = {"learner": learner.name, "step": report.step}
         if report.step and now - learner.logged_at >= _SECONDS_BETWEEN_STEPS:
             learner.logged_at = now
@@ -78,8 +82,8 @@ class Roster:
         if devices != self._devices:
             names = [device.name for device in devices]
             now = ", ".join(names) or "nothing, until a node joins"
-            news = {} if self._devices is None else {"text": f"Now running on {now}."}
-            self._log.record("devices", devices=names, **news)
+            change = {} if self._devices is None else {"text": f"Now running on {now}."}
+            self._log.record("devices", devices=names, **change)
             self._devices = devices
             for learner in self.learners:
                 if learner.phase is Phase.WAITING:
@@ -87,11 +91,12 @@ class Roster:
         if (wanted := [learner.spec.needs for learner in self.active]) != self._wanted:
             self._wanted = wanted
             self._backend.want(wanted)
-        homeless = [learner for learner in self.active if learner.device is None]
-        for learner in sorted(homeless, key=lambda learner: -learner.spec.share):
-            learner.device = lightest(learner, self.active, devices)
+        unplaced = [learner for learner in self.active if learner.device is None]
+        for learner in sorted(unplaced, key=lambda learner: -learner.spec.share):
+            learner.device = best_device(learner, self.active, devices)
 
     def restart(self, learner: LearnerState, cause: str) -> None:
+        """Queue a learner whose worker died for a new one, unless it has died too often."""
         if learner.device in self._backend.devices:
             if learner.restarts == _MOST_RESTARTS:
                 lost = f"worker was lost: {cause}"
@@ -100,20 +105,21 @@ class Roster:
             learner.restarts += 1
         text = f"{learner.name} lost its worker ({cause}), and will restart."
         self._log.record("restart", learner=learner.name, cause=cause, text=text)
-        self._unseat(learner, None)
+        self._requeue(learner, None)
 
     def move_if_better(self, learner: LearnerState) -> None:
-        if device := better(learner, self.active, self._backend.devices):
+        if device := better_device(learner, self.active, self._backend.devices):
             text = f"{learner.name} moves to {device.name}."
             self._log.record("move", learner=learner.name, device=device.name, text=text)
             self._backend.stop(learner.worker)
-            self._unseat(learner, device)
+            self._requeue(learner, device)
 
-    def _unseat(self, learner: LearnerState, device: Device | None) -> None:
-        learner.lose_worker(self._elapsed())
+    def _requeue(self, learner: LearnerState, device: Device | None) -> None:
+        learner.lose_worker(self._budget.elapsed)
         learner.phase, learner.device = Phase.WAITING, device
 
     def fail(self, learner: LearnerState, summary: str, details: str) -> None:
+        """Finish a learner that raised, unless it was starting and another host may suit it."""
         device = learner.device
         host = device.host if device else ""
         if host and learner.phase is Phase.STARTING:
@@ -123,16 +129,16 @@ class Roster:
                 self._log.record("restart", learner=learner.name, cause=summary, text=text)
                 self._backend.stop(learner.worker)
                 learner.restarts = 0
-                self._unseat(learner, None)
+                self._requeue(learner, None)
                 return
         text = f"{learner.name} failed{host and f' on {host}'}: {summary}"
         self._log.record("failure", learner=learner.name, traceback=details, text=text)
         learner.failure = details
         self.finish(learner, f"failed: {summary}")
         if learner.best is None:
-            self.call_up_standbys()
+            self.start_standbys()
 
-    def call_up_standbys(self) -> None:
+    def start_standbys(self) -> None:
         for learner in self.learners:
             if learner.phase is Phase.STANDBY:
                 self._log.record("note", text=f"Running {learner.name}, which was on standby.")
@@ -142,7 +148,7 @@ class Roster:
     def finish(self, learner: LearnerState, outcome: str) -> None:
         if learner.worker >= 0:
             self._backend.stop(learner.worker)
-        learner.lose_worker(self._elapsed())
+        learner.lose_worker(self._budget.elapsed)
         self._log.record(
             "finish",
             learner=learner.name,
@@ -155,3 +161,33 @@ class Roster:
         )
         learner.phase, learner.outcome, self.changed = Phase.FINISHED, outcome, True
         self._feed.unsubscribe(learner.name)
+
+    def finish_the_rest(self) -> None:
+        """Once training has ended, give each unfinished learner the reason as its outcome."""
+        for learner in self.learners:
+            silent = self._budget.elapsed - learner.last_contact
+            if learner.phase is Phase.FINISHED:
+                continue
+            if learner.phase is Phase.STANDBY:
+                outcome = "was not needed"
+            elif self._backend.lost:
+                outcome = "lost its cluster"
+            elif learner.phase is Phase.STARTING and silent > self._budget.slow_start:
+                outcome = f"did not start in {silent:.0f} s. Was a download stalled? "
+                outcome += WEIGHTS_REMEDY
+                self._log.record("note", text=f"{learner.name} {outcome}")
+            else:
+                outcome = "ran out of time" if learner.device else "had no device to run on"
+            self.finish(learner, outcome)
+
+    def why_no_model(self, had_validation: bool) -> str:
+        """The error message for a run in which no learner was scored."""
+        if self._backend.lost:
+            return f"{self._backend.lost}, before any learner was scored."
+        lines = [f"{one.name}: {one.failure.strip() or one.outcome}" for one in self.learners]
+        if all(learner.failure or "unreadable" in learner.outcome for learner in self.learners):
+            return "\n".join(["Every learner failed.", *lines])
+        if not had_validation:
+            return f"The validation stream gave no episode in {self._budget.elapsed:.0f} s."
+        problem = f"No learner was scored within {self._budget.total:.0f} s: raise the time limit."
+        return "\n".join([problem, *lines])

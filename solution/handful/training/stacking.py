@@ -1,8 +1,7 @@
-"""Fits ensembles, each in a worker so that its failure costs only itself."""
+"""The pool of workers that fits ensembles, so that one that fails or stalls costs only itself."""
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..backends.base import Backend, Died, Failed, Reply
 from ..core.deadline import Deadline
@@ -16,12 +15,6 @@ _MOST_WORKERS = 4
 _STALL_SHARE = 0.6  # Of the time for all: one job that takes longer gives way to the others.
 
 
-@dataclass(frozen=True)
-class _Running:
-    place: int
-    stalled_at: Deadline
-
-
 def fit_ensembles(
     jobs: Sequence[EnsembleJob], outputs: ValidationOutputs, backend: Backend, deadline: Deadline
 ) -> list[Candidate | str]:
@@ -29,7 +22,8 @@ def fit_ensembles(
     results: list[Candidate | str] = ["skipped: no time was left"] * len(jobs)
     cores = Device("CPU", min(count_cores(), _MOST_WORKERS) if backend.concurrent else 1)
     waiting = deque(range(len(jobs)))
-    running: dict[int, _Running] = {}
+    running: dict[int, int] = {}  # Each busy worker's place in `jobs`.
+    stalled_at: dict[int, Deadline] = {}
     idle: list[int] = []
     patience = _STALL_SHARE * deadline.left
     while (waiting or running) and not deadline.passed:
@@ -37,18 +31,18 @@ def fit_ensembles(
             place, fresh = waiting.popleft(), not idle
             worker = backend.start(_WORKER, cores, threads=1) if fresh else idle.pop()
             backend.send(worker, (jobs[place], outputs if fresh else None))
-            running[worker] = _Running(place, Deadline.after(patience, deadline.clock))
+            running[worker], stalled_at[worker] = place, Deadline.after(patience, deadline.clock)
         event = backend.next_event(min(0.1, deadline.left))
         if isinstance(event, Reply) and event.worker in running:
-            results[running.pop(event.worker).place] = event.message
+            results[running.pop(event.worker)] = event.message
             idle.append(event.worker)
         elif isinstance(event, Failed | Died) and event.worker in running:
             cause = event.summary if isinstance(event, Failed) else event.cause
-            results[running.pop(event.worker).place] = f"failed: {cause}"
+            results[running.pop(event.worker)] = f"failed: {cause}"
             backend.stop(event.worker)
-        for worker, job in list(running.items()):
-            if waiting and job.stalled_at.passed:
-                results[running.pop(worker).place] = "skipped: it took too long"
+        for worker in list(running):
+            if waiting and stalled_at[worker].passed:
+                results[running.pop(worker)] = "skipped: it took too long"
                 backend.stop(worker)
     for worker in (*running, *idle):
         backend.stop(worker)

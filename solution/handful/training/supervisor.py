@@ -1,4 +1,4 @@
-"""The state machine that owns credits, turns, deadlines and restarts while learners train."""
+"""The main loop of meta-training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,17 +17,16 @@ from ..runs.events import EventLog
 from ..runs.folder import RunFolder
 from ..validation.episodes import ValidationEpisodes
 from ..validation.images import ValidationImages
-from ..worker.messages import Grant, Report, Start, Train, Validate
-from .failures import last_words, why_no_model
+from ..worker.messages import Instructions, Report, Start, Train, Validate
 from .feed import Feed
-from .learner_state import LearnerState, Phase, enrol
-from .monitoring import Watch
+from .learner_state import LearnerState, Phase, initial_states
+from .monitoring import MonitorReporter
 from .roster import Roster
-from .schedule import share_time
+from .schedule import give_turns, share_time
 from .steering import Steering
-from .turns import give_turns, let_finish
 
 _WORKER = "handful.worker.learner_worker:LearnerWorker"
+_READER = "supervisor"  # Of the validation feed.
 _TICK = 0.2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
 _WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that others took.
@@ -35,7 +34,9 @@ _LEFT_FOR_A_MOVE = 6.0  # As a multiple of the learner's start-up and check.
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingResult:
+    """The trained learners and their validation episodes, from which winners are chosen."""
+
     validation: ValidationEpisodes
     learners: Sequence[LearnerState]
     new_domains: bool
@@ -43,6 +44,8 @@ class Training:
 
 
 class Supervisor:
+    """The event loop that feeds each learner's worker until all finish or the time runs out."""
+
     def __init__(
         self,
         config: Config,
@@ -56,53 +59,52 @@ class Supervisor:
         self._config, self._seed, self._backend = config, seed, backend
         self._budget, self._log, self._folder = budget, log, folder
         self._heads = {mode: config.heads[mode] for mode in modes}
-        self._clocked = config.max_steps is None
-        self._pool = ValidationImages(
+        self._by_clock = config.max_steps is None
+        self._images = ValidationImages(
             config.validation.images or budget.validation_images(backend.devices)
         )
         self._gathering_end = budget.gathering_end()
-        self._fixed: tuple[ValidationEpisodes, Pixels] | None = None
+        self._validation: tuple[ValidationEpisodes, Pixels] | None = None
         self._ticked_at = -1.0
 
-    def run(self, source: Source) -> Training:
+    def run(self, source: Source) -> TrainingResult:
         backend = self._backend
-        self._watch = Watch(source.monitor, next(iter(self._heads)))
-        self._train = Feed("training", source.train, backend.wake, lockstep=not self._clocked)
+        self._monitor = MonitorReporter(source.monitor, next(iter(self._heads)))
+        self._train = Feed("training", source.train, backend.wake, lockstep=not self._by_clock)
         self._valid = Feed("validation", source.valid, backend.wake)
-        learners = enrol(self._config, self._seed)
-        roster = Roster(learners, backend, self._train, self._log, lambda: self._budget.elapsed)
+        learners = initial_states(self._config, self._seed)
+        roster = Roster(learners, backend, self._train, self._log, self._budget)
         self._roster, self._steering = roster, Steering(roster, self._budget, self._log)
         with self._train, self._valid:
-            self._begin()
+            self._restore_and_subscribe()
             while roster.active and not backend.lost and not (end := self._training_end()).passed:
                 self._gather_validation()
                 roster.place()
                 self._dispatch()
                 if event := backend.next_event(min(_TICK, end.left)):
-                    self._on(event)
+                    self._on_event(event)
                 self._keep_records()
         if backend.lost and roster.scored:
             self._log.record("note", text=f"{backend.lost}. The best so far will be saved.")
-        for learner in learners:
-            if learner.phase is not Phase.FINISHED:
-                roster.finish(learner, last_words(learner, self._budget, self._log, backend.lost))
-        if self._fixed is None or not roster.scored:
-            had_validation = self._fixed is not None or self._pool.started
-            raise TrainingError(why_no_model(learners, self._budget, backend.lost, had_validation))
-        return Training(self._fixed[0], learners, source.new_domains, roster.weight_bytes)
+        roster.finish_the_rest()
+        if self._validation is None or not roster.scored:
+            had_validation = self._validation is not None or self._images.started
+            raise TrainingError(roster.why_no_model(had_validation))
+        episodes, _ = self._validation
+        return TrainingResult(episodes, learners, source.new_domains, roster.weight_bytes)
 
-    def _begin(self) -> None:
+    def _restore_and_subscribe(self) -> None:
         if state := self._folder and self._folder.restored:
-            self._fixed = state.validation
+            self._validation = state.validation
             for learner in self._roster.learners:
-                standing = state.learners[learner.name]
-                learner.take_up(standing)
+                saved = state.learners[learner.name]
+                learner.restore(saved)
                 self._roster.log_best(learner)
-                if standing.outcome is not None:
-                    self._log.record("note", text=f"{learner.name}: {standing.outcome}")
-                    self._roster.finish(learner, standing.outcome)
-        if self._fixed is None:
-            self._valid.subscribe("panel")
+                if saved.outcome is not None:
+                    self._log.record("note", text=f"{learner.name}: {saved.outcome}")
+                    self._roster.finish(learner, saved.outcome)
+        if self._validation is None:
+            self._valid.subscribe(_READER)
         for learner in self._roster.active:
             self._train.subscribe(learner.name)
 
@@ -117,24 +119,24 @@ class Supervisor:
             self._log.record("tick", seconds_left=round(self._budget.end.left, 1))
         if folder is None:
             return
-        self._steering.follow(folder.control)
+        self._steering.poll(folder.control)
         if roster.changed and roster.scored:
             roster.changed = False
-            standings = {learner.name: learner.standing() for learner in roster.learners}
-            folder.writer.keep(RunState(self._fixed, standings))
+            saved = {learner.name: learner.save() for learner in roster.learners}
+            folder.writer.submit(RunState(self._validation, saved))
 
     def _gather_validation(self) -> None:
-        if self._fixed is not None:
+        if self._validation is not None:
             return
-        if episode := self._valid.take("panel"):
-            self._pool.add(episode)
+        if episode := self._valid.take(_READER):
+            self._images.add(episode)
             self._backend.wake()
         awaited = any(learner.phase is Phase.STARTED for learner in self._roster.learners)
-        hurried = self._clocked and awaited and self._gathering_end.passed and self._pool.usable
-        if self._pool.complete or hurried:
-            validation, images = self._pool.fix(self._config.validation.episodes, self._seed)
-            self._fixed = validation, self._watch.extend(images)
-            self._valid.unsubscribe("panel")
+        hurried = self._by_clock and awaited and self._gathering_end.passed and self._images.usable
+        if self._images.complete or hurried:
+            validation, images = self._images.fix(self._config.validation.episodes, self._seed)
+            self._validation = validation, self._monitor.extend(images)
+            self._valid.unsubscribe(_READER)
 
     def _slots(self, device: Device) -> int:
         return device.slots if self._backend.concurrent else 1
@@ -142,16 +144,18 @@ class Supervisor:
     def _time_shares(
         self, group: Sequence[LearnerState], slots: int
     ) -> tuple[dict[str, float], float]:
-        """Each one's further seconds, and the seconds until all should have finished."""
+        """Each learner's further seconds, and the seconds until all should have finished."""
         now, left = self._budget.elapsed, self._budget.soft_end(self._roster.weight_bytes).left
-        return share_time({t.name: t.claim(now) for t in group}, slots, left), left
+        weights = {learner.name: learner.weight for learner in group}
+        used = {learner.name: learner.used(now) for learner in group}
+        return share_time(weights, used, slots, left), left
 
     def _dispatch(self) -> None:
         groups: dict[Device, list[LearnerState]] = {}
         for learner in self._roster.active:
             if learner.device is not None:
                 groups.setdefault(learner.device, []).append(learner)
-            elif self._budget.elapsed - learner.heard_at > self._budget.slow_start:
+            elif self._budget.elapsed - learner.last_contact > self._budget.slow_start:
                 self._train.stop_waiting_for(learner.name)
         for device, group in groups.items():
             self._dispatch_to(device, group)
@@ -159,22 +163,23 @@ class Supervisor:
     def _dispatch_to(self, device: Device, group: Sequence[LearnerState]) -> None:
         slots = self._slots(device)
         # The thread count changes the last digits of a sum, so a step cap keeps it fixed.
-        sharing = min(len(group), slots) if self._clocked else len(self._roster.learners)
+        sharing = min(len(group), slots) if self._by_clock else len(self._roster.learners)
         threads = device.threads(sharing)
         further, left = self._time_shares(group, slots)
         give_turns(
             group,
             further,
             slots,
+            left,
             _TURN_SHARE * self._budget.total,
             lambda learner: self._is_stuck(learner, further[learner.name]),
             self._train.holds_back,
         )
-        let_finish(group, left)
-        asking = (t for t in group if t.has_credit or t.phase is Phase.WAITING)
-        for learner in (learner for learner in asking if learner.has_turn):
+        for learner in group:
+            if not (learner.has_turn and (learner.is_ready or learner.phase is Phase.WAITING)):
+                continue
             used = learner.used(self._budget.elapsed) - learner.seconds_before_restart
-            grant = Grant(
+            instructions = Instructions(
                 request=learner.sent + 1,
                 allowance=used + further[learner.name],
                 seconds_left=left,
@@ -184,49 +189,49 @@ class Supervisor:
                 stop=self._steering.stop_by is not None,
                 resend=learner.lacks_best,
             )
-            self._serve(learner, device, grant)
+            self._send_next(learner, device, instructions)
 
     def _is_stuck(self, learner: LearnerState, further: float) -> bool:
-        """Whether it holds a slot that it should have given up."""
-        silent = self._budget.elapsed - learner.heard_at
+        """Whether it holds a slot that it should have given up. A slow start calls in standbys."""
+        silent = self._budget.elapsed - learner.last_contact
         if learner.phase is Phase.STARTING and silent > self._budget.slow_start:
             if not self._roster.scored:
-                self._roster.call_up_standbys()
+                self._roster.start_standbys()
             self._train.stop_waiting_for(learner.name)
             return True
         return learner.unanswered > 0 and further == 0 and silent > 1.5 * learner.check_seconds + 1
 
-    def _serve(self, learner: LearnerState, device: Device, grant: Grant) -> None:
+    def _send_next(self, learner: LearnerState, device: Device, instructions: Instructions) -> None:
         """Send the next request, if there is one to send."""
         if learner.phase is Phase.WAITING:
-            learner.worker = self._backend.start(_WORKER, device, grant.threads)
+            learner.worker = self._backend.start(_WORKER, device, instructions.threads)
             learner.phase = Phase.STARTING
             self._log.record("worker", learner=learner.name, device=device.name)
             how = self._config, self._heads, learner.seed, device.kind
-            self._send(learner, Start(learner.spec, *how, learner.best, learner.last, grant))
-        elif learner.phase is Phase.STARTED and self._fixed is not None:
+            self._send(learner, Start(learner.spec, *how, learner.best, learner.last, instructions))
+        elif learner.phase is Phase.STARTED and self._validation is not None:
             learner.phase = Phase.TRAINING
-            self._send(learner, Validate(*self._fixed, grant))
+            self._send(learner, Validate(*self._validation, instructions))
         elif learner.phase is Phase.TRAINING:
             episode = self._train.take(learner.name)
-            starved = not learner.unanswered and self._budget.elapsed - learner.heard_at > _TICK
+            starved = not learner.unanswered and self._budget.elapsed - learner.last_contact > _TICK
             if episode is not None or starved:
-                self._send(learner, Train(episode, grant))
+                self._send(learner, Train(episode, instructions))
 
     def _send(self, learner: LearnerState, request: object) -> None:
         now = self._budget.elapsed
         if not learner.unanswered:
-            learner.heard_at = now
+            learner.last_contact = now
         if learner.idle_since is not None:
             learner.waited += now - learner.idle_since
             if now - learner.idle_since > _TICK / 2:
                 self._log.record("wait", learner=learner.name, seconds=now - learner.idle_since)
-        learner.has_credit, learner.idle_since = False, None
+        learner.is_ready, learner.idle_since = False, None
         learner.sent += 1
         self._backend.send(learner.worker, request)
 
-    def _on(self, event: Event) -> None:
-        learner = next((t for t in self._roster.active if t.worker == event.worker), None)
+    def _on_event(self, event: Event) -> None:
+        learner = next((one for one in self._roster.active if one.worker == event.worker), None)
         if isinstance(event, Reply):
             if learner is None or event.message.request <= learner.answered:
                 self._log.record("stale", worker=event.worker, request=event.message.request)
@@ -235,30 +240,30 @@ class Supervisor:
         elif learner is None:  # From a worker that has been stopped or replaced.
             return
         elif isinstance(event, Ready):
-            learner.has_credit = True
+            learner.is_ready = True
         elif isinstance(event, Failed):
             self._roster.fail(learner, event.summary, event.details)
         elif isinstance(event, Died):
             self._roster.restart(learner, event.cause)
 
     def _on_report(self, learner: LearnerState, report: Report) -> None:
-        began = learner.heard_at
-        self._roster.take_report(learner, report)
+        began = learner.last_contact
+        self._roster.apply_report(learner, report)
         if report.checkpoint is not None:
-            self._watch.report(report.checkpoint)
+            self._monitor.report(report.checkpoint)
         if learner.phase is Phase.STARTING:
             learner.phase = Phase.STARTED
             self._log.record("started", learner=learner.name, seconds=report.seconds)
             learner.start_seconds = min(self._budget.elapsed - began, self._budget.slow_start)
-            if self._clocked and learner.device is not None:
-                self._drop_latecomers(learner.device, min(report.seconds, learner.start_seconds))
-        elif self._clocked and learner.active and (report.snapshot or report.checkpoint):
+            if self._by_clock and learner.device is not None:
+                self._drop_unstarted(learner.device, min(report.seconds, learner.start_seconds))
+        elif self._by_clock and learner.active and (report.snapshot or report.checkpoint):
             # It has just sent all that it has learnt, so a move costs only another start.
             cost = _LEFT_FOR_A_MOVE * (learner.start_seconds + learner.check_seconds)
             if self._steering.stop_by is None and self._training_end().left > cost:
                 self._roster.move_if_better(learner)
 
-    def _drop_latecomers(self, device: Device, start_up: float) -> None:
+    def _drop_unstarted(self, device: Device, start_up: float) -> None:
         """Leave out learners, last first, whose share would go mostly on starting."""
         slots = self._slots(device)
         for learner in reversed(self._roster.active):

@@ -1,4 +1,4 @@
-"""Chooses each mode's winner from the learners' best checkpoints and their ensembles."""
+"""The choice of each mode's winner from the learners' best checkpoints and their ensembles."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,18 +17,20 @@ from ..model.calibration import with_calibrations
 from ..runs.budget import Budget
 from ..worker.messages import Checkpoint
 from .stacking import fit_ensembles
-from .supervisor import Training
+from .supervisor import TrainingResult
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The winner of each query mode, with its leaderboard."""
+
     decisions: Mapping[Mode, Decision]
     portable: Combiner | None
     """The best `independent` candidate that can be exported, which may be the winner."""
 
 
 def select(
-    training: Training,
+    training: TrainingResult,
     config: Config,
     modes: Sequence[Mode],
     seed: int,
@@ -67,7 +69,7 @@ def select(
         candidates = [assess(Combiner("single", (name,)), outputs, mode) for name in best]
         candidates += [result for result in results.values() if isinstance(result, Candidate)]
         left_out = {kind: why for kind, why in results.items() if isinstance(why, str)}
-        left_out |= {t.name: t.outcome for t in training.learners if not t.best}
+        left_out |= {one.name: one.outcome for one in training.learners if not one.best}
         decisions[mode] = decide(candidates, left_out, *rules, training.new_domains)
         if mode == "independent":
             winner = measured(decisions[mode].winner)
@@ -82,7 +84,7 @@ def select(
 def _prior(
     names: Sequence[str], config: Config, best: Mapping[str, Checkpoint]
 ) -> tuple[float, ...]:
-    """The plan's shares. A tuned learner must earn all its weight on the held-out domain."""
+    """The configured shares. A tuned learner must earn all its weight on the held-out domain."""
     shares = {spec.name: spec.share for spec in config.learners}
     general = [name for name in names if best[name].frozen] or names
     return tuple(shares[name] * (name in general) for name in names)

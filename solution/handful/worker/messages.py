@@ -1,4 +1,4 @@
-"""What the supervisor and a learner's worker say to each other."""
+"""The messages between the supervisor and a learner's worker."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ..validation.scores import LogitTable, Score
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A learner's best state together with its scores: one message, so never half of it."""
+    """A learner's best weights, with their score, logits and features on the validation images."""
 
     member: Member
     score: Score
@@ -25,17 +25,17 @@ class Checkpoint:
     step: int
     progress: float
     seconds_an_image: float
-    """To embed it, on one thread or one GPU."""
+    """The time to embed one image, on one thread or one GPU."""
     frozen: bool
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Where training stands, better or not, for a worker that takes over."""
+    """A learner's latest training state, best or not, from which another worker can go on."""
 
     learner: bytes
     worker: bytes
-    """Features that would be dear to compute again. Both are safetensors."""
+    """Features that would be slow to compute again. Both are safetensors."""
     step: int
     progress: float
     unchecked_steps: int
@@ -43,11 +43,11 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Grant:
-    """What a worker may use and must do, as of this request."""
+class Instructions:
+    """The part of every request that gives a worker's current limits and commands."""
 
     request: int
-    """Counts up, so that a late or repeated reply is known for what it is."""
+    """The request's number, by which a late or repeated reply is recognised."""
     allowance: float
     """Seconds of work in all, counted from the worker's start."""
     seconds_left: float
@@ -56,11 +56,13 @@ class Grant:
     learning_rate: float | None
     stop: bool
     resend: bool
-    """The reply with the best checkpoint never arrived."""
+    """Send the best checkpoint again, because its reply was lost."""
 
 
 @dataclass(frozen=True)
 class Start:
+    """The first request: build the learner, or restore it from `best` and `last`."""
+
     spec: LearnerSpec
     config: Config
     heads: Mapping[Mode, Space[Head]]
@@ -68,32 +70,36 @@ class Start:
     device: str
     best: Checkpoint | None
     last: Snapshot | None
-    grant: Grant
+    instructions: Instructions
 
 
 @dataclass(frozen=True)
 class Validate:
+    """The second request: keep these validation episodes, and score the untrained learner."""
+
     validation: ValidationEpisodes
     images: Pixels
-    grant: Grant
+    instructions: Instructions
 
 
 @dataclass(frozen=True)
 class Train:
+    """Every later request: train on an episode, and validate if that is due."""
+
     episode: Episode | None
     """None while the source has nothing, so that the worker can still finish on time."""
-    grant: Grant
+    instructions: Instructions
 
 
 @dataclass(frozen=True)
 class Report:
-    """The reply to every request."""
+    """A worker's reply to any request: its progress, and any new score or saved state."""
 
     request: int
     seconds: float
     step: int
     check_seconds: float
-    """What validating and committing would take now."""
+    """What validating and making a checkpoint would take now."""
     loss: float | None
     best_step: int | None
     score: Score | None

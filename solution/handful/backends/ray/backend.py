@@ -1,10 +1,9 @@
-"""Runs each worker as a Ray actor, through a gateway process that is Ray's driver.
+"""The coordinator's side of the Ray back end, which leaves Ray itself to a gateway process.
 
 Ray ends its driver outright when the cluster's head is lost, and changes the driver's signal
 handlers, hooks and environment. Kept apart, the coordinator still saves a model.
 """
 
-import itertools
 import os
 import pickle
 import shutil
@@ -21,55 +20,56 @@ import numpy as np
 from ...core.devices import Device, Needs
 from ...core.errors import HandfulError
 from ...learners.own_code import own_code
-from ..base import GRACE, Died, Job, QueuedBackend
+from ..base import GRACE, Backend, Died, Workload
 from ..channel import BULK_BYTES, Segments
-from ..process import Child
-from . import messages as orders
+from ..process import ChildProcess
+from .messages import Connect, FromGateway, ToGateway
 
 _PACKAGE = Path(__file__).parents[2]
 _PATIENCE = 0.4, 60.0  # The most to wait for a first device: a share of the time left, and seconds.
 _LONGEST_TEMP_PATH = 24  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
 
 
-class RayBackend(QueuedBackend):
+class RayBackend(Backend):
+    """A back end that runs each worker as a Ray actor, on a cluster or on this machine."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._numbers = itertools.count()
-        self._gateway: Child | None = None
-        self._settled = threading.Event()
-        self._obstacle = self._folder = ""
+        self._gateway: ChildProcess | None = None
+        self._opened = threading.Event()
+        self._why_waiting = self._folder = ""
         self._stored: dict[int, int] = {}
 
-    def open(self, job: Job) -> None:
+    def open(self, workload: Workload) -> None:
         if not (find_spec("ray") and find_spec("psutil")):
             raise HandfulError('The Ray back end needs its extra: pip install "handful[ray]".')
-        given = (job.address or os.environ.get("RAY_ADDRESS", "")).strip()
+        given = (workload.address or os.environ.get("RAY_ADDRESS", "")).strip()
         address = None if given in ("", "local") else given
-        self._obstacle = (
+        self._why_waiting = (
             f"The Ray cluster at {address} did not let us in" if address else "Ray did not start"
         )
         short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
         self._folder = tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp")
-        self._gateway = Child(
-            f"{__package__}.gateway", [], {}, Segments(limit=0), self._hear, self._on_exit
+        self._gateway = ChildProcess(
+            f"{__package__}.gateway", [], {}, Segments(limit=0), self._on_message, self._on_exit
         )
-        learners = {spec.name: spec.needs for spec in job.learners}
-        modules = [str(path) for path in (_PACKAGE, *own_code(s.kind for s in job.learners))]
-        self._tell(orders.Connect(address, learners, modules, self._folder, job.probe_seconds))
-        self.want([spec.needs for spec in job.learners if not spec.standby])
-        patience = min(_PATIENCE[0] * job.seconds, _PATIENCE[1])
-        if not self._settled.wait(patience):
+        learners = {spec.name: spec.needs for spec in workload.learners}
+        modules = [str(path) for path in (_PACKAGE, *own_code(s.kind for s in workload.learners))]
+        self._to_gateway(Connect(address, learners, modules, self._folder, workload.probe_seconds))
+        self.want([spec.needs for spec in workload.learners if not spec.standby])
+        patience = min(_PATIENCE[0] * workload.seconds, _PATIENCE[1])
+        if not self._opened.wait(patience):
             hint = " A longer time limit would wait longer." * (patience < _PATIENCE[1])
-            raise HandfulError(f"{self._obstacle} within {patience:.0f} s.{hint}")
+            raise HandfulError(f"{self._why_waiting} within {patience:.0f} s.{hint}")
         if self.lost is not None:
             raise HandfulError(f"{self.lost}.")
 
     def want(self, needs: Sequence[Needs]) -> None:
-        self._tell(orders.Want(needs))
+        self._to_gateway(("want", needs))
 
     def start(self, handler: str, device: Device, threads: int) -> int:
-        worker = next(self._numbers)
-        self._tell(orders.Launch(worker, handler, device, threads))
+        worker = next(self._ids)
+        self._to_gateway(("start", worker, handler, device, threads))
         return worker
 
     def send(self, worker: int, request: object) -> None:
@@ -85,14 +85,14 @@ class RayBackend(QueuedBackend):
             return False
 
         body = pickle.dumps(request, 5, buffer_callback=stays_inside)
-        self._tell(orders.Call(worker, np.frombuffer(body, np.uint8), keys))
+        self._to_gateway(("call", worker, np.frombuffer(body, np.uint8), keys))
 
     def stop(self, worker: int) -> None:
-        self._tell(orders.Kill(worker))
+        self._to_gateway(("stop", worker))
 
     def close(self) -> None:
         if self._gateway is not None:
-            self._tell(orders.Leave())
+            self._to_gateway(("exit",))
             self._gateway.join(GRACE)
             self._gateway.kill()
             self._gateway.join(GRACE)
@@ -100,43 +100,43 @@ class RayBackend(QueuedBackend):
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _store(self, array: Any, buffer: pickle.PickleBuffer) -> int:
-        """Once for all workers. It stays while the feed keeps it, so within the feed's limit."""
+        """Put an array in the object store, once for all workers, until it is garbage here."""
         if id(array) not in self._stored:
-            key = self._stored[id(array)] = next(self._numbers)
+            key = self._stored[id(array)] = next(self._ids)
             weakref.finalize(array, self._release, id(array)).atexit = False
-            self._tell(orders.Store(key, np.frombuffer(buffer.raw(), np.uint8)))
-            return key
+            self._to_gateway(("store", key, np.frombuffer(buffer.raw(), np.uint8)))
         return self._stored[id(array)]
 
     def _release(self, identity: int) -> None:
-        self._tell(orders.Release(self._stored.pop(identity)))
+        self._to_gateway(("release", self._stored.pop(identity)))
 
-    def _tell(self, order: object) -> None:
+    def _to_gateway(self, message: Connect | ToGateway) -> None:
         if self._gateway is not None and self.lost is None:
-            self._gateway.outbox.put(order)
+            self._gateway.outbox.put(message)
 
-    def _hear(self, news: Any) -> None:
-        if isinstance(news, orders.Answer):
-            try:
-                self._events.put(pickle.loads(news.event.data))
-            except Exception as error:  # Unpickling may raise anything.
-                self.stop(news.worker)
-                self._events.put(Died(news.worker, f"it sent an unreadable reply ({error!r})"))
-        elif isinstance(news, orders.Reserved):
-            self.devices = news.devices
-            self._settled.set()
-            self.wake()
-        elif isinstance(news, orders.Obstacle):
-            self._obstacle = news.text
-            if news.final:
-                self._lose(news.text)
-        else:
-            self._events.put(news)
+    def _on_message(self, message: FromGateway) -> None:
+        match message:
+            case "event", event:
+                self._events.put(event)
+            case "answer", worker, pickled:
+                try:
+                    self._events.put(pickle.loads(pickled.data))
+                except Exception as error:  # Unpickling may raise anything.
+                    self.stop(worker)
+                    self._events.put(Died(worker, f"it sent an unreadable reply ({error!r})"))
+            case "devices", held:
+                self.devices = held
+                self._opened.set()
+                self.wake()
+            case ("connected",):
+                self._why_waiting = "The Ray cluster had nothing free to run on"
+            case "lost", why:
+                self._lose(why)
 
     def _on_exit(self, cause: str) -> None:
         self._lose(f"Ray's driver was lost: {cause}")
 
     def _lose(self, why: str) -> None:
         self.lost = self.lost or why
-        self._settled.set()
+        self._opened.set()
         self.wake()

@@ -1,4 +1,4 @@
-"""Joins a cluster, or starts a private Ray that stays on this machine."""
+"""The connection to Ray: joining a cluster, or starting a private Ray on this machine."""
 
 import logging
 import os
@@ -32,26 +32,25 @@ _THIS_MACHINE = (LOOPBACK, "localhost", "::1")
 _CONNECT_SECONDS = 3.0
 
 
-def connect(order: Connect) -> str:
-    """Gives the head's address. It changes this process for good."""
+def connect(options: Connect) -> str:
+    """Become Ray's driver, which changes this process for good, and return the head's address."""
     os.environ.update(QUIET)
-    os.environ.pop("RAY_ADDRESS", None)  # The order has taken it into account.
-    if order.address is None:
-        _start_own(order)
+    os.environ.pop("RAY_ADDRESS", None)  # `options.address` already reflects it.
+    if options.address is None:
+        _start_own(options)
     else:
-        _join(_head_for(order.address), order)
+        _join(_head_for(options.address), options)
     import ray
 
     return str(ray.get_runtime_context().gcs_address)
 
 
-def answers(address: str) -> bool:
-    """Whether anything listens at `host:port`."""
-    try:
-        socket.create_connection(_split(address), _CONNECT_SECONDS).close()
-    except OSError:
-        return False
-    return True
+def is_listening(address: str, tries: int = 2) -> bool:
+    """Whether anything listens at `host:port`. One lost packet is no lost node, hence `tries`."""
+    for _ in range(tries):
+        with suppress(OSError), socket.create_connection(_split(address), _CONNECT_SECONDS):
+            return True
+    return False
 
 
 def _split(address: str) -> tuple[str, int]:
@@ -63,14 +62,14 @@ def _split(address: str) -> tuple[str, int]:
 
 
 def _head_for(address: str) -> str:
-    """Given a wrong address, Ray itself would try for ten minutes."""
+    """Check the address and find its head. Ray itself would try a wrong one for ten minutes."""
     heads = _heads_of_nodes_here()
     if address == "auto":
         if len(heads) != 1:
             found = f"several Ray clusters: {', '.join(heads)}" if heads else "no Ray cluster"
             raise HandfulError(f"This machine belongs to {found}. Give an address")
         return heads[0]
-    if not answers(address):
+    if not is_listening(address, tries=1):
         raise HandfulError(f"No Ray cluster answers at {address}")
     host, port = _split(address)
     for head in heads:
@@ -87,13 +86,13 @@ def _heads_of_nodes_here() -> list[str]:
     return sorted({value for flag, _, value in flags if flag == "--gcs-address"})
 
 
-def _join(head: str, order: Connect) -> None:
+def _join(head: str, options: Connect) -> None:
     if _split(head)[0] in _THIS_MACHINE:
         os.environ.update(ON_LOOPBACK)
-    os.chdir(order.folder)  # Nodes would prefer their own files at the path where we stand.
+    os.chdir(options.folder)  # Nodes would prefer their own files at the path where we stand.
     import ray
 
-    code = {"py_modules": list(order.modules), "excludes": ["__pycache__"]}
+    code = {"py_modules": list(options.modules), "excludes": ["__pycache__"]}
     # Ray imports NumPy before an actor could set these itself.
     variables = {"env_vars": worker_environment(1)}
     try:
@@ -103,11 +102,11 @@ def _join(head: str, order: Connect) -> None:
         raise HandfulError(f"Cannot join the Ray cluster at {head}: {cause}") from error
 
 
-def _start_own(order: Connect) -> None:
+def _start_own(options: Connect) -> None:
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "RAY_TMPDIR": order.folder}
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "RAY_TMPDIR": options.folder}
     os.environ.update(ON_LOOPBACK | token | paths | worker_environment(1))
-    devices = detect_devices(order.probe_seconds)
+    devices = detect_devices(options.probe_seconds)
     import ray
 
     with without_api_server():
@@ -119,15 +118,15 @@ def _start_own(order: Connect) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             _node_ip_address=LOOPBACK,
-            _temp_dir=order.folder,
+            _temp_dir=options.folder,
         )
 
 
 @contextmanager
 def without_api_server() -> Iterator[None]:
-    """It asks clouds' metadata servers who we are, even with the dashboard and statistics off.
+    """Keep Ray's API server from starting: it queries clouds' metadata servers, whatever is set.
 
-    No setting stops that. Should Ray rename the method, this raises and nothing is started.
+    Should Ray rename the method, this raises and nothing is started.
     """
     with mock.patch("ray._private.node.Node.start_api_server"):
         yield

@@ -1,4 +1,4 @@
-"""The main loop of the process that is Ray's driver. It ends with its pipe, whatever Ray does."""
+"""The gateway: a child process that is Ray's driver. It ends with its pipe, whatever Ray does."""
 
 import os
 import queue
@@ -7,17 +7,19 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import psutil
 
+from ...core.devices import check_needs
 from ...core.errors import HandfulError
 from ..channel import Channel
 from ..process import pipe_to_parent
-from . import messages as orders
-from .connection import answers, connect
+from .connection import connect, is_listening
+from .messages import Connect, FromGateway, ToGateway
 
-_SURVEY_SECONDS = 1.0
+_REFRESH_SECONDS = 1.0
 
 
 def main() -> None:
@@ -27,81 +29,92 @@ def main() -> None:
 
 
 class Gateway:
-    def __init__(self, pipe: Channel, order: orders.Connect) -> None:
-        self._pipe, self._order = pipe, order
-        self._sending, self._surveying = threading.Lock(), threading.Lock()
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    """The loop that carries out `RayBackend`'s messages and keeps its devices reserved."""
+
+    def __init__(self, pipe: Channel, options: Connect) -> None:
+        self._pipe, self._options = pipe, options
+        self._sending, self._refreshing = threading.Lock(), threading.Lock()
+        self._inbox: queue.SimpleQueue[ToGateway] = queue.SimpleQueue()
+        self._arrays: dict[int, Any] = {}
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
-        self._guarded(self._serve)
+        # On the main thread: the processes of our own Ray die with the thread that began them.
+        self._exit_on_error(self._serve)
 
     def _serve(self) -> None:
-        """On the main thread: the processes of our own Ray die with the thread that began them."""
-        self._head = connect(self._order)
-        from .actors import Actors  # Ray reads its settings as it is imported.
-        from .nodes import check_possible
-        from .reservations import Reservations
+        self._head = connect(self._options)
+        import ray  # Only now, since Ray reads its settings as it is imported.
 
-        check_possible(self._order.learners)
-        self._tell(orders.Obstacle("The Ray cluster had nothing free to run on", final=False))
-        self._reservations = Reservations()
-        self._actors = Actors(
-            len(self._order.learners), self._tell, lambda: self._guarded(self._survey)
-        )
-        self._obey(self._inbox.get())  # What is wanted at first.
-        threading.Thread(target=self._guarded, args=[self._keep_surveying], daemon=True).start()
+        from .actors import ActorPool
+        from .reservations import Reservations, cluster_devices
+
+        check_needs(self._options.learners, cluster_devices(), "the Ray cluster")
+        self._send(("connected",))
+        self._put, self._reservations = ray.put, Reservations()
+        refresh = partial(self._exit_on_error, self._refresh)
+        self._actors = ActorPool(len(self._options.learners), self._send, refresh)
+        self._handle(self._inbox.get())  # The first "want".
+        threading.Thread(target=self._keep_refreshing, daemon=True).start()
         while True:
-            self._obey(self._inbox.get())
+            self._handle(self._inbox.get())
 
-    def _obey(self, order: Any) -> None:
-        if isinstance(order, orders.Want):
-            self._reservations.wanted = order.needs
-        elif isinstance(order, orders.Launch):
-            holding = self._reservations.held.get(order.device)
-            self._actors.launch(order, holding and holding.group)
-        else:
-            self._actors.obey(order)
+    def _handle(self, message: ToGateway) -> None:
+        match message:
+            case "want", wanted:
+                self._reservations.wanted = wanted
+            case "start", worker, handler, device, threads:
+                group = self._reservations.held.get(device)
+                self._actors.start(worker, handler, device, threads, group)
+            case "store", key, array:
+                self._arrays[key] = self._put(array)
+            case "release", key:
+                del self._arrays[key]
+            case "call", worker, request, keys:
+                self._actors.call(worker, request, [self._arrays[key] for key in keys])
+            case "stop", worker:
+                self._actors.stop(worker)
 
-    def _keep_surveying(self) -> None:
+    def _keep_refreshing(self) -> None:
         while True:
-            self._survey()
-            time.sleep(_SURVEY_SECONDS)
+            self._exit_on_error(self._refresh)
+            time.sleep(_REFRESH_SECONDS)
 
-    def _survey(self) -> None:
+    def _refresh(self) -> None:
+        """Bring the reservations up to date with the cluster, and report any change."""
         reservations = self._reservations
-        with self._surveying:
-            if not any(answers(self._head) for _ in range(3)):
+        with self._refreshing:
+            if not is_listening(self._head, tries=3):
                 raise HandfulError(f"The Ray cluster's head at {self._head} was lost")
             before = list(reservations.held)
             reservations.drop_lost()
             reservations.drop_spare(self._actors.devices_in_use())
             reservations.top_up()
             if (devices := list(reservations.held)) != before:
-                self._tell(orders.Reserved(devices))
+                self._send(("devices", devices))
             self._actors.keep_only(devices)
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    def _exit_on_error(self, work: Callable[[], None]) -> None:
         try:
             work()
         except Exception as error:
             known = isinstance(error, HandfulError)
             why = str(error) if known else f"Ray failed with {type(error).__name__}: {error}"
-            self._tell(orders.Obstacle(why.rstrip("."), final=True))
+            self._send(("lost", why.rstrip(".")))
             self._exit()
 
-    def _tell(self, news: object) -> None:
+    def _send(self, message: FromGateway) -> None:
         with self._sending, suppress(OSError):  # The listener notices a closed pipe.
-            self._pipe.send(news)
+            self._pipe.send(message)
 
     def _listen(self) -> None:
         with suppress(EOFError, OSError):
-            while not isinstance(order := self._pipe.receive(), orders.Leave):
-                self._inbox.put(order)
+            while (message := self._pipe.receive())[0] != "exit":
+                self._inbox.put(message)
         self._exit()
 
     def _exit(self) -> NoReturn:
-        """`ray.shutdown` would wait for stalled workers, or for a cluster that is gone.
+        """End at once: `ray.shutdown` would wait for stalled workers, or for a lost cluster.
 
         A cluster ends a driver's actors and reservations when the driver goes.
         """
@@ -110,5 +123,5 @@ class Gateway:
             with suppress(psutil.Error):
                 process.kill()
         psutil.wait_procs(me.children(), 0.5)
-        shutil.rmtree(self._order.folder, ignore_errors=True)
+        shutil.rmtree(self._options.folder, ignore_errors=True)
         os._exit(0)

@@ -1,19 +1,23 @@
-"""What the coordinator and the gateway say to each other, besides workers' events."""
+"""The messages between `RayBackend` and its gateway process: tuples that begin with their kind."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.devices import Device, Needs
+from ..base import Died, Ready
 
 Bytes = NDArray[np.uint8]
-"""As an array, which neither the pipe nor Ray's object store has to copy in order to pickle."""
+"""Bytes as an array, which neither the pipe nor Ray's object store copies in order to pickle."""
 
 
 @dataclass(frozen=True)
 class Connect:
+    """The first message to the gateway: which Ray to use, and for which learners."""
+
     address: str | None
     """None starts a Ray of our own."""
     learners: Mapping[str, Needs]
@@ -24,67 +28,19 @@ class Connect:
     probe_seconds: float
 
 
-@dataclass(frozen=True)
-class Want:
-    """The needs of each learner that has yet to finish."""
-
-    needs: Sequence[Needs]
-
-
-@dataclass(frozen=True)
-class Launch:
-    worker: int
-    handler: str
-    device: Device
-    threads: int
-
-
-@dataclass(frozen=True)
-class Store:
-    key: int
-    data: Bytes
-
-
-@dataclass(frozen=True)
-class Release:
-    key: int
-
-
-@dataclass(frozen=True)
-class Call:
-    worker: int
-    request: Bytes
-    """Pickled, less the arrays that were stored under `keys`."""
-    keys: Sequence[int]
-
-
-@dataclass(frozen=True)
-class Kill:
-    worker: int
-
-
-@dataclass(frozen=True)
-class Leave:
-    pass
-
-
-@dataclass(frozen=True)
-class Answer:
-    worker: int
-    event: Bytes
-    """A pickled `Reply` or `Failed`. The gateway passes it on unread."""
-
-
-@dataclass(frozen=True)
-class Reserved:
-    """Every device that is ours now."""
-
-    devices: Sequence[Device]
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    """Why there is no device yet, or no cluster any more."""
-
-    text: str
-    final: bool
+ToGateway = (
+    tuple[Literal["want"], Sequence[Needs]]
+    | tuple[Literal["start"], int, str, Device, int]  # Worker, handler, device, threads.
+    | tuple[Literal["store"], int, Bytes]  # Put an array in the object store, under a key.
+    | tuple[Literal["release"], int]
+    | tuple[Literal["call"], int, Bytes, Sequence[int]]  # Worker, request, its arrays' keys.
+    | tuple[Literal["stop"], int]
+    | tuple[Literal["exit"]]
+)
+FromGateway = (
+    tuple[Literal["event"], Ready | Died]
+    | tuple[Literal["answer"], int, Bytes]  # Worker, and its pickled `Reply` or `Failed`.
+    | tuple[Literal["devices"], Sequence[Device]]
+    | tuple[Literal["connected"]]
+    | tuple[Literal["lost"], str]  # Why the cluster cannot be used.
+)

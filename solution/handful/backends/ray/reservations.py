@@ -1,7 +1,4 @@
-"""Holds a device for each learner, the strongest that are free, while nodes come and go.
-
-Each is a placement group, so other jobs keep off it while our learners take turns on it.
-"""
+"""A cluster's nodes, and the devices that a run has reserved on them."""
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,33 +11,71 @@ from ray._private.state import available_resources_per_node
 from ray.util import placement_group, remove_placement_group
 
 from ...core.devices import WORTH_MOVING, Device, Needs
-from .connection import answers
-from .nodes import Node, living_nodes
+from .connection import is_listening
 
-_GRANT_SECONDS = 5.0
+_RESERVE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Holding:
-    node: Node
-    group: Any
+class Node:
+    """One machine of a Ray cluster."""
+
+    id: str
+    address: str
+    cores: int
+    gpus: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.address.rpartition(':')[0]}/{self.id[:6]}"
+
+    def offers(self, cores: int, gpus: int) -> list[Device]:
+        """The devices that so many free cores and GPUs make. A GPU's cores are kept for it."""
+        if not self.gpus:
+            return [Device(self.name, cores, host=self.name)] if cores > 0 else []
+        count = max(0, min(gpus, cores))
+        each = max(1, min(self.cores // self.gpus, cores // max(1, count)))
+        return [Device(f"{self.name} GPU", each, gpu="Ray's choice", host=self.name)] * count
+
+
+def living_nodes() -> list[Node]:
+    return [
+        Node(
+            node["NodeID"],
+            _address(node["NodeManagerAddress"], node["NodeManagerPort"]),
+            *(int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU")),
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    ]
+
+
+def cluster_devices() -> list[Device]:
+    """Every device that the living nodes have, whether or not it is free."""
+    return [device for node in living_nodes() for device in node.offers(node.cores, node.gpus)]
 
 
 class Reservations:
+    """The devices that a run holds: one for each learner, the strongest that are free.
+
+    Each is a Ray placement group, so other jobs keep off it while our learners take turns on it.
+    """
+
     def __init__(self) -> None:
         self.wanted: Sequence[Needs] = ()
-        self.held: Mapping[Device, Holding] = {}
-        """Replaced whole, so that other threads can read it."""
+        self.held: Mapping[Device, Any] = {}
+        """Each device's placement group. Replaced whole, so that other threads can read it."""
 
     def drop_lost(self) -> None:
-        """Ray takes 15 s or more to give a node up, so each is asked directly too."""
-        nodes = list({holding.node for holding in self.held.values()} & set(living_nodes()))
+        """Drop the devices of dead nodes. Ray takes 15 s to notice, so each is asked directly."""
+        hosts = {device.host for device in self.held}
+        nodes = {node.name: node.address for node in living_nodes() if node.name in hosts}
         with ThreadPoolExecutor(32) as pool:
-            alive = set(itertools.compress(nodes, pool.map(_is_there, nodes)))
-        self._drop([device for device, holding in self.held.items() if holding.node not in alive])
+            alive = set(itertools.compress(nodes, pool.map(is_listening, nodes.values())))
+        self._drop([device for device in self.held if device.host not in alive])
 
     def drop_spare(self, in_use: Collection[Device]) -> None:
-        """Learners have finished, or have moved to stronger devices."""
+        """Give back the devices that learners have finished with or moved away from."""
         wanted = self.wanted
         ranked = sorted(self.held, key=lambda device: (-device.power, device not in in_use))
         for device in ranked[len(wanted) :]:
@@ -50,26 +85,27 @@ class Reservations:
                 self._drop([device])
 
     def top_up(self) -> None:
-        asked = [(device, node, _ask(device, node)) for device, node in self._choose()]
+        """Reserve the free devices that would help a learner."""
+        asked = [(device, _reserve(device, node)) for device, node in self._choose()]
         if not asked:
             return
-        ready = [group.ready() for _, _, group in asked]
-        granted, _ = ray.wait(ready, num_returns=len(ready), timeout=_GRANT_SECONDS)
+        ready = [group.ready() for _, group in asked]
+        placed, _ = ray.wait(ready, num_returns=len(ready), timeout=_RESERVE_SECONDS)
         held = dict(self.held)
-        for (device, node, group), answer in zip(asked, ready, strict=True):
-            if answer in granted:
+        for (device, group), answer in zip(asked, ready, strict=True):
+            if answer in placed:
                 names = (
                     f"{device.name} #{n}" if n > 1 else device.name for n in itertools.count(1)
                 )
                 name = next(name for name in names if all(name != other.name for other in held))
-                held[replace(device, name=name)] = Holding(node, group)
+                held[replace(device, name=name)] = group
             else:  # Another job was quicker.
                 remove_placement_group(group)
         self.held = held
 
     def _drop(self, devices: Collection[Device]) -> None:
-        groups = [self.held[device].group for device in devices]
-        self.held = {device: h for device, h in self.held.items() if device not in devices}
+        groups = [self.held[device] for device in devices]
+        self.held = {device: group for device, group in self.held.items() if device not in devices}
         for group in groups:
             remove_placement_group(group)
 
@@ -81,14 +117,15 @@ class Reservations:
             as_good = sum(other.power > WORTH_MOVING * device.power for other in ours)
             # A learner is better off with turns on a GPU than with a few cores to itself.
             outclassed = any(other.power >= len(wanted) * device.power for other in ours)
-            if (first or (as_good < len(suited) and not outclassed)) and answers(node.address):
+            helps = first or (as_good < len(suited) and not outclassed)
+            if helps and is_listening(node.address, tries=1):
                 ours.append(device)
                 yield device, node
 
     def _free(self) -> Iterator[tuple[Device, Node]]:
         available = available_resources_per_node()
         for node in living_nodes():
-            ours = [device for device, holding in self.held.items() if holding.node == node]
+            ours = [device for device in self.held if device.host == node.name]
             # What Ray reports lags behind our own reservations.
             left = available.get(node.id, {})
             cores = min(int(left.get("CPU", 0)), node.cores - sum(device.cores for device in ours))
@@ -96,10 +133,10 @@ class Reservations:
             yield from ((device, node) for device in node.offers(cores, gpus))
 
 
-def _is_there(node: Node) -> bool:
-    return answers(node.address) or answers(node.address)  # One lost packet is no lost node.
-
-
-def _ask(device: Device, node: Node) -> Any:
+def _reserve(device: Device, node: Node) -> Any:
     bundle = {"CPU": device.cores} | ({} if device.gpu is None else {"GPU": 1})
     return placement_group([bundle], bundle_label_selector=[{"ray.io/node-id": node.id}])
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
