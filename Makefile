@@ -7,7 +7,10 @@ INSTALLED := $(VENV)/.installed
 run: $(INSTALLED)
 	$(VENV)/bin/python run.py $(ARGS)
 
+# Tests start hundreds of interpreters, each of which would otherwise compile the code again
+# where PYTHONDONTWRITEBYTECODE is set.
 test: $(INSTALLED)
+	$(VENV)/bin/python -m compileall -q solution ingestion scoring tests/helpers
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)

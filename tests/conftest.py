@@ -1,16 +1,21 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
 
 from handful.core.choices import MODES
 from handful.model.storage import save_model
-from support import meta_fit, tiny, write_class_folders
+from support import WITHOUT_KERAS, meta_fit, tiny, write_class_folders
 
-# Nothing here may reach a model hub, in this process or in a worker.
+# No process may reach a model hub, but for that of the test of the default encoder.
 os.environ["HF_HUB_OFFLINE"] = "1"
 for name in ("HANDFUL_CONFIG", "HANDFUL_TIME_LIMIT", "HANDFUL_SEED", "RAY_ADDRESS"):
     os.environ.pop(name, None)
+# Tests run side by side, so an idle thread that spins takes its core from another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+sys.path.insert(0, str(WITHOUT_KERAS))
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

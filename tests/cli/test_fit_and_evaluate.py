@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import handful, python_command, run, tiny, write_class_folders, write_config
+from support import handful_here, python_command, run, tiny, write_class_folders, write_config
 
 ALLOW = "--allow", "tiny_learners:Tiny"
 
@@ -13,7 +13,7 @@ ALLOW = "--allow", "tiny_learners:Tiny"
 def fit(folder, *data):
     learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
     config = write_config(folder, learners, max_steps=2, stackers=["mean"])
-    result = handful("fit", *data, "--out", folder / "model", "--config", config)
+    result = handful_here("fit", *data, "--out", folder / "model", "--config", config)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -28,7 +28,7 @@ def model(dataset, tmp_path_factory):
 @pytest.mark.parametrize("mode", ["independent", "joint", "balanced"])
 def test_evaluate_scores_only_the_classes_that_fit_set_aside(dataset, model, mode):
     shape = "--ways", "2-20", "--shots", "1-20", "--queries", 5, "--episodes", 20
-    result = handful(
+    result = handful_here(
         "evaluate", "--model", model, dataset, *shape, "--mode", mode, "--json", *ALLOW
     )
     found = json.loads(result.stdout)
@@ -40,7 +40,7 @@ def test_evaluate_scores_only_the_classes_that_fit_set_aside(dataset, model, mod
 
 
 def test_the_leaderboard_says_why_the_winner_won(model):
-    table = handful("leaderboard", model, "--mode", "joint").stdout
+    table = handful_here("leaderboard", model, "--mode", "joint").stdout
     assert all(word in table for word in ("joint mode", "Selection score", "red", "mean", "wins"))
 
 
@@ -54,7 +54,7 @@ def test_mistakes_exit_with_two(dataset, model):
         (("bundle", "scoring", "--time-limit", 60), "applies only to the submission"),
         (("fit", dataset, "--out", dataset), "exists and is not a model"),
     ]:
-        result = handful(*arguments)
+        result = handful_here(*arguments)
         assert (result.returncode, result.stdout) == (2, "")
         assert words in result.stderr
         assert "Traceback" not in result.stderr
@@ -71,14 +71,16 @@ def test_a_few_small_classes_are_enough_and_the_adaptation_is_told(tmp_path):
     told = fit(tmp_path, write_class_folders(tmp_path / "few", 6, 3)).stderr
     assert "none is kept for testing" in told
     assert "Training on 3 classes, in episodes of 3 ways with 3 images each" in told
-    result = handful("fit", write_class_folders(tmp_path / "two", 2, 3), "--out", tmp_path / "m")
+    result = handful_here(
+        "fit", write_class_folders(tmp_path / "two", 2, 3), "--out", tmp_path / "m"
+    )
     assert (result.returncode, "predict --support" in result.stderr) == (2, True)
 
 
 def test_declared_splits_are_used(dataset, model, tmp_path):
     copy = shutil.copytree(dataset, tmp_path / "copy")
     (copy / "splits.json").write_text(json.dumps({"test": ["class0", "class1"]}))
-    assert "has 2 test classes" in handful("evaluate", "--model", model, copy, *ALLOW).stderr
+    assert "has 2 test classes" in handful_here("evaluate", "--model", model, copy, *ALLOW).stderr
 
 
 def test_heavy_libraries_are_imported_only_when_needed():

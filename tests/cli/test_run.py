@@ -7,7 +7,16 @@ import sys
 import numpy as np
 import pytest
 
-from support import HELPERS, ROOT, handful, run, tiny, write_class_folders, write_config
+from support import (
+    HELPERS,
+    ROOT,
+    environment_with,
+    handful_here,
+    run,
+    tiny,
+    write_class_folders,
+    write_config,
+)
 
 SUBMISSION = """
 import os, time
@@ -30,20 +39,42 @@ class MyLearner:
         ((images,),) = list(queries)
         return {predict}
 """
+SUBMISSION_2022 = """
+import os, time
+import numpy as np
+
+class MyMetaLearner:
+    def __init__(self, train_classes, total_classes, logger):
+        pass
+    def meta_fit(self, train, valid):
+        {meta_fit}
+        return MyLearner()
+
+class MyLearner:
+    def save(self, folder):
+        pass
+    def load(self, folder):
+        pass
+    def fit(self, support):
+        return self
+    def predict(self, queries):
+        return {predict}
+"""
 BY_POSITION = "np.eye(5).repeat(19, axis=0)"
 
 
-def run_py(out, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(HELPERS)}
+def run_py(out, *arguments, env=None):
     command = [sys.executable, ROOT / "run.py", "--out", out, *arguments]
-    return run(command, cwd=out.parent, env=environment)
+    return run(command, cwd=out.parent, env=env or environment_with(HELPERS))
 
 
-def submission(tmp_path, meta_fit="pass", predict=BY_POSITION):
+def run_here(out, *arguments):
+    return handful_here("run", "--out", out, *arguments, cwd=out.parent, env=environment_with())
+
+
+def submission(tmp_path, meta_fit="pass", predict=BY_POSITION, text=SUBMISSION):
     (tmp_path / "entry").mkdir(exist_ok=True)
-    (tmp_path / "entry" / "model.py").write_text(
-        SUBMISSION.format(meta_fit=meta_fit, predict=predict)
-    )
+    (tmp_path / "entry" / "model.py").write_text(text.format(meta_fit=meta_fit, predict=predict))
     return tmp_path / "entry"
 
 
@@ -60,12 +91,12 @@ def assert_refused(result, out, status, words):
 
 def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_path):
     config = (ROOT / "examples" / "edge_learner.json5").read_text()
-    (tmp_path / "plan.json5").write_text(
-        config.replace('"time_limit"', '"max_steps": 40, "time_limit"')
-    )
+    brief = '"max_steps": 20, "validation": {"episodes": 30, "checks": 1}, "time_limit"'
+    (tmp_path / "plan.json5").write_text(config.replace('"time_limit"', brief))
     (tmp_path / "edge_learner.py").write_text((ROOT / "examples" / "edge_learner.py").read_text())
     out = tmp_path / "out"
-    result = run_py(out, "--config", "plan.json5", "--time-limit", 200, "--episodes", 30)
+    options = "--config", "plan.json5", "--time-limit", 200, "--episodes", 30
+    result = run_py(out, *options, env=os.environ)  # With TensorFlow whole, as users have it.
     assert result.returncode == 0, result.stderr
     assert scores(out)["set1_score"] > 0.6
     assert "s left | edges" in result.stderr
@@ -81,23 +112,25 @@ def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_pa
 def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(dataset, tmp_path):
     log, out = tmp_path / "log", tmp_path / "out"
     config = write_config(tmp_path, [tiny("one", log=str(log), noise=40, growth=0.99, sleep=0.02)])
-    result = run_py(out, "--data", dataset, "--config", config, "--time-limit", 25, "--episodes", 5)
+    result = run_py(out, "--data", dataset, "--config", config, "--time-limit", 20, "--episodes", 5)
     assert result.returncode == 0, result.stderr
-    assert scores(out)["Duration"] < 25
+    assert scores(out)["Duration"] < 20
     assert scores(out)["set1_score"] > 0.9
     assert not np.loadtxt(log)[:, 5].any()
     options = "--mode", "balanced", "--episodes", 2, "--allow", "tiny_learners:Tiny"
-    later = handful("evaluate", "--model", out / "model", dataset, *options)
+    later = handful_here("evaluate", "--model", out / "model", dataset, *options)
     assert "Leaving out 24 classes" in later.stderr
 
 
 def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
     out = tmp_path / "out"
-    result = run_py(out, "--data", dataset, "--submission", submission(tmp_path), "--episodes", 60)
+    result = run_here(
+        out, "--data", dataset, "--submission", submission(tmp_path), "--episodes", 60
+    )
     assert result.returncode == 0, result.stderr
     assert scores(out)["set1_score"] == pytest.approx(0.2, abs=0.03)
 
-    result = run_py(out, "--data", dataset, "--submission", out / "model" / "code_dir")
+    result = run_here(out, "--data", dataset, "--submission", out / "model" / "code_dir")
     assert "which this run would replace" in result.stderr
 
     # A second run that fails shows no stale score, and loses nothing.
@@ -118,17 +151,22 @@ def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
             "ended with status 0 during meta-training",
         ),
         ({"predict": "time.sleep(3600)"}, "overran its time limit on test task 1"),
-        ({"predict": "np.zeros(95)"}, "returned shape (95,), not (95, 5)"),
         ({"predict": "np.full((95, 5), np.nan)"}, "task 1: predict returned NaN"),
     ],
 )
-def test_a_broken_submission_fails_loudly(dataset, tmp_path, fault, words):
+def test_a_broken_submission_fails_loudly(tmp_path, fault, words):
+    """Every edition has the same driver, and that of 2022 starts no TensorFlow."""
+    data, out = write_class_folders(tmp_path / "data", 15, 21), tmp_path / "out"
     limit = "--max_time" if "predict" in fault else "--time-limit"
     seconds = 1 if "overran" in words else 200
-    options = "--submission", submission(tmp_path, **fault), limit, seconds
-    assert_refused(
-        run_py(tmp_path / "out", "--data", dataset, *options), tmp_path / "out", 1, words
-    )
+    options = "--submission", submission(tmp_path, text=SUBMISSION_2022, **fault), limit, seconds
+    assert_refused(run_here(out, "--protocol", 2022, "--data", data, *options), out, 1, words)
+
+
+def test_labels_in_place_of_scores_are_refused_before_2022(dataset, tmp_path):
+    out, entry = tmp_path / "out", submission(tmp_path, predict="np.zeros(95)")
+    result = run_here(out, "--data", dataset, "--submission", entry)
+    assert_refused(result, out, 1, "returned shape (95,), not (95, 5)")
 
 
 @pytest.mark.parametrize(
@@ -148,7 +186,7 @@ def test_a_mistake_gives_one_message_and_writes_nothing(tmp_path, options, words
     (tmp_path / "empty").mkdir()
     (tmp_path / "plan.json").write_text('{"lerners": []}')
     write_class_folders(tmp_path / "few", 3, 2)
-    result = run_py(tmp_path / "out", *options)
+    result = run_here(tmp_path / "out", *options)
     assert_refused(result, tmp_path / "out", 2, words)
     assert "Traceback" not in result.stderr
     assert not (tmp_path / "out").exists()

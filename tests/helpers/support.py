@@ -1,16 +1,21 @@
 """Synthetic data and short ways to run the product."""
 
+import io
 import json
+import logging
+import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 from PIL import Image
 
+from handful.cli.main import main
 from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
@@ -21,6 +26,7 @@ from handful.training.meta_learner import MetaTrainer
 
 HELPERS = Path(__file__).resolve().parent
 ROOT = HELPERS.parents[1]
+WITHOUT_KERAS = HELPERS / "without_keras"
 FOLDERS = [str(ROOT / name) for name in ("solution", "ingestion", "scoring", "tests/helpers")]
 
 
@@ -117,6 +123,31 @@ from handful.cli.main import main; sys.exit(main())"""
 
 def handful(*arguments, **options):
     return run(handful_command(*arguments), **options)
+
+
+def handful_here(*arguments, cwd=".", env=None):
+    """As `handful`, but in this process, which saves a start-up and is left as it was."""
+    arguments, out, err = [str(part) for part in arguments], io.StringIO(), io.StringIO()
+    with ExitStack() as stack:
+        stack.enter_context(chdir(cwd))
+        stack.enter_context(redirect_stdout(out))
+        stack.enter_context(redirect_stderr(err))
+        stack.enter_context(mock.patch.dict(os.environ, env or {}))
+        stack.enter_context(mock.patch.object(sys, "path", list(sys.path)))
+        # With pytest's handlers in place, the command would not set up its own.
+        stack.enter_context(mock.patch.object(logging.root, "handlers", []))
+        for logger in map(logging.getLogger, ("handful", "handful_ingestion")):
+            stack.callback(logger.setLevel, logger.level)
+        try:
+            status = main(arguments)
+        except SystemExit as ending:
+            status = ending.code
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+
+def environment_with(*folders):
+    """For a process that imports from these folders, and starts TensorFlow without Keras."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (WITHOUT_KERAS, *folders)))}
 
 
 def events_in(folder, kind):

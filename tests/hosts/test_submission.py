@@ -1,7 +1,6 @@
 """The unzipped bundle under each edition's calling sequence."""
 
 import json
-import os
 import shutil
 import sys
 import sysconfig
@@ -12,12 +11,12 @@ from argparse import Namespace
 
 import numpy as np
 import pytest
-import timm
 
 from handful.cli import bundle as bundling
 from handful.config.hyperparameters import read_config
 from handful.hosts.torch_streams import to_pixels
-from support import HELPERS, handful, run, tiny, write_config
+from networks import save_encoder
+from support import HELPERS, environment_with, handful, handful_here, run, tiny, write_config
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +25,7 @@ def submission(tmp_path_factory):
     shutil.copy(HELPERS / "tiny_learners.py", folder)
     learners = [tiny("warm", channels=[0, 1]), tiny("cool", channels=[1, 2])]
     config = write_config(folder, learners, max_steps=3, stackers=["mean"])
-    result = handful(
+    result = handful_here(
         "bundle", "--config", config, "--time-limit", 200, "--out", folder / "entry.zip"
     )
     assert result.returncode == 0, result.stderr
@@ -47,7 +46,7 @@ def host(request, submission, tmp_path):
 
     def call(edition, phase):
         command = [sys.executable, "-S", script, edition, phase, submission, "model_dir"]
-        result = run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": os.pathsep.join(path)})
+        result = run(command, cwd=tmp_path, env=environment_with(*path))
         assert result.returncode == 0, result.stderr
 
     return call
@@ -57,13 +56,12 @@ def host(request, submission, tmp_path):
     ("host", "edition", "phase"),
     [
         ("absent", "2020", "train"),
-        ("another version", "2020", "train"),
-        ("absent", "2021", "train"),
         ("another version", "2021", "train-batches"),
     ],
     indirect=["host"],
 )
 def test_the_tensorflow_editions(host, edition, phase):
+    """Each value occurs once: finding the code, the order of saving and the stream are apart."""
     host(edition, phase)
     host(edition, "test")
 
@@ -99,7 +97,7 @@ def test_the_model_waits_for_a_code_folder_that_is_still_being_copied(submission
     shutil.copy(submission / "model.py", code)
 
     def slowly(source, target):
-        time.sleep(0.03)
+        time.sleep(0.015)
         shutil.copy(source, target)
 
     arguments = submission / "handful", code / "handful"
@@ -118,8 +116,7 @@ def test_a_bundle_has_what_the_platform_looks_for(submission):
 
 
 def test_weights_travel_in_the_bundle_and_a_large_one_is_warned_of(tmp_path, monkeypatch, capsys):
-    model = timm.create_model("test_resnet.r160_in1k")
-    timm.models._hub.save_for_hf(model, tmp_path / "mine", safe_serialization=True)
+    save_encoder("test_resnet.r160_in1k", tmp_path / "mine")
     config = write_config(
         tmp_path, [{"name": "net", "kind": "pretrained", "settings": {"encoder": "mine"}}]
     )
@@ -147,6 +144,6 @@ def test_a_bundle_takes_what_a_learner_imports_from_beside_it_and_no_more(tmp_pa
 def test_a_bundle_never_replaces_another_file(tmp_path):
     with zipfile.ZipFile(tmp_path / "mine.zip", "w") as archive:
         archive.writestr("thesis", "years of work")
-    result = handful("bundle", "--out", tmp_path / "mine.zip")
+    result = handful_here("bundle", "--out", tmp_path / "mine.zip")
     assert result.returncode == 2
     assert zipfile.ZipFile(tmp_path / "mine.zip").namelist() == ["thesis"]

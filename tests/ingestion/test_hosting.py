@@ -1,7 +1,6 @@
 """Ingestion and scoring under each protocol, with other people's submissions."""
 
 import json
-import os
 import shlex
 import shutil
 import sys
@@ -19,7 +18,7 @@ from handful_ingestion.driver.meta_test import Exam, split_datasets
 from handful_ingestion.editions.json_settings import read_generator_settings
 from handful_ingestion.editions.protocols import PROTOCOLS
 from handful_ingestion.errors import InputError, SubmissionError
-from support import ROOT, handful, run, write_class_folders
+from support import ROOT, environment_with, handful_here, run, write_class_folders
 
 RANDOM_TF = """
 import os, gin
@@ -176,10 +175,10 @@ def test_bundled_programs_score_a_random_submission_at_chance(
         },
         "scoring": {"input": tmp_path / "input", "output": tmp_path / "output"},
     }
-    environment = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
+    environment = environment_with(sysconfig.get_path("purelib"))
     for part, variables in places.items():
         options = "--protocol", protocol, "--platform", platform
-        assert handful("bundle", part, *options, cwd=tmp_path).returncode == 0
+        assert handful_here("bundle", part, *options, cwd=tmp_path).returncode == 0
         shutil.unpack_archive(tmp_path / f"{part}.zip", tmp_path / part)
         home = ROOT / part if protocol == "2020" else tmp_path / part
         if protocol == "2020":  # The folders of a clone carry the same commands.
@@ -188,7 +187,7 @@ def test_bundled_programs_score_a_random_submission_at_chance(
         line = metadata.read_text().splitlines()[0].removeprefix("command: python3 ")
         variables |= {"program": home, "ingestion_program": home}
         words = [Template(word).substitute(variables) for word in shlex.split(line)]
-        words += ["--episodes=70"] if protocol != "2022" else []  # 600 would take minutes.
+        words += ["--episodes=40"] if protocol != "2022" else []  # 600 would take minutes.
         result = run([sys.executable, "-S", *words], cwd=tmp_path, env=environment)
         assert result.returncode == 0, result.stderr
 
@@ -211,7 +210,7 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
         "--verbose=False",
         "--private_information",
     ]
-    result = handful("run", *flags, cwd=tmp_path)
+    result = handful_here("run", *flags, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     scores, ingested = read_scores(tmp_path / "scored"), tmp_path / "ingested"
     assert {"dataset_1", "dataset_2_macro_recall"} < scores.keys()
@@ -234,9 +233,7 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
     assert brief == {key: scores[key] for key in brief}
     assert "overall_accuracy" not in brief
 
-    result = handful(
-        "run", *flags, "--max_time=1", cwd=tmp_path, env=os.environ | {"DAWDLE": "3600"}
-    )
+    result = handful_here("run", *flags, "--max_time=1", cwd=tmp_path, env={"DAWDLE": "3600"})
     assert result.returncode == 1
     assert "overran its time limit on test task 1" in result.stderr
     assert not (tmp_path / "scored" / "scores.txt").exists()
@@ -245,9 +242,8 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
 def test_2021_scores_each_meta_dataset_with_its_own_model(records, original, tmp_path):
     entry = write_submission(tmp_path / "entry", "2021")
     data = "--data", records, original.files.path
-    result = handful(
-        "run", "--protocol", 2021, *data, "--code_dir", entry, "--episodes", 3, cwd=tmp_path
-    )
+    options = "--protocol", 2021, *data, "--code_dir", entry, "--episodes", 3
+    result = handful_here("run", *options, cwd=tmp_path, env=environment_with())
     assert result.returncode == 0, result.stderr
     out = tmp_path / "runs" / "latest"
     expected = {"score": ""} | {

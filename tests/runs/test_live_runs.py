@@ -21,6 +21,7 @@ from support import (
     events_in,
     handful,
     handful_command,
+    handful_here,
     leaderboard_of,
     learners_of,
     tiny,
@@ -78,7 +79,7 @@ def unfinished(killed, tmp_path):
 
 def resume(dataset, out, *flags, steps=40):
     config = config_in(out.parent, steps)
-    return handful("fit", dataset, "--out", out, "--config", config, "--resume", *flags)
+    return handful_here("fit", dataset, "--out", out, "--config", config, "--resume", *flags)
 
 
 @pytest.mark.parametrize("ending", ["kill", "Ctrl-C"])
@@ -90,7 +91,7 @@ def test_an_ended_run_resumes_at_its_step_with_what_is_left_of_its_budget(
     else:
         interrupt(dataset, tmp_path, signal.SIGINT)
     out = tmp_path / "model"
-    assert "not a saved model" in handful("leaderboard", out).stderr
+    assert "not a saved model" in handful_here("leaderboard", out).stderr
     used = events_in(out / "run", "score")[-1]["second"]
     assert resume(dataset, out).returncode == 0
     _, again = events_in(out, "start")
@@ -137,7 +138,7 @@ def test_a_run_that_was_moved_aside_resumes_and_a_torn_snapshot_costs_little(dat
 
 def test_an_unfinished_run_survives_a_new_one_that_fails(dataset, unfinished, tmp_path):
     before = sorted(unfinished.rglob("*"))
-    result = handful(
+    result = handful_here(
         "fit", dataset, "--out", unfinished, "--config", config_in(tmp_path, 4, fault="raise")
     )
     assert (result.returncode, "Starting afresh" in result.stderr) == (1, True)
@@ -156,7 +157,9 @@ def test_the_control_file_steers_a_run_and_a_bad_one_is_ignored(dataset, tmp_pat
 
     with running(dataset, out, config) as process:
         wait_until(lambda: len(events_in(out / "run", "promotion")) >= 2)
-        assert "Another run" in handful("fit", dataset, "--out", out, "--config", config).stderr
+        assert (
+            "Another run" in handful_here("fit", dataset, "--out", out, "--config", config).stderr
+        )
         assert "not valid JSON" in order('{"stop": tr', "control_ignored")
         assert "Did you mean 'stop'" in order('{"stopp": true}', "control_ignored")
         assert "no learner is named 'c'" in order('{"drop": ["c"]}', "control_ignored")

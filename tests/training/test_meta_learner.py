@@ -110,7 +110,8 @@ def test_a_learner_stops_when_its_patience_runs_out(tmp_path):
 @pytest.mark.parametrize(("limit", "winner"), [(None, "all"), (1, "red"), (1e-9, "red")])
 def test_selection_keeps_to_a_latency_limit_or_comes_nearest(tmp_path, limit, winner):
     learners = [tiny("all", seconds_an_image=0.002), RED]
-    model = meta_fit(tmp_path, learners, backend="inline", stackers=[], latency_limit=limit)
+    options = {"backend": "inline", "max_steps": 0, "stackers": [], "latency_limit": limit}
+    model = meta_fit(tmp_path, learners, **options)
     assert list(model.members) == [winner]
     assert (leaderboard_of(model)["all"]["verdict"] == "over the latency limit") == bool(limit)
 
