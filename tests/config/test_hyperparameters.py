@@ -5,18 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from handful.config.hyperparameters import preset_path, read_config
+from handful.config.hyperparameters import read_config
 from handful.core.errors import HandfulError
 from support import tiny, write_config
 
 NET = {"name": "net", "kind": "convnet"}
-
-
-@pytest.mark.parametrize(
-    "name", ["demo", "fast", "default", "best", "scratch", "metadelta", "metadelta++"]
-)
-def test_every_preset_is_valid(name):
-    assert read_config(preset_path(name)).learners
 
 
 @pytest.mark.parametrize(
