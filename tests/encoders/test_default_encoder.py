@@ -1,0 +1,51 @@
+"""The real default encoder. It is the one test that downloads: 88 MB, once."""
+
+import csv
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from support import handful, run
+
+# Each corner's distance from the centre, at equal angles.
+SHAPES = {"disc": [1] * 60, "triangle": [1] * 3, "square": [1] * 4, "star": [1, 0.4] * 5}
+FETCH = """
+from huggingface_hub import hf_hub_download
+for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
+    hf_hub_download("facebook/dinov2-small", name)
+"""
+
+
+def drawing(shape, random):
+    """Colours, place, size and angle are random, so that only the outline tells the class."""
+    light, dark = tuple(random.integers(150, 256, 3)), tuple(random.integers(0, 106, 3))
+    paper, ink = (light, dark) if random.random() < 0.5 else (dark, light)
+    radii = random.uniform(50, 80) * np.array(SHAPES[shape])
+    angles = 2 * np.pi * (random.random() + np.arange(len(radii)) / len(radii))
+    corners = random.uniform(85, 139, (2, 1)) + radii * [np.cos(angles), np.sin(angles)]
+    image = Image.new("RGB", (224, 224), paper)
+    ImageDraw.Draw(image).polygon(corners.T.ravel().tolist(), ink)
+    return image
+
+
+def test_with_no_model_shapes_are_named_after_two_examples_each(tmp_path):
+    random = np.random.default_rng(0)
+    for part, count in (("support", 2), ("new", 6)):
+        for shape in SHAPES:
+            (tmp_path / part / shape).mkdir(parents=True)
+            for number in range(count):
+                drawing(shape, random).save(tmp_path / part / shape / f"{number}.png")
+    online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
+    result = handful("predict", "--support", tmp_path / "support", tmp_path / "new", env=online)
+    # The hub's own client says whether the network is to blame.
+    if result.returncode and (fetch := run([sys.executable, "-c", FETCH], env=online)).returncode:
+        pytest.skip(f"facebook/dinov2-small cannot be fetched: {fetch.stderr.splitlines()[-1]}")
+    assert result.returncode == 0, result.stderr
+    _, *rows = csv.reader(result.stdout.splitlines())
+    assert len(rows) == 24
+    # With random weights it is about 6, which is chance.
+    assert sum(Path(image).parent.name == label for image, label, *_ in rows) >= 21
