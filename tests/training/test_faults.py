@@ -4,7 +4,6 @@ import itertools
 import signal
 import subprocess
 import threading
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +16,9 @@ from handful.core.episodes import Source
 from handful.core.errors import HandfulError, TrainingError
 from handful.ensemble import stackers
 from support import (
+    environment_with,
+    events_in,
+    handful,
     leaderboard_of,
     learners_of,
     meta_fit,
@@ -25,7 +27,17 @@ from support import (
     tiny,
     unseen_task,
     wait_until,
+    write_config,
 )
+
+# Run by each interpreter as it starts, before any module can take its own reference to the clock.
+LEAPING_CLOCK = """
+import itertools, os, pathlib, time
+hours = itertools.count(500_000)
+time.time = lambda: 3600.0 * next(hours)
+time.time_ns = lambda: 3600 * 10**9 * next(hours)
+pathlib.Path(__file__).with_name(f"leaps in {os.getpid()}").touch()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -49,18 +61,20 @@ def test_a_killed_worker_restarts_from_its_checkpoint(tmp_path, step):
 
 def test_a_worker_that_always_dies_is_given_up_and_named(tmp_path):
     model = meta_fit(tmp_path, [tiny("doomed", fault="SIGKILL"), tiny("other")])
+    assert learners_of(model)["doomed"]["restarts"] == 2
     assert "signal 9" in leaderboard_of(model)["doomed"]["verdict"]
     assert list(model.members) == ["other"]
 
 
-@pytest.mark.parametrize("fault", ["stall", "SIGSTOP"])
-def test_a_frozen_worker_holds_up_neither_the_others_nor_the_deadline(tmp_path, fault):
-    # Large episodes, so that sending to the frozen worker blocks.
-    learners = [tiny("frozen", fault=fault, fault_step=2), tiny("other", noise=400, growth=0.5)]
+def test_frozen_workers_hold_up_neither_the_others_nor_the_deadline(tmp_path):
+    # Large episodes, so that sending to a frozen worker blocks.
+    faults = "stall", "SIGSTOP"
+    learners = [tiny(fault, fault=fault, fault_step=2) for fault in faults]
+    learners.append(tiny("other", noise=400, growth=0.5))
     deadline = Deadline.after(12)
-    model = meta_fit(tmp_path, learners, source(side=128), seconds=12, stackers=[])
+    model = meta_fit(tmp_path, learners, source(side=128), seconds=12, cores=3, stackers=[])
     assert not deadline.passed
-    assert learners_of(model)["frozen"]["outcome"] == "ran out of time"
+    assert [learners_of(model)[fault]["outcome"] for fault in faults] == ["ran out of time"] * 2
     assert learners_of(model)["other"]["steps"] == 4
 
 
@@ -86,8 +100,10 @@ def test_a_loss_that_is_not_finite_rolls_back(tmp_path):
 
 
 def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path):
+    halfway = Deadline.after(60)
     with pytest.raises(TrainingError) as caught:
-        meta_fit(tmp_path, [tiny("first", fault="raise"), tiny("second", fault="raise")])
+        meta_fit(tmp_path, [tiny(name, fault="raise") for name in ("first", "second")], seconds=120)
+    assert not halfway.passed
     message = str(caught.value)
     assert message.count("Traceback") == message.count("RuntimeError: this learner broke") == 2
     assert "first:" in message
@@ -159,10 +175,14 @@ def test_a_source_that_blocks_gives_a_model_or_an_error_by_the_deadline(tmp_path
         return []
 
     try:
+        deadline = Deadline.after(8)
         model = meta_fit(tmp_path, [tiny("one")], Source(blocked, source().valid), seconds=8)
+        assert not deadline.passed
         assert learners_of(model)["one"]["best_step"] == 0
+        deadline = Deadline.after(4)
         with pytest.raises(TrainingError, match="validation stream gave no episode"):
-            meta_fit(tmp_path, [tiny("one")], Source(source().train, blocked), seconds=3)
+            meta_fit(tmp_path, [tiny("one")], Source(source().train, blocked), seconds=4)
+        assert not deadline.passed
     finally:
         release.set()
 
@@ -192,18 +212,30 @@ def test_replies_that_are_late_repeated_or_lost_mislabel_nothing(tmp_path, monke
     assert {record["steps"] for record in model.history["learners"]} == {12}
 
 
-def test_a_step_of_the_system_clock_changes_nothing(tmp_path, monkeypatch):
-    hours = itertools.count()
-    monkeypatch.setattr(time, "time", lambda: 3600.0 * next(hours))
-    model = meta_fit(tmp_path, [tiny("one", sleep=0.05)], backend="inline", seconds=60)
-    assert learners_of(model)["one"]["outcome"] == "reached its step cap"
+def test_a_step_of_the_system_clock_changes_nothing(dataset, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LEAPING_CLOCK)
+    log, out = tmp_path / "log", tmp_path / "model"
+    learners = [tiny("red", channels=[0], log=str(log)), tiny("blue", channels=[2])]
+    config = write_config(tmp_path, learners, max_steps=4, stackers=["mean"], time_limit=120)
+    result = handful(
+        "fit", dataset, "--out", out, "--config", config, env=environment_with(tmp_path)
+    )
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / f"leaps in {np.loadtxt(log)[0, 0]:.0f}").exists()
+    endings = [(e["outcome"], e["steps"], e["seconds"] < 120) for e in events_in(out, "finish")]
+    assert endings == [("reached its step cap", 4, True)] * 2
+    board = events_in(out, "decision")[0]["leaderboard"]
+    assert {row["name"] for row in board if row["accuracy"]} == {"red", "blue", "mean"}
 
 
 def test_a_learner_too_slow_to_be_scored_does_not_make_the_model_late(tmp_path):
     deadline = Deadline.after(7)
     model = meta_fit(tmp_path, [tiny("slow", seconds_an_image=1), tiny("quick")], seconds=7)
     assert not deadline.passed
-    assert model.fit(*unseen_task()[:2], "independent").predict_proba(unseen_task()[2]).any()
+    assert list(model.members) == ["quick"]
+    support, labels, queries, truth = unseen_task(shots=5)
+    answers = model.fit(support, labels, "independent").predict_proba(queries)
+    assert np.mean(answers.argmax(axis=1) == truth) > 0.9
     assert leaderboard_of(model)["slow"]["verdict"] == "ran out of time"
 
 
