@@ -1,19 +1,36 @@
 """The contract that every back end keeps."""
 
+import os
 import threading
 
 import numpy as np
 import pytest
 
 from handful.backends.base import Died, Failed, Ready, Reply, Workload, make_backend
+from handful.backends.ray.connection import ON_LOOPBACK, QUIET
 from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
 from handful.core.errors import HandfulError
 from ray_cluster import Cluster
-from support import is_alive, leaderboard_of, learners_of, meta_fit, tiny, wait_until, write_config
+from support import (
+    is_alive,
+    leaderboard_of,
+    learners_of,
+    meta_fit,
+    python_command,
+    run,
+    tiny,
+    wait_until,
+    write_config,
+)
 
 ECHO = "tiny_learners:Echo"
+STORED_BYTES = """
+from ray._private.internal_api import get_memory_info_reply, get_state_from_address
+reply = get_memory_info_reply(get_state_from_address(sys.argv[1]))
+print(reply.store_stats.object_store_bytes_primary_copy)
+"""
 KINDS = ["inline", "local", "ray"]
 apart = pytest.mark.parametrize("kind", KINDS[1:])
 
@@ -24,7 +41,7 @@ def cluster():
         cluster.add_node(cores=2)
         for name, value in (cluster.environment | {"RAY_ADDRESS": cluster.address}).items():
             patch.setenv(name, value)
-        yield
+        yield cluster
 
 
 @pytest.fixture(params=KINDS)
@@ -92,11 +109,34 @@ def test_a_stalled_worker_that_is_stopped_is_gone(backend):
     wait_until(lambda: not is_alive(pid))
 
 
+@pytest.mark.parametrize("kind", ["ray"])
+def test_an_array_is_stored_once_for_all_workers_and_released_with_its_last_use(backend, cluster):
+    def stored():
+        """Counted by Ray itself, in arrays."""
+        command = python_command(STORED_BYTES, cluster.address)
+        return round(
+            int(run(command, env=os.environ | QUIET | ON_LOOPBACK, check=True).stdout) / size
+        )
+
+    size = 10_000_000
+    pixels = np.ones(size, np.uint8)
+    worker = start_echo(backend)
+    for _ in range(3):
+        backend.send(worker, {"pixels": pixels})
+    replies = [event for event in events(backend, 6) if isinstance(event, Reply)]
+    assert [reply.message["pixels"].sum() for reply in replies] == [size] * 3
+    backend.stop(worker)  # Its replies lie in the store too.
+    wait_until(lambda: stored() == 1, 20)
+    del pixels
+    wait_until(lambda: stored() == 0, 20)
+
+
 def test_a_wait_can_be_woken(backend):
+    backend.next_event(0.2)  # Opening may have left a wake behind.
     deadline = Deadline.after(30)
     threading.Timer(0.1, backend.wake).start()
     assert backend.next_event(deadline.left) is None
-    assert not deadline.passed
+    assert deadline.left > 15
 
 
 @apart
@@ -120,8 +160,9 @@ def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(
 @apart
 def test_a_stalled_learner_does_not_make_the_model_late(kind, tmp_path):
     learners = [tiny("stalled", fault="stall", fault_step=2), tiny("other")]
-    deadline = Deadline.after(18)
-    model = meta_fit(tmp_path, learners, seconds=18, backend=kind, stackers=[])
+    seconds = {"local": 8, "ray": 14}[kind]
+    deadline = Deadline.after(seconds)
+    model = meta_fit(tmp_path, learners, seconds=seconds, backend=kind, stackers=[])
     assert not deadline.passed
     assert learners_of(model)["stalled"]["outcome"] == "ran out of time"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from handful.backends.base import Reply, Workload
+from handful.backends.base import DeviceRequest, Reply, Workload
 from handful.backends.ray.backend import RayBackend
 from handful.config.hyperparameters import read_config
 from handful.core.deadline import Deadline
@@ -41,10 +41,12 @@ PICKY = """
 class Picky(Tiny):
     def __init__(self, settings, setup):
         if "LACKS_A_LIBRARY" in os.environ:
+            while not Path(os.environ["LACKS_A_LIBRARY"]).exists():
+                time.sleep(0.05)
             raise ImportError("timm")
         super().__init__(settings, setup)
 """
-VALIDATION = {"images": 100, "episodes": 10, "checks": 200, "patience": 1000}
+VALIDATION = {"images": 100, "episodes": 10, "checks": 2000, "patience": 1000}
 
 
 def steady(name):
@@ -52,11 +54,28 @@ def steady(name):
 
 
 @pytest.fixture
-def cluster(monkeypatch):
+def own_cluster(monkeypatch):
     with Cluster() as cluster:
         for name, value in cluster.environment.items():
             monkeypatch.setenv(name, value)
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def shared_head():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_head, monkeypatch):
+    """A head with no living node. Ray may not yet have noticed that earlier tests' have died."""
+    for name, value in shared_head.environment.items():
+        monkeypatch.setenv(name, value)
+    earlier = len(shared_head.nodes)
+    yield shared_head
+    for node in shared_head.nodes[earlier:]:
+        node.kill()
 
 
 @contextmanager
@@ -89,10 +108,11 @@ def test_a_node_that_joins_is_used_and_one_that_dies_is_left(cluster, dataset, t
     (tmp_path / "my_base.py").write_text(TINY)
     (tmp_path / "my_helper.py").write_text("def where(): return __file__")
     learners = [steady(name) | {"kind": "mine:Mine"} for name in "ab"]
-    first, live = cluster.add_node(), tmp_path / "model" / "run"
+    # A core for each learner on either node, so that neither ever waits for a turn.
+    first, live = cluster.add_node(cores=2), tmp_path / "model" / "run"
     with fitting(dataset, tmp_path, learners, "--address", cluster.address) as fit:
         wait_until(lambda: trains_on(live, "a") and trains_on(live, "b"))
-        second = cluster.add_node()
+        second = cluster.add_node(cores=2)
         wait_until(lambda: events_in(live, "move"))
         stayed = "b" if events_in(live, "move")[0]["learner"] == "a" else "a"
         wait_until(lambda: trains_on(live, stayed))
@@ -111,12 +131,16 @@ def test_a_node_that_joins_is_used_and_one_that_dies_is_left(cluster, dataset, t
         assert member["blueprint"]["helper"].startswith((str(first.folder), str(second.folder)))
 
 
-def test_when_the_head_is_lost_the_best_so_far_is_saved(cluster, dataset, tmp_path, monkeypatch):
+def test_when_the_head_is_lost_the_best_so_far_is_saved(
+    own_cluster, dataset, tmp_path, monkeypatch
+):
+    cluster = own_cluster
     cluster.add_node(cores=2)
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     learners = [tiny("red", channels=[0], sleep=0.05), tiny("rest", channels=[1, 2], sleep=0.05)]
+    live = tmp_path / "model" / "run"
     with fitting(dataset, tmp_path, learners) as fit:
-        wait_until(lambda: len(events_in(tmp_path / "model" / "run", "promotion")) == 2)
+        wait_until(lambda: len({e["learner"] for e in events_in(live, "promotion")}) == 2)
         cluster.head.kill()
         assert fit.wait(60) == 0
     model = load_model(tmp_path / "model", ["tiny_learners:Tiny"])
@@ -144,29 +168,34 @@ def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path)
         seen = [where(own, device) for own in (backend, rival) for device in own.devices]
         assert sorted(gpu for _, gpu, _ in seen) == ["0", "1", "2"]
         assert all(package.startswith(str(server.folder)) for _, _, package in seen)
+        assert where(backend, backend.devices[1])[1] == seen[1][1]  # Two can share a GPU.
         backend.stop(0)
-        backend.want([learners[0].needs])
+        backend.want([DeviceRequest(learners[0].needs)])
         wait_until(lambda: (len(backend.devices), len(rival.devices)) == (1, 2))
 
 
 def test_a_node_that_lacks_a_library_costs_no_learner(cluster, dataset, tmp_path, monkeypatch):
+    """The start fails only once the fit has given the sound node back as spare."""
     (tmp_path / "picky.py").write_text(TINY + PICKY)
     cluster.add_node()
-    monkeypatch.setenv("LACKS_A_LIBRARY", "1")
+    monkeypatch.setenv("LACKS_A_LIBRARY", str(tmp_path / "fail now"))
     cluster.add_node()
     learners = [tiny(name) | {"kind": "picky:Picky"} for name in "ab"]
-    flags = f"--address={cluster.address}", "--max-steps=2"
+    flags, live = (f"--address={cluster.address}", "--max-steps=2"), tmp_path / "model" / "run"
     with fitting(dataset, tmp_path, learners, *flags) as fit:
+        wait_until(lambda: events_in(live, "finish"))
+        wait_until(lambda: len(events_in(live, "devices")[-1]["devices"]) == 1)
+        (tmp_path / "fail now").touch()
         assert fit.wait(90) == 0
     assert [event["steps"] for event in events_in(tmp_path / "model", "finish")] == [2, 2]
     assert [e["cause"] for e in events_in(tmp_path / "model", "restart")] == ["ImportError: timm"]
 
 
 def test_a_cluster_without_cores_or_that_refuses_us_is_a_clear_error(
-    cluster, dataset, tmp_path, monkeypatch
+    own_cluster, dataset, tmp_path, monkeypatch
 ):
     def error():
-        flags = "--backend=ray", f"--address={cluster.address}", "--time-limit=600"
+        flags = "--backend=ray", f"--address={own_cluster.address}", "--time-limit=600"
         deadline = Deadline.after(50)
         result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
         assert (result.returncode, deadline.passed) == (2, False)

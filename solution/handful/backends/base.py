@@ -41,6 +41,18 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class DeviceRequest:
+    """What one learner asks of a device."""
+
+    needs: Needs
+    bad_hosts: frozenset[str] = frozenset()
+    """Where it could not start: they may lack a library or its weights."""
+
+    def met_by(self, device: Device) -> bool:
+        return self.needs.met_by(device) and device.host not in self.bad_hosts
+
+
+@dataclass(frozen=True)
 class Ready:
     """The event that a worker has taken a request, and can be sent the next while it computes."""
 
@@ -85,6 +97,8 @@ class Backend(ABC):
     """Whether several workers can compute at once."""
     devices: Sequence[Device] = ()
     """Those held now. A lost device leaves this list before its workers' `Died` events arrive."""
+    cluster_devices: Sequence[Device] = ()
+    """All that a cluster has, held or not."""
     lost: str | None = None
     """Why no worker will ever run again, once that is so."""
 
@@ -99,7 +113,7 @@ class Backend(ABC):
         needs = {spec.name: spec.needs for spec in workload.learners}
         check_needs(needs, self.devices, "this machine")
 
-    def want(self, needs: Sequence[Needs]) -> None:  # noqa: B027
+    def want(self, requests: Sequence[DeviceRequest]) -> None:  # noqa: B027
         """Say what each unfinished learner needs, so that a cluster can reserve devices to suit."""
 
     @abstractmethod

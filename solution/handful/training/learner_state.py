@@ -1,10 +1,11 @@
 """The supervisor's record of one learner."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 
+from ..backends.base import DeviceRequest
 from ..config.hyperparameters import Config, LearnerSpec
 from ..core.devices import Device
 from ..runs.checkpoints import SavedLearner
@@ -32,8 +33,9 @@ class LearnerState:
     seed: int
     phase: Phase
     device: Device | None = None
-    bad_hosts: set[str] = field(default_factory=set)
-    """Where it could not start: they may lack a library or its weights."""
+    bad_hosts: frozenset[str] = frozenset()
+    start_error: tuple[str, str] | None = None
+    """The summary and details of a failed start, while it waits for another host."""
     worker: int = -1
     is_ready: bool = False
     """Its worker has asked for the next request."""
@@ -82,8 +84,9 @@ class LearnerState:
         """Its share of the time. Each check without improvement passes some to the others."""
         return self.spec.share * 0.7**self.misses
 
-    def can_use(self, device: Device) -> bool:
-        return self.spec.needs.met_by(device) and device.host not in self.bad_hosts
+    @property
+    def request(self) -> DeviceRequest:
+        return DeviceRequest(self.spec.needs, self.bad_hosts)
 
     def used(self, now: float) -> float:
         return self.seconds + (now - self.last_contact if self.unanswered else 0.0)

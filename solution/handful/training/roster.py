@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..backends.base import Backend
-from ..core.devices import Device, Needs
+from ..backends.base import Backend, DeviceRequest
+from ..core.devices import Device
 from ..core.errors import WEIGHTS_REMEDY
 from ..runs.budget import Budget
 from ..runs.events import EventLog
@@ -13,6 +13,7 @@ from .learner_state import LearnerState, Phase
 from .schedule import best_device, better_device
 
 _MOST_RESTARTS = 2
+_MOST_BAD_HOSTS = 4  # After so many, the fault is probably the learner's own.
 _SECONDS_BETWEEN_STEPS = 1.0  # In the log, which would otherwise grow with every episode.
 
 
@@ -32,7 +33,7 @@ class Roster:
         """Whether there is something new to write to disk."""
         self._backend, self._feed, self._log, self._budget = backend, feed, log, budget
         self._devices: Sequence[Device] | None = None
-        self._wanted: list[Needs] = []
+        self._wanted: list[DeviceRequest] = []
 
     @property
     def active(self) -> list[LearnerState]:
@@ -88,12 +89,17 @@ class Roster:
             for learner in self.learners:
                 if learner.phase is Phase.WAITING:
                     learner.device = None
-        if (wanted := [learner.spec.needs for learner in self.active]) != self._wanted:
+        if (wanted := [learner.request for learner in self.active]) != self._wanted:
             self._wanted = wanted
             self._backend.want(wanted)
         unplaced = [learner for learner in self.active if learner.device is None]
         for learner in sorted(unplaced, key=lambda learner: -learner.spec.share):
             learner.device = best_device(learner, self.active, devices)
+            overdue = self._budget.elapsed - learner.last_contact > self._budget.slow_start
+            if learner.device is not None:
+                learner.start_error = None
+            elif learner.start_error and overdue:  # Other jobs hold the nodes that it could use.
+                self.fail(learner, *learner.start_error)
 
     def restart(self, learner: LearnerState, cause: str) -> None:
         """Queue a learner whose worker died for a new one, unless it has died too often."""
@@ -123,13 +129,16 @@ class Roster:
         device = learner.device
         host = device.host if device else ""
         if host and learner.phase is Phase.STARTING:
-            learner.bad_hosts.add(host)
-            if any(map(learner.can_use, self._backend.devices)):
+            learner.bad_hosts |= {host}
+            # Which devices are held at this instant is chance, so the rest count too.
+            rest = self._backend.cluster_devices if len(learner.bad_hosts) < _MOST_BAD_HOSTS else ()
+            if any(map(learner.request.met_by, [*self._backend.devices, *rest])):
                 text = f"{learner.name} could not start on {host}, and goes elsewhere: {summary}"
                 self._log.record("restart", learner=learner.name, cause=summary, text=text)
                 self._backend.stop(learner.worker)
-                learner.restarts = 0
                 self._requeue(learner, None)
+                learner.restarts, learner.start_error = 0, (summary, details)
+                learner.last_contact = self._budget.elapsed
                 return
         text = f"{learner.name} failed{host and f' on {host}'}: {summary}"
         self._log.record("failure", learner=learner.name, traceback=details, text=text)

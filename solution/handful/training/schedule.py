@@ -12,7 +12,7 @@ def best_device(
     learner: LearnerState, others: Sequence[LearnerState], devices: Sequence[Device]
 ) -> Device | None:
     """Of the devices that `learner` can use, the one where it would get the most done."""
-    able = [device for device in devices if learner.can_use(device)]
+    able = filter(learner.request.met_by, devices)
     return min(able, key=lambda device: _load(device, learner, others), default=None)
 
 

@@ -60,6 +60,7 @@ class ActorPool:
 
     def start(self, worker: int, handler: str, device: Device, threads: int, group: Any) -> None:
         if group is None:
+            self._refresh()
             self._send(("event", Died(worker, _NODE_LOST)))
             return
         on_gpu = device.gpu is not None

@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.devices import Device, Needs
+from ...core.devices import Device
 from ...core.errors import HandfulError
 from ...learners.own_code import own_code
-from ..base import GRACE, Backend, Died, Workload
+from ..base import GRACE, Backend, DeviceRequest, Died, Workload
 from ..channel import BULK_BYTES, Segments
 from ..process import ChildProcess
 from .messages import Connect, FromGateway, ToGateway
@@ -56,7 +56,7 @@ class RayBackend(Backend):
         learners = {spec.name: spec.needs for spec in workload.learners}
         modules = [str(path) for path in (_PACKAGE, *own_code(s.kind for s in workload.learners))]
         self._to_gateway(Connect(address, learners, modules, self._folder, workload.probe_seconds))
-        self.want([spec.needs for spec in workload.learners if not spec.standby])
+        self.want([DeviceRequest(spec.needs) for spec in workload.learners if not spec.standby])
         patience = min(_PATIENCE[0] * workload.seconds, _PATIENCE[1])
         if not self._opened.wait(patience):
             hint = " A longer time limit would wait longer." * (patience < _PATIENCE[1])
@@ -64,8 +64,8 @@ class RayBackend(Backend):
         if self.lost is not None:
             raise HandfulError(f"{self.lost}.")
 
-    def want(self, needs: Sequence[Needs]) -> None:
-        self._to_gateway(("want", needs))
+    def want(self, requests: Sequence[DeviceRequest]) -> None:
+        self._to_gateway(("want", requests))
 
     def start(self, handler: str, device: Device, threads: int) -> int:
         worker = next(self._ids)
@@ -124,9 +124,10 @@ class RayBackend(Backend):
                 except Exception as error:  # Unpickling may raise anything.
                     self.stop(worker)
                     self._events.put(Died(worker, f"it sent an unreadable reply ({error!r})"))
-            case "devices", held:
-                self.devices = held
-                self._opened.set()
+            case "devices", held, existing:
+                self.devices, self.cluster_devices = held, existing
+                if held:
+                    self._opened.set()
                 self.wake()
             case ("connected",):
                 self._why_waiting = "The Ray cluster had nothing free to run on"

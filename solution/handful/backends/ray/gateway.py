@@ -36,6 +36,7 @@ class Gateway:
         self._sending, self._refreshing = threading.Lock(), threading.Lock()
         self._inbox: queue.SimpleQueue[ToGateway] = queue.SimpleQueue()
         self._arrays: dict[int, Any] = {}
+        self._reported: FromGateway | None = None
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -51,7 +52,8 @@ class Gateway:
 
         check_needs(self._options.learners, cluster_devices(), "the Ray cluster")
         self._send(("connected",))
-        self._put, self._reservations = ray.put, Reservations()
+        self._put, self._cluster_devices = ray.put, cluster_devices
+        self._reservations = Reservations()
         refresh = partial(self._exit_on_error, self._refresh)
         self._actors = ActorPool(len(self._options.learners), self._send, refresh)
         self._handle(self._inbox.get())  # The first "want".
@@ -86,13 +88,14 @@ class Gateway:
         with self._refreshing:
             if not is_listening(self._head, tries=3):
                 raise HandfulError(f"The Ray cluster's head at {self._head} was lost")
-            before = list(reservations.held)
             reservations.drop_lost()
             reservations.drop_spare(self._actors.devices_in_use())
             reservations.top_up()
-            if (devices := list(reservations.held)) != before:
-                self._send(("devices", devices))
-            self._actors.keep_only(devices)
+            message: FromGateway = ("devices", list(reservations.held), self._cluster_devices())
+            if message != self._reported:
+                self._reported = message
+                self._send(message)
+            self._actors.keep_only(reservations.held)
 
     def _exit_on_error(self, work: Callable[[], None]) -> None:
         try:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.devices import Device, Needs
-from ..base import Died, Ready
+from ..base import DeviceRequest, Died, Ready
 
 Bytes = NDArray[np.uint8]
 """Bytes as an array, which neither the pipe nor Ray's object store copies in order to pickle."""
@@ -29,7 +29,7 @@ class Connect:
 
 
 ToGateway = (
-    tuple[Literal["want"], Sequence[Needs]]
+    tuple[Literal["want"], Sequence[DeviceRequest]]
     | tuple[Literal["start"], int, str, Device, int]  # Worker, handler, device, threads.
     | tuple[Literal["store"], int, Bytes]  # Put an array in the object store, under a key.
     | tuple[Literal["release"], int]
@@ -40,7 +40,7 @@ ToGateway = (
 FromGateway = (
     tuple[Literal["event"], Ready | Died]
     | tuple[Literal["answer"], int, Bytes]  # Worker, and its pickled `Reply` or `Failed`.
-    | tuple[Literal["devices"], Sequence[Device]]
+    | tuple[Literal["devices"], Sequence[Device], Sequence[Device]]  # Ours, and all.
     | tuple[Literal["connected"]]
     | tuple[Literal["lost"], str]  # Why the cluster cannot be used.
 )

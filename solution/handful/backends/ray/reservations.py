@@ -10,7 +10,8 @@ import ray
 from ray._private.state import available_resources_per_node
 from ray.util import placement_group, remove_placement_group
 
-from ...core.devices import WORTH_MOVING, Device, Needs
+from ...core.devices import WORTH_MOVING, Device
+from ..base import DeviceRequest
 from .connection import is_listening
 
 _RESERVE_SECONDS = 5.0
@@ -62,7 +63,7 @@ class Reservations:
     """
 
     def __init__(self) -> None:
-        self.wanted: Sequence[Needs] = ()
+        self.wanted: Sequence[DeviceRequest] = ()
         self.held: Mapping[Device, Any] = {}
         """Each device's placement group. Replaced whole, so that other threads can read it."""
 
@@ -75,12 +76,13 @@ class Reservations:
         self._drop([device for device in self.held if device.host not in alive])
 
     def drop_spare(self, in_use: Collection[Device]) -> None:
-        """Give back the devices that learners have finished with or moved away from."""
+        """Give back the devices that learners have finished with, left or cannot use."""
         wanted = self.wanted
-        ranked = sorted(self.held, key=lambda device: (-device.power, device not in in_use))
-        for device in ranked[len(wanted) :]:
+        useful = [device for device in self.held if any(r.met_by(device) for r in wanted)]
+        useful.sort(key=lambda device: (-device.power, device not in in_use))
+        for device in [device for device in self.held if device not in useful[: len(wanted)]]:
             others = [other for other in self.held if other != device]
-            needed = any(n.met_by(device) and not any(map(n.met_by, others)) for n in wanted)
+            needed = any(r.met_by(device) and not any(map(r.met_by, others)) for r in wanted)
             if device not in in_use and not needed:
                 self._drop([device])
 
@@ -112,8 +114,8 @@ class Reservations:
     def _choose(self) -> Iterator[tuple[Device, Node]]:
         ours, wanted = list(self.held), self.wanted
         for device, node in sorted(self._free(), key=lambda offer: -offer[0].power):
-            suited = [needs for needs in wanted if needs.met_by(device)]
-            first = any(not any(map(needs.met_by, ours)) for needs in suited)
+            suited = [request for request in wanted if request.met_by(device)]
+            first = any(not any(map(request.met_by, ours)) for request in suited)
             as_good = sum(other.power > WORTH_MOVING * device.power for other in ours)
             # A learner is better off with turns on a GPU than with a few cores to itself.
             outclassed = any(other.power >= len(wanted) * device.power for other in ours)
