@@ -152,7 +152,8 @@ def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(
     once = str(tmp_path / "struck")
     victim = tiny("victim", noise=400, growth=0.5, fault="SIGKILL", fault_step=3, once=once)
     model = meta_fit(tmp_path, [victim, tiny("bad", fault="raise")], backend=kind)
-    assert learners_of(model)["victim"]["restarts"] == 1
+    record = learners_of(model)["victim"]
+    assert (record["restarts"], [point["step"] for point in record["curve"]]) == (1, [0, 2, 4])
     assert model.members["victim"].rebuild("cpu").noise == 25
     assert "this learner broke" in leaderboard_of(model)["bad"]["verdict"]
 

@@ -17,7 +17,6 @@ class InlineBackend(Backend):
         super().__init__()
         self._runners: dict[int, WorkerRunner] = {}
         self._requests: deque[tuple[int, object]] = deque()
-        self._sent_ready = False
         torch = sys.modules.get("torch")
         self._callers_threads = torch.get_num_threads() if torch else count_cores()
 
@@ -27,21 +26,18 @@ class InlineBackend(Backend):
         return worker
 
     def send(self, worker: int, request: object) -> None:
-        self._requests.append((worker, request))
+        self._requests += [(worker, Ready(worker)), (worker, request)]
 
     def stop(self, worker: int) -> None:
         self._runners.pop(worker, None)
-        if self._requests and self._requests[0][0] == worker:
-            self._sent_ready = False
         self._requests = deque(entry for entry in self._requests if entry[0] != worker)
 
     def next_event(self, timeout: float) -> Event | None:
         if not self._requests:
             return super().next_event(timeout)
-        self._sent_ready = not self._sent_ready
-        if self._sent_ready:
-            return Ready(self._requests[0][0])
         worker, request = self._requests.popleft()
+        if isinstance(request, Ready):
+            return request
         with one_blas_thread():  # As in a worker process, so that results match exactly.
             return self._runners[worker].answer(request)
 

@@ -1,6 +1,6 @@
 """The event log of a run. The progress display and the report are both drawn from it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 Entry = dict[str, Any]
@@ -10,11 +10,9 @@ Entry = dict[str, Any]
 class EventLog:
     """The timed events of a run. Each is passed to the listeners as it is recorded."""
 
-    def __init__(
-        self, elapsed: Callable[[], float], listeners: Iterable[Callable[[Entry], None]] = ()
-    ) -> None:
+    def __init__(self, elapsed: Callable[[], float]) -> None:
         self._elapsed = elapsed
-        self.listeners = list(listeners)
+        self.listeners: list[Callable[[Entry], None]] = []
         self.events: list[Entry] = []
 
     def record(self, event: str, **facts: Any) -> None:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-import numpy as np
-
 from ..backends.base import DeviceRequest
-from ..config.hyperparameters import Config, LearnerSpec
+from ..config.hyperparameters import LearnerSpec
 from ..core.devices import Device
 from ..runs.checkpoints import SavedLearner
 from ..worker.messages import Checkpoint, Snapshot
@@ -108,11 +106,3 @@ class LearnerState:
         self.learning_rate = saved.learning_rate
         if saved.best is not None:
             self.phase = Phase.WAITING
-
-
-def initial_states(config: Config, seed: int) -> list[LearnerState]:
-    seeds = np.random.SeedSequence(seed).generate_state(len(config.learners)).tolist()
-    return [
-        LearnerState(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)
-        for spec, own_seed in zip(config.learners, seeds, strict=True)
-    ]

@@ -45,8 +45,8 @@ class MetaTrainer:
 
         With a folder, the run can be followed, steered and resumed.
         """
-        progress = TrainingProgress()
-        log = EventLog(lambda: budget.elapsed, [progress.show] if self.verbose else [])
+        log, progress = EventLog(lambda: budget.elapsed), TrainingProgress()
+        log.listeners += [progress.show] if self.verbose else []
         if folder is not None:
             folder.attach(log, budget)
         log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..backends.base import Backend, DeviceRequest
+from ..config.hyperparameters import Config
 from ..core.devices import Device
 from ..core.errors import WEIGHTS_REMEDY
 from ..runs.budget import Budget
@@ -21,14 +24,13 @@ class Roster:
     """All the learners of a run. It places, restarts and finishes them, and logs each change."""
 
     def __init__(
-        self,
-        learners: Sequence[LearnerState],
-        backend: Backend,
-        feed: Feed,
-        log: EventLog,
-        budget: Budget,
+        self, config: Config, seed: int, backend: Backend, feed: Feed, log: EventLog, budget: Budget
     ) -> None:
-        self.learners = learners
+        seeds = np.random.SeedSequence(seed).generate_state(len(config.learners)).tolist()
+        self.learners = [
+            LearnerState(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)
+            for spec, own_seed in zip(config.learners, seeds, strict=True)
+        ]
         self.changed = False
         """Whether there is something new to write to disk."""
         self._backend, self._feed, self._log, self._budget = backend, feed, log, budget

@@ -57,19 +57,18 @@ def share_time(
 
 def give_turns(
     group: Sequence[LearnerState],
+    moving: Sequence[LearnerState],
     further: Mapping[str, float],
     slots: int,
     seconds_left: float,
     head_start: float,
-    is_stuck: Callable[[LearnerState], bool],
     is_held_back: Callable[[str], bool],
 ) -> None:
     """Set `has_turn` on the learners of one device that may compute now.
 
     Those owed the most time go first, which lets all finish by the deadline. `head_start` is how
-    far one may get ahead before it gives way. A stuck one holds no slot.
+    far one may get ahead before it gives way. Only those `moving` hold slots; the rest are stuck.
     """
-    moving = [learner for learner in group if not is_stuck(learner)]
     able = [learner for learner in moving if not is_held_back(learner.name)]
     able.sort(key=lambda one: -(further[one.name] + head_start * one.has_turn))
     wanted = able[:slots]

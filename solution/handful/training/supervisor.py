@@ -19,7 +19,7 @@ from ..validation.episodes import ValidationEpisodes
 from ..validation.images import ValidationImages
 from ..worker.messages import Instructions, Report, Start, Train, Validate
 from .feed import Feed
-from .learner_state import LearnerState, Phase, initial_states
+from .learner_state import LearnerState, Phase
 from .monitoring import MonitorReporter
 from .roster import Roster
 from .schedule import give_turns, share_time
@@ -72,8 +72,7 @@ class Supervisor:
         self._monitor = MonitorReporter(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, backend.wake, lockstep=not self._by_clock)
         self._valid = Feed("validation", source.valid, backend.wake)
-        learners = initial_states(self._config, self._seed)
-        roster = Roster(learners, backend, self._train, self._log, self._budget)
+        roster = Roster(self._config, self._seed, backend, self._train, self._log, self._budget)
         self._roster, self._steering = roster, Steering(roster, self._budget, self._log)
         with self._train, self._valid:
             self._restore_and_subscribe()
@@ -91,7 +90,7 @@ class Supervisor:
             had_validation = self._validation is not None or self._images.started
             raise TrainingError(roster.why_no_model(had_validation))
         episodes, _ = self._validation
-        return TrainingResult(episodes, learners, source.new_domains, roster.weight_bytes)
+        return TrainingResult(episodes, roster.learners, source.new_domains, roster.weight_bytes)
 
     def _restore_and_subscribe(self) -> None:
         if state := self._folder and self._folder.restored:
@@ -166,15 +165,9 @@ class Supervisor:
         sharing = min(len(group), slots) if self._by_clock else len(self._roster.learners)
         threads = device.threads(sharing)
         further, left = self._time_shares(group, slots)
-        give_turns(
-            group,
-            further,
-            slots,
-            left,
-            _TURN_SHARE * self._budget.total,
-            lambda learner: self._is_stuck(learner, further[learner.name]),
-            self._train.holds_back,
-        )
+        moving = [one for one in group if not self._is_stuck(one, further[one.name])]
+        head_start = _TURN_SHARE * self._budget.total
+        give_turns(group, moving, further, slots, left, head_start, self._train.holds_back)
         for learner in group:
             if not (learner.has_turn and (learner.is_ready or learner.phase is Phase.WAITING)):
                 continue

@@ -185,8 +185,7 @@ class LearnerWorker:
             self._pace.record_check(max(self._pace.check_seconds, time.monotonic() - began))
             return result.score
         self._misses = 0
-        spec = self._start.spec
-        weights = pack_tensors(learner.state())
+        spec, weights = self._start.spec, pack_tensors(learner.state())
         member = Member(spec.kind, spec.settings, learner.blueprint(), weights, result.readout)
         _ = member.sha256  # Hashed here, where it holds up no other learner.
         self._best = Checkpoint(

@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ...core.devices import Device
 from ..base import Died, Ready, WorkerRunner, worker_environment
-from .messages import Bytes, FromGateway
+from .backend import Bytes, FromGateway
 
 _NODE_LOST = "its node was lost"
 
@@ -57,6 +57,7 @@ class ActorPool:
         # Every learner must fit on the one device that is left, beside the actor that it replaces.
         self._fraction = max(1, math.floor(1e4 / (2 * learners))) / 1e4
         self._remotes: dict[int, _Remote] = {}
+        self.arrays: dict[int, Any] = {}
 
     def start(self, worker: int, handler: str, device: Device, threads: int, group: Any) -> None:
         if group is None:
@@ -73,9 +74,12 @@ class ActorPool:
         remote = self._remotes[worker] = _Remote(handle, device)
         threading.Thread(target=self._forward_answers, args=(worker, remote), daemon=True).start()
 
-    def call(self, worker: int, request: Bytes, arrays: Sequence[Any]) -> None:
+    def store(self, key: int, array: Bytes) -> None:
+        self.arrays[key] = ray.put(array)
+
+    def call(self, worker: int, request: Bytes, keys: Sequence[int]) -> None:
         if remote := self._remotes.get(worker):
-            remote.calls.put(remote.handle.answer.remote(request, *arrays))
+            remote.calls.put(remote.handle.answer.remote(request, *map(self.arrays.get, keys)))
 
     def devices_in_use(self) -> set[Device]:
         return {remote.device for remote in list(self._remotes.values())}

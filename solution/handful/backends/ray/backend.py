@@ -10,24 +10,61 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...core.devices import Device
+from ...core.devices import Device, Needs
 from ...core.errors import HandfulError
 from ...learners.own_code import own_code
-from ..base import GRACE, Backend, DeviceRequest, Died, Workload
+from ..base import GRACE, Backend, DeviceRequest, Died, Ready, Workload
 from ..channel import BULK_BYTES, Segments
 from ..process import ChildProcess
-from .messages import Connect, FromGateway, ToGateway
 
 _PACKAGE = Path(__file__).parents[2]
 _PATIENCE = 0.4, 60.0  # The most to wait for a first device: a share of the time left, and seconds.
 _LONGEST_TEMP_PATH = 24  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
+
+Bytes = NDArray[np.uint8]
+"""Bytes as an array, which neither the pipe nor Ray's object store copies in order to pickle."""
+
+
+@dataclass(frozen=True)
+class Connect:
+    """The first message to the gateway: which Ray to use, and for which learners."""
+
+    address: str | None
+    """None starts a Ray of our own."""
+    learners: Mapping[str, Needs]
+    modules: Sequence[str]
+    """Files and folders that the nodes must be able to import."""
+    folder: str
+    """For Ray's sockets and logs. Whichever side ends last removes it."""
+    probe_seconds: float
+
+
+# Later messages are tuples that begin with their kind.
+ToGateway = (
+    tuple[Literal["want"], Sequence[DeviceRequest]]
+    | tuple[Literal["start"], int, str, Device, int]  # Worker, handler, device, threads.
+    | tuple[Literal["store"], int, Bytes]  # Put an array in the object store, under a key.
+    | tuple[Literal["release"], int]
+    | tuple[Literal["call"], int, Bytes, Sequence[int]]  # Worker, request, its arrays' keys.
+    | tuple[Literal["stop"], int]
+    | tuple[Literal["exit"]]
+)
+FromGateway = (
+    tuple[Literal["event"], Ready | Died]
+    | tuple[Literal["answer"], int, Bytes]  # Worker, and its pickled `Reply` or `Failed`.
+    | tuple[Literal["devices"], Sequence[Device], Sequence[Device]]  # Ours, and all.
+    | tuple[Literal["connected"]]
+    | tuple[Literal["lost"], str]  # Why the cluster cannot be used.
+)
 
 
 class RayBackend(Backend):

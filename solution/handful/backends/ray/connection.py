@@ -5,8 +5,7 @@ import os
 import secrets
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -15,7 +14,7 @@ import psutil
 from ...core.devices import detect_devices
 from ...core.errors import HandfulError
 from ..base import worker_environment
-from .messages import Connect
+from .backend import Connect
 
 LOOPBACK = "127.0.0.1"
 # Ray reads these as it is imported.
@@ -122,11 +121,9 @@ def _start_own(options: Connect) -> None:
         )
 
 
-@contextmanager
-def without_api_server() -> Iterator[None]:
+def without_api_server() -> AbstractContextManager[object]:
     """Keep Ray's API server from starting: it queries clouds' metadata servers, whatever is set.
 
     Should Ray rename the method, this raises and nothing is started.
     """
-    with mock.patch("ray._private.node.Node.start_api_server"):
-        yield
+    return mock.patch("ray._private.node.Node.start_api_server")

@@ -5,10 +5,9 @@ import queue
 import shutil
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 import psutil
 
@@ -16,8 +15,8 @@ from ...core.devices import check_needs
 from ...core.errors import HandfulError
 from ..channel import Channel
 from ..process import pipe_to_parent
+from .backend import Connect, FromGateway, ToGateway
 from .connection import connect, is_listening
-from .messages import Connect, FromGateway, ToGateway
 
 _REFRESH_SECONDS = 1.0
 
@@ -25,7 +24,9 @@ _REFRESH_SECONDS = 1.0
 def main() -> None:
     pipe = pipe_to_parent()
     with suppress(EOFError):
-        Gateway(pipe, pipe.receive()).run()
+        gateway = Gateway(pipe, pipe.receive())
+        with gateway.exit_on_error():
+            gateway.run()
 
 
 class Gateway:
@@ -35,27 +36,19 @@ class Gateway:
         self._pipe, self._options = pipe, options
         self._sending, self._refreshing = threading.Lock(), threading.Lock()
         self._inbox: queue.SimpleQueue[ToGateway] = queue.SimpleQueue()
-        self._arrays: dict[int, Any] = {}
         self._reported: FromGateway | None = None
 
     def run(self) -> None:
+        """Call on the main thread: our own Ray's processes die with the thread that began them."""
         threading.Thread(target=self._listen, daemon=True).start()
-        # On the main thread: the processes of our own Ray die with the thread that began them.
-        self._exit_on_error(self._serve)
-
-    def _serve(self) -> None:
         self._head = connect(self._options)
-        import ray  # Only now, since Ray reads its settings as it is imported.
+        from .actors import ActorPool  # Only now: Ray reads its settings as it is imported.
+        from .reservations import Reservations
 
-        from .actors import ActorPool
-        from .reservations import Reservations, cluster_devices
-
-        check_needs(self._options.learners, cluster_devices(), "the Ray cluster")
-        self._send(("connected",))
-        self._put, self._cluster_devices = ray.put, cluster_devices
         self._reservations = Reservations()
-        refresh = partial(self._exit_on_error, self._refresh)
-        self._actors = ActorPool(len(self._options.learners), self._send, refresh)
+        check_needs(self._options.learners, self._reservations.all_devices(), "the Ray cluster")
+        self._send(("connected",))
+        self._actors = ActorPool(len(self._options.learners), self._send, self._refresh)
         self._handle(self._inbox.get())  # The first "want".
         threading.Thread(target=self._keep_refreshing, daemon=True).start()
         while True:
@@ -69,37 +62,38 @@ class Gateway:
                 group = self._reservations.held.get(device)
                 self._actors.start(worker, handler, device, threads, group)
             case "store", key, array:
-                self._arrays[key] = self._put(array)
+                self._actors.store(key, array)
             case "release", key:
-                del self._arrays[key]
+                del self._actors.arrays[key]
             case "call", worker, request, keys:
-                self._actors.call(worker, request, [self._arrays[key] for key in keys])
+                self._actors.call(worker, request, keys)
             case "stop", worker:
                 self._actors.stop(worker)
 
     def _keep_refreshing(self) -> None:
         while True:
-            self._exit_on_error(self._refresh)
+            self._refresh()
             time.sleep(_REFRESH_SECONDS)
 
     def _refresh(self) -> None:
         """Bring the reservations up to date with the cluster, and report any change."""
         reservations = self._reservations
-        with self._refreshing:
+        with self._refreshing, self.exit_on_error():
             if not is_listening(self._head, tries=3):
                 raise HandfulError(f"The Ray cluster's head at {self._head} was lost")
             reservations.drop_lost()
             reservations.drop_spare(self._actors.devices_in_use())
             reservations.top_up()
-            message: FromGateway = ("devices", list(reservations.held), self._cluster_devices())
+            message: FromGateway = ("devices", list(reservations.held), reservations.all_devices())
             if message != self._reported:
                 self._reported = message
                 self._send(message)
             self._actors.keep_only(reservations.held)
 
-    def _exit_on_error(self, work: Callable[[], None]) -> None:
+    @contextmanager
+    def exit_on_error(self) -> Iterator[None]:
         try:
-            work()
+            yield
         except Exception as error:
             known = isinstance(error, HandfulError)
             why = str(error) if known else f"Ray failed with {type(error).__name__}: {error}"

@@ -1,9 +1,9 @@
 """A cluster's nodes, and the devices that a run has reserved on them."""
 
-import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain, compress, count
 from typing import Any
 
 import ray
@@ -22,38 +22,28 @@ class Node:
     """One machine of a Ray cluster."""
 
     id: str
+    name: str
     address: str
     cores: int
     gpus: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.address.rpartition(':')[0]}/{self.id[:6]}"
 
     def offers(self, cores: int, gpus: int) -> list[Device]:
         """The devices that so many free cores and GPUs make. A GPU's cores are kept for it."""
         if not self.gpus:
             return [Device(self.name, cores, host=self.name)] if cores > 0 else []
-        count = max(0, min(gpus, cores))
-        each = max(1, min(self.cores // self.gpus, cores // max(1, count)))
-        return [Device(f"{self.name} GPU", each, gpu="Ray's choice", host=self.name)] * count
+        usable = max(0, min(gpus, cores))
+        each = max(1, min(self.cores // self.gpus, cores // max(1, usable)))
+        return [Device(f"{self.name} GPU", each, gpu="Ray's choice", host=self.name)] * usable
 
 
 def living_nodes() -> list[Node]:
-    return [
-        Node(
-            node["NodeID"],
-            _address(node["NodeManagerAddress"], node["NodeManagerPort"]),
-            *(int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU")),
-        )
-        for node in ray.nodes()
-        if node["Alive"]
-    ]
-
-
-def cluster_devices() -> list[Device]:
-    """Every device that the living nodes have, whether or not it is free."""
-    return [device for node in living_nodes() for device in node.offers(node.cores, node.gpus)]
+    nodes = []
+    for node in (node for node in ray.nodes() if node["Alive"]):
+        key, host, port = node["NodeID"], node["NodeManagerAddress"], node["NodeManagerPort"]
+        host = f"[{host}]" if ":" in host else host
+        counts = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
+        nodes.append(Node(key, f"{host}/{key[:6]}", f"{host}:{port}", *counts))
+    return nodes
 
 
 class Reservations:
@@ -67,13 +57,18 @@ class Reservations:
         self.held: Mapping[Device, Any] = {}
         """Each device's placement group. Replaced whole, so that other threads can read it."""
 
+    def all_devices(self) -> list[Device]:
+        """Every device that the living nodes have, whether or not it is free."""
+        return [device for node in living_nodes() for device in node.offers(node.cores, node.gpus)]
+
     def drop_lost(self) -> None:
         """Drop the devices of dead nodes. Ray takes 15 s to notice, so each is asked directly."""
         hosts = {device.host for device in self.held}
         nodes = {node.name: node.address for node in living_nodes() if node.name in hosts}
         with ThreadPoolExecutor(32) as pool:
-            alive = set(itertools.compress(nodes, pool.map(is_listening, nodes.values())))
-        self._drop([device for device in self.held if device.host not in alive])
+            alive = set(compress(nodes, pool.map(is_listening, nodes.values())))
+        for device in [device for device in self.held if device.host not in alive]:
+            self._drop(device)
 
     def drop_spare(self, in_use: Collection[Device]) -> None:
         """Give back the devices that learners have finished with, left or cannot use."""
@@ -84,7 +79,7 @@ class Reservations:
             others = [other for other in self.held if other != device]
             needed = any(r.met_by(device) and not any(map(r.met_by, others)) for r in wanted)
             if device not in in_use and not needed:
-                self._drop([device])
+                self._drop(device)
 
     def top_up(self) -> None:
         """Reserve the free devices that would help a learner."""
@@ -96,20 +91,18 @@ class Reservations:
         held = dict(self.held)
         for (device, group), answer in zip(asked, ready, strict=True):
             if answer in placed:
-                names = (
-                    f"{device.name} #{n}" if n > 1 else device.name for n in itertools.count(1)
-                )
-                name = next(name for name in names if all(name != other.name for other in held))
+                taken = {other.name for other in held}
+                names = chain([device.name], (f"{device.name} #{n}" for n in count(2)))
+                name = next(name for name in names if name not in taken)
                 held[replace(device, name=name)] = group
             else:  # Another job was quicker.
                 remove_placement_group(group)
         self.held = held
 
-    def _drop(self, devices: Collection[Device]) -> None:
-        groups = [self.held[device] for device in devices]
-        self.held = {device: group for device, group in self.held.items() if device not in devices}
-        for group in groups:
-            remove_placement_group(group)
+    def _drop(self, device: Device) -> None:
+        dropped = self.held[device]
+        self.held = {other: group for other, group in self.held.items() if other != device}
+        remove_placement_group(dropped)
 
     def _choose(self) -> Iterator[tuple[Device, Node]]:
         ours, wanted = list(self.held), self.wanted
@@ -138,7 +131,3 @@ class Reservations:
 def _reserve(device: Device, node: Node) -> Any:
     bundle = {"CPU": device.cores} | ({} if device.gpu is None else {"GPU": 1})
     return placement_group([bundle], bundle_label_selector=[{"ray.io/node-id": node.id}])
-
-
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
