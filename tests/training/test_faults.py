@@ -209,7 +209,9 @@ def test_replies_that_are_late_repeated_or_lost_mislabel_nothing(tmp_path, monke
     model = meta_fit(tmp_path, learners, source(noise=1), stackers=["mean"], **options)
     assert model.history["stale_replies"] > 5
     assert {leaderboard_of(model)[name]["accuracy"] for name in "abc"} == {1.0}
-    assert {record["steps"] for record in model.history["learners"]} == {12}
+    for record in model.history["learners"]:
+        scored = [point["step"] for point in record["curve"]]
+        assert (record["steps"], scored) == (12, sorted(set(scored)))
 
 
 def test_a_step_of_the_system_clock_changes_nothing(dataset, tmp_path):
