@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from handful import MetaLearner
+from handful.api.meta_learner import fit
 from handful.backends.base import GRACE
 from handful.core.deadline import Deadline
 from handful.model import manifests as archive
@@ -176,6 +177,7 @@ def test_the_control_file_steers_a_run_and_a_bad_one_is_ignored(dataset, tmp_pat
         "was stopped",
         ["b"],
     )
+    assert leaderboard_of(model)["a"]["verdict"] == "was dropped"
     assert b["curve"][-1]["step"] == b["steps"] > 0
     assert (model.history["time_limit"], len(events_in(out, "control"))) == (200, 2)
 
@@ -188,6 +190,8 @@ def test_a_changed_time_limit_is_the_one_that_counts(dataset, tmp_path, first, t
         (out / "run" / "control.json").write_text(json.dumps({"time_limit": then}))
         assert process.wait(then) == 0
     assert max(event["second"] for event in events_in(out, "score")) > 0.4 * then
+    tick = events_in(out, "tick")[-1]
+    assert tick["second"] + tick["seconds_left"] == pytest.approx(then, abs=0.5)
 
 
 def test_the_log_records_settings_seed_versions_and_the_weights_that_ship(dataset, tmp_path):
@@ -208,8 +212,10 @@ def test_a_slow_disk_is_measured_and_the_model_is_still_on_time(dataset, tmp_pat
     monkeypatch.setattr(archive, "_write", slowly)
     learner = tiny("heavy", noise=400, growth=0.98, sleep=0.05, ballast=12_000_000)
     config, deadline = write_config(tmp_path, [learner], validation=PATIENT), Deadline.after(14)
-    MetaLearner(14, config=config).meta_fit(dataset, out=tmp_path / "model")
+    _, budget = fit(MetaLearner(14, config=config), [dataset], tmp_path / "model", resume=False)
     assert not deadline.passed
+    # The other reserves would hide an unmeasured disk, in a run as short as this.
+    assert budget.selection_end(0).at - budget.selection_end(12_000_000).at >= 3
     assert load_model(tmp_path / "model", ALLOW).members
 
 
