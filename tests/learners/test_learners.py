@@ -15,7 +15,7 @@ from handful.core.errors import HandfulError
 from handful.encoders import native
 from handful.encoders.kernels import instructions
 from handful.encoders.kernels.attention import attend
-from handful.encoders.passes import choose_precision
+from handful.encoders.execution import choose_precision
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
 from handful.model.member import build_learner

@@ -20,7 +20,7 @@ sys.path.insert(0, sys.argv[1])
 import handful_ingestion
 del sys.path[0]
 from multiprocessing.connection import Connection
-from handful_ingestion.driver.phases import serve
+from handful_ingestion.driver.child import serve
 connection = Connection(int(sys.argv[2]))
 del sys.argv[1:]
 serve(connection)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.arrays import Floats, Integers, Pixels, Tensors
 from ..core.episodes import Episode
-from ..encoders.passes import choose_precision, in_passes, is_out_of_memory, to_arrays, to_device
+from ..encoders.execution import choose_precision, in_passes, is_out_of_memory, to_arrays, to_device
 from ..encoders.registry import build_encoder
 from .augment import jitter, resize
 from .bank import ImageBank

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.arrays import Tensors
-from ..encoders.passes import to_arrays
+from ..encoders.execution import to_arrays
 
 WARM_SHARE = 0.1
 _HEAD_LEARNING_RATE = 2e-3
