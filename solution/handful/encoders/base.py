@@ -1,4 +1,4 @@
-"""One interface over any backbone: pixels in, pooled features of chosen stages out."""
+"""The encoder: one interface over any backbone, from pixels to pooled features."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from torch.nn import functional
 from ..core.arrays import Tensors
 from ..core.errors import HandfulError
 from .kernels import instructions
-from .kernels.layers import Prepared
+from .kernels.layers import CachingModule
 
 IMAGENET_INPUTS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _this_pass = threading.local()  # Several threads may run one encoder at once.
@@ -22,6 +22,8 @@ _this_pass = threading.local()  # Several threads may run one encoder at once.
 
 @dataclass(frozen=True)
 class Backbone:
+    """A network from any library, with what `Encoder` needs to know to run it."""
+
     network: nn.Module
     last_output: Callable[[Tensor], Tensor]
     """Runs the network up to its pooling: [n, channels, h, w] or [n, tokens, channels]."""
@@ -33,12 +35,15 @@ class Backbone:
     fixed_side: int | None = None
 
 
-class _DeepEnough(Exception):
+class _StopForward(Exception):
     """Ends a forward pass at the deepest layer that is used."""
 
 
 class Encoder(nn.Module):
-    """`layers` counts stages from the end. Each pooled part has equal length in the output."""
+    """A backbone that maps pixels in 0..1, [n, 3, side, side], to L2-normalised features.
+
+    The features join the pooled outputs of the stages in `layers`, which count from the end.
+    """
 
     def __init__(self, backbone: Backbone, layers: Sequence[int]) -> None:
         super().__init__()
@@ -56,16 +61,14 @@ class Encoder(nn.Module):
             if layer != -1:
                 backbone.stages[layer].register_forward_hook(partial(self._keep, layer))
 
-    def prepare(self, precision: str) -> None:
-        """int8 is for our own linear layers that no gradient passes. The rest is in floats."""
+    def set_precision(self, precision: str) -> None:
+        """Use fp32, bf16 or int8. int8 applies only to a `FastLinear` that no gradient passes."""
         self._bf16 = precision == "bf16" or (precision == "int8" and instructions.has_bf16())
-        for layer in self._prepared_layers():
-            layer.float_type = torch.bfloat16 if self._bf16 else torch.float32
-            layer.quantized = precision == "int8"
-            layer.forget()
-
-    def _prepared_layers(self) -> list[Prepared]:
-        return [module for module in self.modules() if isinstance(module, Prepared)]
+        for layer in self.modules():
+            if isinstance(layer, CachingModule):
+                layer.float_type = torch.bfloat16 if self._bf16 else torch.float32
+                layer.quantized = precision == "int8"
+                layer.clear_cache()
 
     def weights_in_use(self) -> dict[str, Tensor]:
         """Parameters and buffers, less those of stages that are never run."""
@@ -84,8 +87,9 @@ class Encoder(nn.Module):
 
     def set_weights(self, weights: Tensors) -> None:
         self.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()}, strict=False)
-        for layer in self._prepared_layers():
-            layer.forget()
+        for layer in self.modules():
+            if isinstance(layer, CachingModule):
+                layer.clear_cache()
 
     def unfreeze(self, stages: int) -> None:
         """Train the last `stages` of the stages in use, and whatever follows them."""
@@ -114,7 +118,7 @@ class Encoder(nn.Module):
         inputs = ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
         parts: dict[int, list[Tensor]] = {}
         _this_pass.parts = parts
-        with torch.autocast(inputs.device.type, torch.bfloat16, self._bf16), suppress(_DeepEnough):
+        with torch.autocast(inputs.device.type, torch.bfloat16, self._bf16), suppress(_StopForward):
             parts[-1] = self._pool(self._backbone.last_output(inputs))
         del _this_pass.parts
         self._top_width = sum(part.shape[1] for part in parts[self._layers[-1]])
@@ -125,10 +129,10 @@ class Encoder(nn.Module):
         _this_pass.parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
         # A tracer cannot unwind an exception, and drops the stages that nothing reads anyway.
         if layer == self._layers[-1] and not torch.compiler.is_exporting():
-            raise _DeepEnough
+            raise _StopForward
 
     def top_features(self, features: Tensor) -> Tensor:
-        """The deepest layer's share of `forward`'s output, which is what a loss should shape."""
+        """The deepest layer's columns of `forward`'s output, on which losses are computed."""
         return functional.normalize(features[:, -self._top_width :])
 
     def _pool(self, output: Tensor) -> list[Tensor]:

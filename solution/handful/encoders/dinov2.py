@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Backbone
-from .kernels.attention import attend
-from .kernels.layers import Linear, Prepared
+from .kernels.layers import CachingModule, FastLinear, self_attention
 
 _SIZES = (
     "hidden_size",
@@ -39,17 +38,17 @@ class _Block(nn.Module):
         self.heads = sizes["num_attention_heads"]
         self.gains = nn.Parameter(torch.empty(2, width))
         self.norm1 = nn.LayerNorm(width, sizes["layer_norm_eps"])
-        self.attend, self.mix = Linear(width, 3 * width), Linear(width, width)
+        self.attend, self.mix = FastLinear(width, 3 * width), FastLinear(width, width)
         self.norm2 = nn.LayerNorm(width, sizes["layer_norm_eps"])
-        self.widen, self.narrow = Linear(width, hidden, gelu=True), Linear(hidden, width)
+        self.widen, self.narrow = FastLinear(width, hidden, gelu=True), FastLinear(hidden, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        triple = self.attend(self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
-        tokens = tokens.addcmul(self.mix(attend(triple)), self.gains[0])
+        qkv = self.attend(self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
+        tokens = tokens.addcmul(self.mix(self_attention(qkv)), self.gains[0])
         return tokens.addcmul(self.narrow(self.widen(self.norm2(tokens))), self.gains[1])
 
 
-class _Network(Prepared):
+class _Network(CachingModule):
     def __init__(self, sizes: dict[str, Any]) -> None:
         super().__init__()
         width, patch = sizes["hidden_size"], sizes["patch_size"]
@@ -72,17 +71,17 @@ class _Network(Prepared):
         return outputs
 
     def _positions_for(self, grid: Tensor) -> Tensor:
-        plain = self.needs_plain_route(self.positions)
-        resized: Tensor | None = None if plain else self._prepared
+        plain = self.bypasses_cache(self.positions)
+        resized: Tensor | None = None if plain else self._cached
         if resized is None or resized.shape[2:] != grid.shape[2:]:
             resized = functional.interpolate(self.positions, grid.shape[2:], mode="bicubic")
             if not plain:
-                self._prepared = resized
+                self._cached = resized
         return resized
 
 
-def describe(config: dict[str, Any]) -> dict[str, Any] | None:
-    """The sizes, if this is a model that the code here computes."""
+def sizes_of(config: dict[str, Any]) -> dict[str, Any] | None:
+    """The architecture's sizes from a `config.json`, or None if this code cannot run it."""
     usual = all(config.get(key, value) == value for key, value in _ASSUMED.items())
     if config.get("model_type") != "dinov2" or not usual:
         return None
@@ -95,8 +94,8 @@ def rebuild(blueprint: dict[str, Any]) -> Backbone:
     return Backbone(network, network, list(network.blocks), blueprint, prefix_tokens=1)
 
 
-def translate(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:
-    """The saved weights under our names."""
+def convert_weights(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:
+    """Convert a transformers state dict to this network's."""
     positions = saved["embeddings.position_embeddings"]
     grid = sizes["image_size"] // sizes["patch_size"]
     state = {
@@ -111,12 +110,8 @@ def translate(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tens
         gains = [saved[f"{theirs}.layer_scale{n}.lambda1"] for n in (1, 2)]
         state[f"{ours}.gains"] = torch.stack(gains)
         for part in ("weight", "bias"):
-            state[f"{ours}.attend.{part}"] = torch.cat(
-                [
-                    saved[f"{theirs}.attention.attention.{n}.{part}"]
-                    for n in ("query", "key", "value")
-                ]
-            )
+            qkv = (f"{theirs}.attention.attention.{n}.{part}" for n in ("query", "key", "value"))
+            state[f"{ours}.attend.{part}"] = torch.cat([saved[name] for name in qkv])
             for name, their_name in _BLOCK_PARTS.items():
                 state[f"{ours}.{name}.{part}"] = saved[f"{theirs}.{their_name}.{part}"]
     return state

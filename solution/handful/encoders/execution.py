@@ -1,4 +1,4 @@
-"""What suits the hardware that is present: precision, batch size and threads."""
+"""Runs an encoder as suits the hardware at hand: its precision, batch size and threads."""
 
 import math
 import threading
@@ -12,10 +12,10 @@ from torch import Tensor
 from ..core.arrays import Floats, Pixels, Tensors
 from .kernels import instructions
 
-# A CPU is fastest when a pass reuses each weight and its activations still fit the cache.
-_PIXELS_A_PASS = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224}
-_MOST_LANES = 8  # More would queue for the interpreter's lock.
-_threads_lock = threading.Lock()  # A thread that first meets torch takes the count last set.
+# A CPU is fastest when a batch reuses each weight and its activations still fit the cache.
+_PIXELS_A_BATCH = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224}
+_MOST_PARALLEL_BATCHES = 8  # More would queue for the interpreter's lock.
+_threads_lock = threading.Lock()  # A new thread inherits whichever thread count was set last.
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:
@@ -30,48 +30,49 @@ def choose_precision(wanted: str, device: torch.device) -> str:
 
 
 def to_device(images: Pixels, device: torch.device) -> Tensor:
-    """On a GPU the copy overlaps with the pass before it."""
+    """Copy images to the device. On a GPU the copy overlaps with the batch before it."""
     if device.type == "cpu":
         return torch.tensor(images)
     return torch.tensor(images).pin_memory().to(device, non_blocking=True)
 
 
-def in_passes(
+def run_in_batches(
     compute: Callable[[Pixels], Tensor], images: Pixels, side: int, device: torch.device
 ) -> Floats:
-    """On a CPU, threads that each take whole passes beat threads that share every operation.
+    """Apply `compute` to the images in batches. On a CPU, batches run in parallel threads.
 
-    A lone image gets no more threads than a batch's, since their number changes the last digits.
+    That beats threads that share every operation. A lone image gets no more threads than a batch
+    does, since their number changes the last digits.
     """
     with _threads_lock:
         threads = torch.get_num_threads()
-        each = math.ceil(threads / _MOST_LANES)
-        lanes = threads // each if device.type == "cpu" else 1
-        size = max(1, min(_PIXELS_A_PASS[device.type] // side**2, math.ceil(len(images) / lanes)))
-        passes = [images[start : start + size] for start in range(0, len(images), size)]
-        if lanes == 1:
-            return torch.cat([_halving(compute, part) for part in passes]).cpu().numpy()
+        each = math.ceil(threads / _MOST_PARALLEL_BATCHES)
+        jobs = threads // each if device.type == "cpu" else 1
+        size = max(1, min(_PIXELS_A_BATCH[device.type] // side**2, math.ceil(len(images) / jobs)))
+        batches = [images[start : start + size] for start in range(0, len(images), size)]
+        if jobs == 1:
+            return torch.cat([_within_memory(compute, part) for part in batches]).cpu().numpy()
         try:
-            with ThreadPoolExecutor(lanes, initializer=_narrow, initargs=(each,)) as pool:
-                return torch.cat(list(pool.map(partial(_halving, compute), passes))).numpy()
+            with ThreadPoolExecutor(jobs, initializer=_limit_threads, initargs=(each,)) as pool:
+                return torch.cat(list(pool.map(partial(_within_memory, compute), batches))).numpy()
         finally:
             torch.set_num_threads(threads)
 
 
-def _narrow(threads: int) -> None:
+def _limit_threads(threads: int) -> None:
     torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
     torch.set_num_threads(threads)
 
 
-def _halving(compute: Callable[[Pixels], Tensor], images: Pixels) -> Tensor:
-    """Other workers may hold much of the memory."""
+def _within_memory(compute: Callable[[Pixels], Tensor], images: Pixels) -> Tensor:
+    """Compute a batch, in halves if memory runs out: other workers may hold much of it."""
     try:
         return compute(images)
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error) or len(images) == 1:
             raise
-    middle = len(images) // 2
-    return torch.cat([_halving(compute, images[:middle]), _halving(compute, images[middle:])])
+    halves = images[: len(images) // 2], images[len(images) // 2 :]
+    return torch.cat([_within_memory(compute, half) for half in halves])
 
 
 def is_out_of_memory(error: Exception) -> bool:

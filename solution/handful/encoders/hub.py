@@ -1,5 +1,30 @@
-"""Where an encoder's files are on the Hugging Face Hub. It imports no torch."""
+"""Finds an encoder's files, in a folder or on the Hugging Face Hub. It imports no torch."""
+
+import json
+from pathlib import Path
+from typing import Any
 
 
 def hub_repository(encoder: str) -> str:
     return encoder.removeprefix("hf-hub:") if "/" in encoder else f"timm/{encoder}"
+
+
+def read_json(name: str, file_name: str) -> dict[str, Any]:
+    path = find_file(name, file_name)
+    return json.loads(path.read_bytes()) if path else {}
+
+
+def find_file(name: str, file_name: str) -> Path | None:
+    if Path(name).is_dir():
+        return path if (path := Path(name, file_name)).is_file() else None
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
+
+    repository = hub_repository(name)
+    cached = try_to_load_from_cache(repository, file_name)  # It never waits on the network.
+    if cached is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(hf_hub_download(repository, file_name))
+    except (RemoteEntryNotFoundError, RepositoryNotFoundError):
+        return None

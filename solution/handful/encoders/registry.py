@@ -1,25 +1,32 @@
-"""Encoders by name: `convnet`, any timm or transformers model, or a local folder."""
+"""Builds an encoder by name: `convnet`, any timm or transformers model, or a local folder."""
 
+import importlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from safetensors.torch import load_file
+
 from ..core.errors import WEIGHTS_REMEDY, HandfulError
-from . import native
-from .base import Backbone, Encoder
+from . import dinov2, resnet
+from .base import IMAGENET_INPUTS, Backbone, Encoder
 from .convnet import convnet_backbone
+from .hub import find_file, read_json
+
+_NATIVE = {"dinov2": dinov2, "resnet": resnet}
 
 
 def build_encoder(name: str, layers: Sequence[int], blueprint: dict[str, Any] | None) -> Encoder:
-    """With a blueprint, the architecture alone is rebuilt and nothing is fetched."""
+    """Build the named pretrained encoder or, given a blueprint, only its architecture."""
     library = blueprint["library"] if blueprint else _library_of(name)
     if library == "convnet":
         return Encoder(convnet_backbone(), layers)
     if blueprint:
         return Encoder(_module_of(library).rebuild(blueprint), layers)
     try:
-        backbone: Backbone = native.fetch(name) or _module_of(library).fetch(name)
+        backbone: Backbone = fetch_native(name) or _module_of(library).fetch(name)
     except Exception as error:  # Hub clients raise many unrelated types.
         cause = str(error).strip().partition("\n")[0]
         raise HandfulError(
@@ -28,17 +35,32 @@ def build_encoder(name: str, layers: Sequence[int], blueprint: dict[str, Any] | 
     return Encoder(backbone, layers)
 
 
+def fetch_native(name: str) -> Backbone | None:
+    """Load pretrained weights into our own DINOv2 or ResNet. None for any other model."""
+    if "/" not in name and "." not in name and not Path(name).is_dir():
+        return None  # Only timm knows which weights a bare architecture stands for.
+    config = read_json(name, "config.json")
+    for library, module in _NATIVE.items():
+        if (sizes := module.sizes_of(config)) and (file := find_file(name, "model.safetensors")):
+            blueprint = {"library": library, "sizes": sizes} | _mean_and_std(name, config)
+            backbone: Backbone = module.rebuild(blueprint)
+            with suppress(KeyError, RuntimeError):  # Saved under other names, or with a head.
+                backbone.network.load_state_dict(module.convert_weights(load_file(file), sizes))
+                return backbone
+    return None
+
+
+def _mean_and_std(name: str, config: dict[str, Any]) -> dict[str, Any]:
+    if "pretrained_cfg" in config:
+        return {key: config["pretrained_cfg"][key] for key in ("mean", "std")}
+    given = IMAGENET_INPUTS | read_json(name, "preprocessor_config.json")
+    return {"mean": given["image_mean"], "std": given["image_std"]}
+
+
 def _module_of(library: str) -> Any:
-    """Each library takes seconds to import, so only the one in use is."""
-    if library in native.NATIVE:
-        return native.NATIVE[library]
-    if library == "timm":
-        from . import timm_models
-
-        return timm_models
-    from . import transformers_models
-
-    return transformers_models
+    # timm and transformers each take seconds to import, so only the one in use is.
+    adapter = ".timm_models" if library == "timm" else ".transformers_models"
+    return _NATIVE.get(library) or importlib.import_module(adapter, __package__)
 
 
 def _library_of(name: str) -> str:

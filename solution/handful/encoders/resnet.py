@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Backbone
-from .kernels.layers import Conv
+from .kernels.layers import FastConv
 
 # Blocks in each stage, and the width inside a bottleneck block as a multiple of the usual.
 _ARCHITECTURES = {
@@ -26,14 +26,11 @@ class _Block(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, bottleneck: int | None) -> None:
         super().__init__()
         if bottleneck is None:
-            convs = [Conv(inputs, width, 3, stride), Conv(width, width, 3)]
+            shapes = [(inputs, width, 3, stride), (width, width, 3, 1)]
         else:
             inner = width * bottleneck
-            convs = [
-                Conv(inputs, inner, 1),
-                Conv(inner, inner, 3, stride),
-                Conv(inner, 4 * width, 1),
-            ]
+            shapes = [(inputs, inner, 1, 1), (inner, inner, 3, stride), (inner, 4 * width, 1, 1)]
+        convs = [FastConv(*shape) for shape in shapes]
         self.outputs = convs[-1].out_channels
         self._steps = [(conv, nn.BatchNorm2d(conv.out_channels)) for conv in convs]
         for number, (conv, norm) in enumerate(self._steps, start=1):
@@ -41,23 +38,23 @@ class _Block(nn.Module):
             self.add_module(f"bn{number}", norm)
         self.downsample: Any = None
         if stride > 1 or inputs != self.outputs:
-            shortcut = Conv(inputs, self.outputs, 1, stride), nn.BatchNorm2d(self.outputs)
+            shortcut = FastConv(inputs, self.outputs, 1, stride), nn.BatchNorm2d(self.outputs)
             self.downsample = nn.ModuleList(shortcut)
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = inputs
         for conv, norm in self._steps[:-1]:
-            outputs = conv.normalised(outputs, norm)
+            outputs = conv.with_norm(outputs, norm)
         if self.downsample is not None:
-            inputs = self.downsample[0].normalised(inputs, self.downsample[1], relu=False)
+            inputs = self.downsample[0].with_norm(inputs, self.downsample[1], relu=False)
         conv, norm = self._steps[-1]
-        return conv.normalised(outputs, norm, shortcut=inputs)
+        return conv.with_norm(outputs, norm, shortcut=inputs)
 
 
 class _Network(nn.Module):
     def __init__(self, depths: list[int], bottleneck: int | None) -> None:
         super().__init__()
-        self.conv1, self.bn1, self.act1 = Conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.Identity()
+        self.conv1, self.bn1, self.act1 = FastConv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.Identity()
         self.stages: list[nn.Module] = [self.act1]  # Where the stem's output can be read.
         channels = 64
         for place, depth in enumerate(depths):
@@ -70,14 +67,14 @@ class _Network(nn.Module):
             self.stages.append(stage)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        outputs = functional.max_pool2d(self.act1(self.conv1.normalised(pixels, self.bn1)), 3, 2, 1)
+        outputs = functional.max_pool2d(self.act1(self.conv1.with_norm(pixels, self.bn1)), 3, 2, 1)
         for stage in self.stages[1:]:
             outputs = stage(outputs)
         return outputs
 
 
-def describe(config: dict[str, Any]) -> dict[str, Any] | None:
-    """The sizes, if this is a model that the code here computes."""
+def sizes_of(config: dict[str, Any]) -> dict[str, Any] | None:
+    """The architecture's sizes from a `config.json`, or None if this code cannot run it."""
     changes = config.get("model_args", {}).keys() - {"in_chans", "num_classes", "global_pool"}
     if config.get("architecture") not in _ARCHITECTURES or changes:
         return None
@@ -90,6 +87,6 @@ def rebuild(blueprint: dict[str, Any]) -> Backbone:
     return Backbone(network, network, network.stages, blueprint)
 
 
-def translate(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:
-    """The saved weights without the classifier."""
+def convert_weights(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:
+    """Convert a timm state dict to this network's, which has no classifier."""
     return {name: tensor for name, tensor in saved.items() if not name.startswith("fc.")}

@@ -1,4 +1,4 @@
-"""Backbones from timm."""
+"""Loads any timm model as a `Backbone`."""
 
 import json
 from pathlib import Path
@@ -9,8 +9,6 @@ from huggingface_hub import hf_hub_download
 
 from ..core.errors import HandfulError
 from .base import Backbone
-
-_WEIGHTS = "model.safetensors"
 
 
 def fetch(name: str) -> Backbone:
@@ -50,12 +48,12 @@ def _known_tag(config: dict[str, Any]) -> str | None:
 
 
 def _cached_weights(name: str) -> str | None:
-    """timm asks the hub even about weights that it holds, which stalls without a network."""
+    """The cached weights file, if any. timm would ask the hub, which stalls without a network."""
     config = None if ":" in name else timm.models.get_pretrained_cfg(name)
     if config is None or not config.hf_hub_id:
         return None
     try:
-        return hf_hub_download(config.hf_hub_id, _WEIGHTS, local_files_only=True)
+        return hf_hub_download(config.hf_hub_id, "model.safetensors", local_files_only=True)
     except OSError:
         return None
 

@@ -1,4 +1,4 @@
-"""Backbones from transformers."""
+"""Loads any transformers vision model as a `Backbone`."""
 
 import inspect
 import json

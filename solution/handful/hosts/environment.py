@@ -1,4 +1,4 @@
-"""A host passes no options, so they come from the environment."""
+"""Reads a submission's config, time limit and seed from the environment: hosts pass none."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""Converts what a `tf.data` host serves. Only eager tensors are touched, so no import is needed."""
+"""Converts a 2020 or 2021 host's `tf.data` objects to arrays, without importing TensorFlow."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from ..core.episodes import Episode
 
 
 def to_pixels(images: Any) -> Pixels:
-    """From [n, side, side, 3] floats in -1..1."""
+    """Convert [n, side, side, 3] floats in -1..1 to uint8."""
     scaled = np.asarray(images, dtype=np.float32) * 127.5
     scaled += 128  # Truncation then rounds.
     return scaled.clip(0, 255, out=scaled).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Converts what the 2022 host serves: CPU torch tensors, channels first, in 0..1."""
+"""Converts the 2022 host's generators of torch tensors to episodes of NumPy arrays."""
 
 import threading
 import zlib
@@ -22,7 +22,7 @@ _CLASSES_A_DATASET = 1 << 24
 
 
 def to_pixels(images: Any) -> Pixels:
-    """The host does not convert to RGB, so there may be 1 to 4 channels."""
+    """Convert [n, channels, h, w] floats in 0..1 to uint8 RGB. There may be 1 to 4 channels."""
     values = np.moveaxis(np.asarray(images, dtype=np.float32), 1, -1)
     if values.shape[-1] in (2, 4):
         values = 1 + (values[..., :-1] - 1) * values[..., -1:]  # Transparent is white.
@@ -36,14 +36,14 @@ def support_set(support: Any) -> tuple[Pixels, Integers]:
 
 @dataclass(frozen=True)
 class _Preview:
-    """What the first few tasks show."""
+    """The dataset to hold out and the task to log, as chosen from the first few tasks."""
 
     held_out_dataset: str | None
     smallest_task: Any
 
 
 class TorchHost:
-    """A source over the host's generators, and a monitor that reports to its logger.
+    """An adapter from the 2022 host's generators to a `Source`, and the `Monitor` for its logger.
 
     With no validation generator, a training dataset is held out, or a fifth of the classes if
     there is only one.

@@ -1,1 +1,1 @@
-"""Learners: what turns images into features, and how it trains."""
+"""Learners: trainable feature extractors, each an encoder with a way to train it."""

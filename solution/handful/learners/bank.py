@@ -1,4 +1,4 @@
-"""Remembers a stream's distinct images, so that a batch can mix more classes than an episode."""
+"""A replay buffer of training images, so that a batch can mix more classes than an episode."""
 
 from collections import OrderedDict
 
@@ -11,7 +11,7 @@ _SLAB_BYTES = 33 << 20  # Too large for malloc to take from its heap.
 
 
 class ImageBank:
-    """Holds the most recently added images, up to a number of bytes."""
+    """The distinct images of the latest episodes, by class, up to `limit` bytes."""
 
     def __init__(self, random: np.random.Generator, limit: int) -> None:
         self._random, self._limit = random, limit
@@ -63,6 +63,7 @@ class ImageBank:
         return self._gather(chosen) if chosen else None
 
     def taken(self) -> Tensors:
+        """Which images `take_new` has returned, as arrays for `mark_taken`."""
         entries = sorted(self._taken)
         keys = np.frombuffer(b"".join(key for _, key in entries), np.uint8)
         return {"taken_classes": np.array([c for c, _ in entries], np.int64), "taken_keys": keys}
@@ -75,7 +76,7 @@ class ImageBank:
             self._taken_of[class_id] = self._taken_of.get(class_id, 0) + 1
 
     def _copy(self, image: Pixels) -> Pixels:
-        """A view would pin its episode, and small copies would fragment the heap by gigabytes."""
+        """Copy into a slab: a view would pin its episode, and small copies fragment the heap."""
         if len(self._slab) < image.size:
             self._slab = np.empty(max(image.size, _SLAB_BYTES), np.uint8)
         copy, self._slab = self._slab[: image.size].reshape(image.shape), self._slab[image.size :]

@@ -11,33 +11,53 @@ from ..core.episodes import Episode
 
 @dataclass(frozen=True)
 class Setup:
-    """What a learner is told besides its settings."""
+    """The arguments of a `Learner` that Handful chooses, as opposed to its settings.
+
+    Attributes:
+        seed: The seed for all of the learner's random choices.
+        device: Where to compute: "cpu" or "cuda".
+        blueprint: None for a new learner. When a saved one is rebuilt, what its `blueprint`
+            returned; `load_state` follows, so no weights need to be fetched.
+    """
 
     seed: int = 0
     device: str = "cpu"
     blueprint: dict[str, Any] | None = None
-    """Set when a saved learner is being rebuilt. `load_state` follows, so fetch no weights."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """The outcome of training on one episode."""
+    """The result of `Learner.train` on one episode.
+
+    Attributes:
+        loss: The training loss, if any. NaN or infinity restores the best checkpoint.
+        features: Features of training images, [n, dimensions], if the step computed any.
+            With `class_ids`, recent ones are used to learn a metric on top of `embed`.
+        class_ids: The class of each row of `features`, [n], as in `Episode.image_classes`.
+        done: True to end training, because further episodes would teach nothing.
+    """
 
     loss: float | None = None
     features: Floats | None = None
-    """Features of base images, if the step computed any. A metric is learnt from recent ones."""
     class_ids: Integers | None = None
-    """The class of each row of `features`."""
     done: bool = False
-    """Further episodes would teach nothing."""
 
 
 class Learner(ABC):
-    """Embeds images and learns from episodes. It knows no pipe, clock or path."""
+    """A trainable feature extractor. Handful adds the few-shot heads, validation and ensembling.
+
+    Implement `embed`, `train`, `state` and `load_state`, and name the subclass in a hyperparameter
+    file as `"kind": "module:Class"`. It is scored before any training, and then at intervals.
+
+    Attributes:
+        Settings: The subclass of `handful.Settings` that checks the file's `settings`.
+        frozen: True if training never changes `embed`, so validation images are embedded once.
+        settings: The constructor's first argument, an instance of `Settings`.
+        setup: The constructor's second argument, a `handful.Setup`.
+    """
 
     Settings: ClassVar[type[_settings.Settings]] = _settings.Settings
     frozen: bool = False
-    """True if training never changes `embed`, so that validation images are embedded once."""
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         self.settings = settings
@@ -45,32 +65,38 @@ class Learner(ABC):
 
     @abstractmethod
     def embed(self, images: Pixels) -> Floats:
-        """Features, [n, dimensions]. An image's row must not depend on the other images."""
+        """Map uint8 RGB images, [n, height, width, 3], to finite NumPy features, [n, dimensions].
+
+        An image's row must not depend on the other images.
+        """
 
     @abstractmethod
     def train(self, episode: Episode, progress: float) -> Step:
-        """Learn from an episode. `progress` runs from 0 to 1 over the learner's training time."""
+        """Learn from one `handful.Episode` of base classes, and return a `handful.Step`.
+
+        `progress` is the share of the learner's training that has passed, from 0 to 1.
+        """
 
     @abstractmethod
     def state(self) -> Tensors:
-        """Every array that `embed` depends on."""
+        """Return every NumPy array that `embed` depends on, by name. A model saves these."""
 
     @abstractmethod
     def load_state(self, state: Tensors) -> None:
-        """Go back to what `state` returned."""
+        """Restore the arrays that `state` returned."""
 
     def snapshot(self) -> Tensors:
-        """Where training stands, with any optimiser, for a worker that takes over from this one."""
+        """Return the named arrays needed to resume training, such as weights and an optimiser."""
         return self.state()
 
     def load_snapshot(self, snapshot: Tensors) -> None:
-        """Go on from `snapshot`. The best `state` so far has just been loaded."""
+        """Resume from what `snapshot` returned. The best `state` so far has just been loaded."""
         self.load_state(snapshot)
 
     def blueprint(self) -> dict[str, Any]:
-        """JSON data that is needed to rebuild the learner; it returns as `Setup.blueprint`."""
+        """Return JSON data needed to rebuild the learner, which gets it as `Setup.blueprint`."""
         return {}
 
     def shrink(self) -> bool:
-        """Become cheaper, if possible. Called before training, while too slow for the budget."""
+        """Make `embed` cheaper, or return False. Called before training, while it is too slow."""
         return False

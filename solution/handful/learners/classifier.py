@@ -18,7 +18,7 @@ _IMPRINT = 0.2
 
 
 class ClassifierLearner(NetworkLearner):
-    """A stream does not say how many classes it has, so the classifier grows as they appear."""
+    """A learner that trains by classifying base classes, adding each as the stream shows it."""
 
     settings: ClassifierSettings
 
@@ -75,7 +75,7 @@ class ClassifierLearner(NetworkLearner):
 
 @torch.no_grad()
 def _imprint(blocks: list[Tensor], rows: list[int], features: Tensor) -> None:
-    """Pull each class's weights towards its images: a short run has too few steps to."""
+    """Pull each class's weights towards its features, which a short run's gradients cannot."""
     for row, feature in zip(rows, features, strict=True):
         weights = blocks[row // _ROWS_A_BLOCK][row % _ROWS_A_BLOCK]
         weights.copy_(functional.normalize(weights.lerp(feature, _IMPRINT), dim=0))

@@ -1,4 +1,4 @@
-"""What the built-in learners share: an encoder, an image bank and an optimiser."""
+"""The base class of the built-in learners: an encoder, an image bank and an optimiser."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -8,15 +8,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..core.arrays import Floats, Integers, Pixels, Tensors
 from ..core.episodes import Episode
-from ..encoders.execution import choose_precision, in_passes, is_out_of_memory, to_arrays, to_device
+from ..encoders.execution import (
+    choose_precision,
+    is_out_of_memory,
+    run_in_batches,
+    to_arrays,
+    to_device,
+)
 from ..encoders.registry import build_encoder
-from .augment import jitter, resize
 from .bank import ImageBank
 from .base import Learner, Setup, Step
-from .optimiser import WARM_SHARE, Optimiser
+from .optimiser import WARMUP_SHARE, Optimiser
 from .settings import NetworkSettings
 
 COSINE_SCALE = 16.0
@@ -29,7 +35,7 @@ _FROZEN_BANK_BYTES = 96 << 20
 
 
 class NetworkLearner(Learner):
-    """A subclass says how to draw a batch and what its loss is."""
+    """A learner that trains a torch encoder. A subclass defines its batches and its loss."""
 
     settings: NetworkSettings
 
@@ -43,7 +49,7 @@ class NetworkLearner(Learner):
             self.encoder = build_encoder(settings.encoder, settings.layers, saved.get("encoder"))
         self.encoder.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder.unfreeze(settings.trainable_stages)
-        self.encoder.prepare(choose_precision(settings.precision, self.device))
+        self.encoder.set_precision(choose_precision(settings.precision, self.device))
         self.frozen = settings.trainable_stages == 0
         self.bank = ImageBank(self._random, _FROZEN_BANK_BYTES if self.frozen else _BANK_BYTES)
         wanted = [saved["resolution"]] if saved else settings.resolution
@@ -105,43 +111,43 @@ class NetworkLearner(Learner):
     def embed(self, images: Pixels) -> Floats:
         @torch.no_grad()
         def compute(part: Pixels) -> Tensor:
-            features: Tensor = self.encoder(self.pixels(part))
+            features: Tensor = self.encoder(self._pixels(part))
             return features
 
         self.encoder.eval()
-        return in_passes(compute, images, self.resolution, self.device)
+        return run_in_batches(compute, images, self.resolution, self.device)
 
     def train(self, episode: Episode, progress: float) -> Step:
         self.bank.add(episode)
         self._episodes += 1
         if self._first_progress is None:
             self._first_progress = progress
-        early = progress < self._first_progress + WARM_SHARE
+        early = progress < self._first_progress + WARMUP_SHARE
         if self._episodes <= self.settings.warmup_episodes and early:
             return Step()  # An episode has few classes: gather some before learning from them.
         if self.frozen:
             return self._gather_features()
         self.encoder.train()
         with self._own_random_state():
-            batches = [self._descend(progress) for _ in range(self.settings.batches_an_episode)]
+            batches = [self._train_batch(progress) for _ in range(self.settings.batches_an_episode)]
         losses, features, class_ids = zip(*batches, strict=True)
         return Step(float(np.mean(losses)), np.concatenate(features), np.concatenate(class_ids))
 
-    def _descend(self, progress: float) -> tuple[float, Floats, Integers]:
+    def _train_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         while True:
             try:
-                return self._descend_once(progress)
+                return self._try_batch(progress)
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error) or self.batch_size < 2 * _SMALLEST_BATCH:
                     raise
                 self.batch_size //= 2
 
-    def _descend_once(self, progress: float) -> tuple[float, Floats, Integers]:
+    def _try_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
-        pixels = jitter(self.pixels(images), self.settings.augment, self.settings.flip)
+        pixels = _augment(self._pixels(images), self.settings.augment, self.settings.flip)
         features = self.encoder(pixels)
         loss = self.loss(pixels, features, class_ids)
-        self.optimiser.descend(loss, self.settings.learning_rate, progress)
+        self.optimiser.step(loss, self.settings.learning_rate, progress)
         return loss.item(), features.detach().cpu().numpy(), class_ids
 
     def _gather_features(self) -> Step:
@@ -152,12 +158,17 @@ class NetworkLearner(Learner):
         self._metric_images += len(images)
         return Step(None, self.embed(images), class_ids, self._metric_images >= _METRIC_IMAGES)
 
-    def pixels(self, images: Pixels) -> Tensor:
-        return resize(to_device(images, self.device), self.resolution)
+    def _pixels(self, images: Pixels) -> Tensor:
+        """[n, height, width, 3] bytes to [n, 3, side, side] floats in 0..1, on the device."""
+        pixels = to_device(images, self.device).permute(0, 3, 1, 2).float() / 255
+        size = self.resolution, self.resolution
+        if pixels.shape[-2:] == size:
+            return pixels
+        return functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp(0, 1)
 
     @contextmanager
     def _own_random_state(self) -> Iterator[None]:
-        """Torch draws from global generators, which are the caller's when running inline."""
+        """Seed torch's global generators, and restore them: inline, they are the caller's."""
         gpus = [self.device] if self.device.type == "cuda" else []
         seed = int(self._random.integers(2**63))
         with torch.random.fork_rng(gpus):
@@ -165,3 +176,17 @@ class NetworkLearner(Learner):
             if gpus:
                 torch.cuda.manual_seed(seed)
             yield
+
+
+def _augment(pixels: Tensor, strength: float, flip: bool) -> Tensor:
+    """A small random turn, zoom and shift. Colour is left alone: it may be what marks a class."""
+    if not (strength or flip):
+        return pixels
+    turn, zoom, right, down, coin = torch.rand(5, len(pixels), device=pixels.device) * 2 - 1
+    angle, scale = 0.2 * strength * turn, 1 + strength * (0.13 * zoom - 0.08)
+    cos, sin = scale * angle.cos(), scale * angle.sin()
+    mirror = torch.where(coin < 0, -1.0, 1.0) if flip else 1.0
+    shift = 0.1 * strength
+    affine = torch.stack([cos * mirror, -sin, shift * right, sin * mirror, cos, shift * down], 1)
+    grid = functional.affine_grid(affine.view(-1, 2, 3), list(pixels.shape), align_corners=False)
+    return functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)

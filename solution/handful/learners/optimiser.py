@@ -1,4 +1,4 @@
-"""AdamW on a schedule, over an encoder and the heads that come and go beside it."""
+"""The built-in learners' optimiser and its learning-rate schedule."""
 
 import math
 from collections.abc import Mapping
@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from ..core.arrays import Tensors
 from ..encoders.execution import to_arrays
 
-WARM_SHARE = 0.1
+WARMUP_SHARE = 0.1
 _HEAD_LEARNING_RATE = 2e-3
 
 
 class Optimiser:
+    """AdamW with warm-up and cosine decay, over an encoder and training-only linear heads."""
+
     def __init__(self, trainable: Mapping[str, nn.Parameter], weight_decay: float) -> None:
         self._trainable = dict(trainable)
         self.heads: dict[str, nn.Parameter] = {}
@@ -23,8 +25,8 @@ class Optimiser:
         self.heads[name] = nn.Parameter(weights)
         self._adam.add_param_group({"params": [self.heads[name]]})
 
-    def descend(self, loss: Tensor, learning_rate: float, progress: float) -> None:
-        rate = min(1.0, 0.02 + progress / WARM_SHARE) * (1 + math.cos(math.pi * progress)) / 2
+    def step(self, loss: Tensor, learning_rate: float, progress: float) -> None:
+        rate = min(1.0, 0.02 + progress / WARMUP_SHARE) * (1 + math.cos(math.pi * progress)) / 2
         for place, group in enumerate(self._adam.param_groups):
             group["lr"] = rate * (_HEAD_LEARNING_RATE if place else learning_rate)
         self._adam.zero_grad()

@@ -14,7 +14,9 @@ def own_code(kinds: Iterable[str]) -> list[Path]:
     """Each learner's module or package, and whatever it imports from the same folder."""
     found: dict[str, Path] = {}
     names = {kind.partition(":")[0].partition(".")[0] for kind in kinds if not is_built_in(kind)}
-    waiting = [path for name in sorted(names) for path in _locations(name)[:1]]
+    modules = [sys.modules[name] for name in sorted(names)]  # Reading the config imported them.
+    places = (list(getattr(module, "__path__", [module.__file__])) for module in modules)
+    waiting = [Path(path).absolute() for paths in places for path in paths[:1]]
     while waiting:
         path = waiting.pop()
         if path.stem not in (*found, "handful"):
@@ -28,11 +30,6 @@ def is_installed(path: Path) -> bool:
     return str(path.parent) in (*site.getsitepackages(), site.getusersitepackages())
 
 
-def _locations(name: str) -> list[Path]:
-    module = sys.modules[name]  # Reading the plan has imported it.
-    return [Path(place).absolute() for place in getattr(module, "__path__", [module.__file__])]
-
-
 def _neighbours_imported(path: Path) -> Iterator[Path]:
     for source in path.rglob("*.py") if path.is_dir() else [path]:
         for name in _imports(source):
@@ -44,7 +41,7 @@ def _neighbours_imported(path: Path) -> Iterator[Path]:
 
 
 def _imports(source: Path) -> set[str]:
-    """Read from the text, since an import inside a function has not run yet."""
+    """The top-level modules that a file imports, even inside functions that have not run."""
     names: list[str] = []
     with suppress(OSError, SyntaxError, ValueError):
         for node in ast.walk(ast.parse(source.read_bytes())):

@@ -14,13 +14,15 @@ from .settings import PrototypicalSettings
 
 
 class PrototypicalLearner(NetworkLearner):
+    """A learner that trains by classifying each image by its nearest class prototype."""
+
     settings: PrototypicalSettings
 
     def draw_batch(self) -> tuple[Pixels, Integers]:
         return self.bank.sample(self.batch_size, self.settings.images_a_class)
 
     def loss(self, pixels: Tensor, features: Tensor, class_ids: Integers) -> Tensor:
-        """Every image is a query, and the other images of the episode are its support."""
+        """Leave-one-out: every image is a query, and the batch's other images are its support."""
         features = self.encoder.top_features(features)
         labels = torch.tensor(np.unique(class_ids, return_inverse=True)[1], device=self.device)
         members = functional.one_hot(labels).float()

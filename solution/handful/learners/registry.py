@@ -23,7 +23,7 @@ def settings_class(kind: str) -> type[Settings]:
 
 
 def learner_class(kind: str) -> type[Learner]:
-    """`kind` is a built-in name or `module:Class`."""
+    """Import the class that `kind` names: a built-in learner, or `module:Class`."""
     module, _, name = (_BUILT_IN[kind][0] if is_built_in(kind) else kind).partition(":")
     if not module or not name:
         raise HandfulError(

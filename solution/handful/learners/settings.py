@@ -1,4 +1,4 @@
-"""The settings of the built-in learners, apart from them so that checking needs no torch."""
+"""The built-in learners' settings, in a module of their own so that checking needs no torch."""
 
 from typing import Annotated, Literal
 
@@ -15,6 +15,8 @@ Resolutions = Annotated[
 
 
 class NetworkSettings(Settings):
+    """The settings that all built-in learners have. docs/hyperparameters.md explains each."""
+
     encoder: str = Field(min_length=1)
     resolution: Resolutions = [128]
     layers: list[Annotated[int, Field(le=-1)]] = Field(default=[-1], min_length=1)
@@ -30,10 +32,14 @@ class NetworkSettings(Settings):
 
 
 class ClassifierSettings(NetworkSettings):
+    """The settings of a `pretrained` learner."""
+
     rotation_loss: float = Field(default=0.0, ge=0)
 
 
 class ConvNetSettings(ClassifierSettings):
+    """The settings of a `convnet` learner."""
+
     encoder: Literal["convnet"] = "convnet"
     resolution: Resolutions = [32]
     trainable_stages: int = Field(default=4, ge=0)
@@ -42,6 +48,8 @@ class ConvNetSettings(ClassifierSettings):
 
 
 class PrototypicalSettings(NetworkSettings):
+    """The settings of a `prototypical` learner."""
+
     encoder: str = Field(default="convnet", min_length=1)
     resolution: Resolutions = [32]
     trainable_stages: int = Field(default=4, ge=1)

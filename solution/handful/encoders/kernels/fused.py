@@ -1,4 +1,4 @@
-"""Layers with fixed weights, in fp32 or bf16.
+"""Inference-only linear and convolution layers in fp32 or bf16, fused with their activations.
 
 On an x86 CPU they call oneDNN as torch's compiler would, without its minute of compiling: weights
 are laid out once, and the activation is applied while a result is still in cache.
@@ -21,9 +21,11 @@ def _can_fuse(weight: Tensor) -> bool:
     return weight.dtype == torch.float32 or _onednn._is_mkldnn_bf16_supported()
 
 
-class Linear:
-    def __init__(self, weight: Tensor, bias: Tensor, gelu: bool, kind: torch.dtype) -> None:
-        self._weight, self._bias, self._gelu = weight.detach().to(kind), bias.to(kind), gelu
+class FusedLinear:
+    """A linear layer with fixed weights and an optional GELU."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, gelu: bool, dtype: torch.dtype) -> None:
+        self._weight, self._bias, self._gelu = weight.detach().to(dtype), bias.to(dtype), gelu
         if _can_fuse(self._weight):
             self._weight = _onednn._reorder_linear_weight(self._weight, _USUAL_ROWS)
 
@@ -37,9 +39,11 @@ class Linear:
         return functional.gelu(outputs) if self._gelu else outputs
 
 
-class Conv:
-    def __init__(self, weight: Tensor, bias: Tensor, stride: int, kind: torch.dtype) -> None:
-        self._weight, self._bias = weight.to(kind), bias.to(kind)
+class FusedConv:
+    """A convolution with fixed weights, an optional residual addition and an optional ReLU."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, stride: int, dtype: torch.dtype) -> None:
+        self._weight, self._bias = weight.to(dtype), bias.to(dtype)
         self._stride, self._padding = [stride] * 2, [weight.shape[-1] // 2] * 2
         self._packed: dict[torch.Size, Tensor] | None = {} if _can_fuse(self._weight) else None
 
@@ -47,7 +51,7 @@ class Conv:
         inputs = inputs.to(self._bias.dtype)
         if self._packed is None:
             plain = functional.conv2d(inputs, self._weight, self._bias, self._stride, self._padding)
-            return finish(plain, relu, shortcut)
+            return add_and_relu(plain, relu, shortcut)
         geometry = self._padding, self._stride, [1, 1], 1
         side = inputs.shape[2:]
         if (weight := self._packed.get(side)) is None:  # The best layout depends on the size.
@@ -65,8 +69,7 @@ class Conv:
         return cast(Tensor, outputs)
 
 
-def finish(outputs: Tensor, relu: bool, shortcut: Tensor | None) -> Tensor:
-    """What follows a convolution, unfused."""
+def add_and_relu(outputs: Tensor, relu: bool, shortcut: Tensor | None) -> Tensor:
     if shortcut is not None:
         outputs = outputs.add_(shortcut)
     return outputs.relu_() if relu else outputs

@@ -1,10 +1,10 @@
-"""Which narrow numbers this CPU multiplies natively. Emulated, they are slower than fp32."""
+"""Detects the CPU's native bf16 and int8 support. Emulated, both are slower than fp32."""
 
 import torch
 
 
 def has_int8() -> bool:
-    """Without these instructions, oneDNN's sums of unsigned bytes also overflow."""
+    """Whether the CPU has VNNI, without which oneDNN's sums of unsigned bytes overflow."""
     return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 

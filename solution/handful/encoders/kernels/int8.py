@@ -1,7 +1,4 @@
-"""A linear layer in int8. Every token has a scale of its own, so no image affects another.
-
-The steps around the product cost as much as the product unless they work in place.
-"""
+"""An inference-only linear layer in int8, with dynamic quantisation of its inputs."""
 
 import torch
 from torch import Tensor
@@ -16,13 +13,16 @@ _USUAL_ROWS = 512
 _AS_FLOATS: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
 
 
-class Linear:
-    """It overwrites its inputs."""
+class Int8Linear:
+    """A linear layer with int8 weights and an optional GELU. It overwrites its inputs, for speed.
+
+    Every token is quantised with a scale of its own, so no image affects another.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor, gelu: bool) -> None:
-        steps = _steps(weight)
-        self._weight = (weight / steps).round_().to(torch.int8)
-        self._steps, self._bias, self._gelu = steps.ravel(), bias, gelu
+        scales = _scales(weight)
+        self._weight = (weight / scales).round_().to(torch.int8)
+        self._scales, self._bias, self._gelu = scales.ravel(), bias, gelu
         self._zeros = torch.zeros(len(bias), dtype=torch.long)
         self._rounder = torch.full(weight.shape[1:], _ROUNDER)
         if instructions.has_int8():
@@ -31,24 +31,24 @@ class Linear:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2).float()
-        steps = _steps(rows)
-        outputs = self._product(rows, steps.reciprocal())
-        torch.addcmul(self._bias, outputs, steps, out=outputs)
+        scales = _scales(rows)
+        outputs = self._product(rows, scales.reciprocal())
+        torch.addcmul(self._bias, outputs, scales, out=outputs)
         if self._gelu:
             torch.ops.aten.gelu_(outputs)
         return outputs.view(*inputs.shape[:-1], -1)
 
-    def _product(self, rows: Tensor, scales: Tensor) -> Tensor:
+    def _product(self, rows: Tensor, inverse_scales: Tensor) -> Tensor:
         if not self._weight.is_mkldnn:
-            whole = rows.mul_(scales).round_().to(torch.int8)
-            return torch._int_mm(whole, self._weight.T) * self._steps
-        torch.addcmul(self._rounder, rows, scales, out=rows)
+            whole = rows.mul_(inverse_scales).round_().to(torch.int8)
+            return torch._int_mm(whole, self._weight.T) * self._scales
+        torch.addcmul(self._rounder, rows, inverse_scales, out=rows)
         left = rows.view(torch.int32).to(torch.uint8), 1.0, _ZERO
-        right = self._weight, self._steps, self._zeros
+        right = self._weight, self._scales, self._zeros
         product: Tensor = torch.ops.onednn.qlinear_pointwise(*left, *right, None, *_AS_FLOATS)
         return product
 
 
-def _steps(rows: Tensor) -> Tensor:
+def _scales(rows: Tensor) -> Tensor:
     largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
     return largest.clamp_min_(1e-12) / 127

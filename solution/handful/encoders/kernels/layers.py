@@ -1,4 +1,4 @@
-"""Layers that take a cheaper route wherever no gradient has to pass through them."""
+"""Trainable layers that switch to faster kernels wherever no gradient passes through them."""
 
 from typing import Any, cast
 
@@ -6,31 +6,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from . import fused, int8
+from . import fused, instructions, int8
 
 
-class Prepared(nn.Module):
-    """Keeps a form of its weights that is quick to apply, until they may have changed."""
+class CachingModule(nn.Module):
+    """A module that caches an inference-only form of its weights until they may have changed."""
 
     float_type = torch.float32
     quantized = False
-    _prepared: Any = None
+    _cached: Any = None
 
     def reset_parameters(self) -> None:
-        """Weights always follow, and drawing random ones first would cost half a second."""
+        """Skip random initialisation: it costs half a second, and weights are always loaded."""
 
-    def forget(self) -> None:
-        self._prepared = None
+    def clear_cache(self) -> None:
+        self._cached = None
 
-    def needs_plain_route(self, *operands: Tensor | None) -> bool:
+    def bypasses_cache(self, *operands: Tensor | None) -> bool:
         if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands):
-            self.forget()
+            self.clear_cache()
             return True
         return torch.compiler.is_exporting()
 
 
-class Linear(Prepared, nn.Linear):
-    """With its activation, if any. It may overwrite its inputs."""
+class FastLinear(CachingModule, nn.Linear):
+    """`nn.Linear` with an optional GELU. Without gradients it may overwrite its inputs."""
 
     quantizable = True
 
@@ -39,34 +39,53 @@ class Linear(Prepared, nn.Linear):
         self._gelu = gelu
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self.needs_plain_route(self.weight, inputs):
+        if self.bypasses_cache(self.weight, inputs):
             outputs = functional.linear(inputs, self.weight, self.bias)
             return functional.gelu(outputs) if self._gelu else outputs
         with torch.no_grad():
-            if self._prepared is None:
-                self._prepared = (
-                    int8.Linear(self.weight, self.bias, self._gelu)
+            if self._cached is None:
+                self._cached = (
+                    int8.Int8Linear(self.weight, self.bias, self._gelu)
                     if self.quantized and self.quantizable
-                    else fused.Linear(self.weight, self.bias, self._gelu, self.float_type)
+                    else fused.FusedLinear(self.weight, self.bias, self._gelu, self.float_type)
                 )
-            return cast(Tensor, self._prepared(inputs))
+            return cast(Tensor, self._cached(inputs))
 
 
-class Conv(Prepared, nn.Conv2d):
-    """A convolution without bias, into which the batch normalisation after it is folded."""
+class FastConv(CachingModule, nn.Conv2d):
+    """`nn.Conv2d` without bias, into which the following batch norm is folded for inference."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
         super().__init__(inputs, outputs, kernel, stride, kernel // 2, bias=False)
 
-    def normalised(
+    def with_norm(
         self, inputs: Tensor, norm: Any, relu: bool = True, shortcut: Tensor | None = None
     ) -> Tensor:
-        """Convolves, normalises, adds the shortcut and rectifies."""
-        if self.needs_plain_route(self.weight, inputs, shortcut) or norm.training:
-            return fused.finish(norm(self(inputs)), relu, shortcut)
+        """Convolve, apply the batch norm, add the shortcut and apply ReLU."""
+        if self.bypasses_cache(self.weight, inputs, shortcut) or norm.training:
+            return fused.add_and_relu(norm(self(inputs)), relu, shortcut)
         with torch.no_grad():
-            if self._prepared is None:
+            if self._cached is None:
                 gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 folded = self.weight * gain.view(-1, 1, 1, 1), norm.bias - norm.running_mean * gain
-                self._prepared = fused.Conv(*folded, self.stride[0], self.float_type)
-            return cast(Tensor, self._prepared(inputs, relu, shortcut))
+                self._cached = fused.FusedConv(*folded, self.stride[0], self.float_type)
+            return cast(Tensor, self._cached(inputs, relu, shortcut))
+
+
+def self_attention(qkv: Tensor) -> Tensor:
+    """Attention from queries, keys and values [n, tokens, 3, heads, width]; heads are joined."""
+    parts = qkv.permute(2, 0, 3, 1, 4)
+    # Torch's fused kernel has a quick bf16 route only for AMX. Without, it is slower than fp32.
+    if qkv.is_cpu and torch.is_autocast_enabled("cpu") and not instructions.has_amx():
+        attended = _bmm_attention(parts.to(torch.bfloat16, memory_format=torch.contiguous_format))
+    else:
+        attended = functional.scaled_dot_product_attention(*parts)
+    merged = attended.transpose(1, 2).to(qkv.dtype, memory_format=torch.contiguous_format)
+    return merged.flatten(2)
+
+
+def _bmm_attention(parts: Tensor) -> Tensor:
+    queries, keys, values = parts.contiguous().flatten(1, 2)
+    scale = queries.shape[-1] ** -0.5
+    scores = torch.baddbmm(queries.new_zeros(()), queries, keys.mT, beta=0, alpha=scale)
+    return torch.bmm(scores.softmax(-1), values).view(parts.shape[1:])

@@ -1,0 +1,118 @@
+"""Our own architectures and their fast layers, in each precision and on each kind of CPU."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+
+from handful.encoders.execution import choose_precision
+from handful.encoders.kernels import instructions
+from handful.encoders.kernels.layers import self_attention
+from handful.encoders.registry import fetch_native
+from handful.learners.base import Setup
+from handful.model.member import build_learner
+from networks import QUICK, TRANSFORMERS, save_encoder, saved, train
+from support import class_images, unseen_task
+
+
+@pytest.fixture(params=["this CPU", "no oneDNN", "no bf16", "bf16", "AMX"])
+def any_cpu(request, monkeypatch):
+    """Takes the routes of other CPUs. Torch emulates what this one lacks."""
+    if request.param == "no oneDNN":
+        monkeypatch.setattr("handful.encoders.kernels.fused._can_fuse", lambda weight: False)
+        monkeypatch.setattr(instructions, "has_int8", lambda: False)
+    elif request.param != "this CPU":
+        monkeypatch.setattr(instructions, "has_bf16", lambda: request.param != "no bf16")
+        monkeypatch.setattr(instructions, "has_amx", lambda: request.param == "AMX")
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "precision"),
+    [
+        (["avx2"], "fp32"),
+        (["avx512_vnni"], "int8"),
+        (["avx512_vnni", "avx512_bf16"], "int8"),
+        (["avx512_vnni", "avx512_bf16", "amx_bf16"], "bf16"),
+    ],
+)
+def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(capabilities, True))
+    assert choose_precision("auto", torch.device("cpu")) == precision
+
+
+@pytest.mark.usefixtures("any_cpu")
+def test_attention_in_bf16_has_the_values_and_gradients_of_fp32():
+    qkv = torch.randn(2, 9, 3, 4, 16, generator=torch.Generator().manual_seed(0))
+    found = []
+    for narrow in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, narrow):
+            attended = self_attention(qkv.requires_grad_())
+        found.append((attended, *torch.autograd.grad(attended.square().sum(), qkv)))
+    torch.testing.assert_close(*found, atol=0.06, rtol=0.03)
+
+
+@pytest.fixture(scope="module", params=["dinov2", "resnet18", "resnet50"])
+def library_model(request, tmp_path_factory):
+    """The folder that a library saved a model in, some pixels, and that model's output."""
+    name, folder = request.param, tmp_path_factory.mktemp("library")
+    if name == "dinov2":
+        config = transformers.AutoConfig.for_model(name, **TRANSFORMERS[name])
+        theirs = transformers.AutoModel.from_config(config)
+    else:
+        theirs = timm.create_model(name)
+    random = torch.Generator().manual_seed(0)
+    for tensor in theirs.state_dict().values():
+        if tensor.ndim == 1:  # Gains, biases and running statistics all start out alike.
+            tensor.uniform_(0.3, 0.8, generator=random)
+    pixels = torch.randn(2, 3, 48, 48, generator=random)
+    if name == "dinov2":
+        theirs.save_pretrained(folder)
+        expected = theirs.eval()(pixels).last_hidden_state
+    else:
+        timm.models._hub.save_for_hf(theirs, folder, safe_serialization=True)
+        expected = theirs.eval().forward_features(pixels)
+    return str(folder), pixels, expected.detach()
+
+
+@pytest.mark.usefixtures("any_cpu")
+def test_our_own_architectures_compute_what_their_libraries_do(library_model):
+    folder, pixels, expected = library_model
+    ours = fetch_native(folder).network.eval()
+    for gradients in (True, False):  # Without them, normalisation is folded.
+        with torch.set_grad_enabled(gradients):
+            torch.testing.assert_close(ours(pixels), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_resnet_in_bf16_is_close_and_trains(tmp_path):
+    timm.models._hub.save_for_hf(timm.create_model("resnet18"), tmp_path, safe_serialization=True)
+    settings = QUICK | {"encoder": str(tmp_path), "trainable_stages": 1}
+    learner = build_learner("pretrained", settings | {"precision": "bf16"}, Setup())
+    assert all(np.isfinite(step.loss) for step in train(learner, 2))
+    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).rebuild("cpu")
+    assert 0 < np.abs(learner.embed(class_images(0)) - exact.embed(class_images(0))).max() < 0.03
+
+
+@pytest.mark.usefixtures("any_cpu")
+@pytest.mark.parametrize("precision", ["int8", "bf16"])
+def test_low_precision_is_close_the_same_alone_and_follows_training(tmp_path, precision):
+    settings = QUICK | {"encoder": save_encoder("dinov2", tmp_path), "learning_rate": 0.01}
+    learner = build_learner("pretrained", settings | {"precision": precision}, Setup())
+    images = class_images(0, 150)
+    before = learner.embed(images)
+    train(learner, 4)
+    low = learner.embed(images)
+    exact = saved("pretrained", settings | {"precision": "fp32"}, learner).rebuild("cpu")
+    assert 0 < np.abs(low - exact.embed(images)).max() < 0.02 < np.abs(low - before).max()
+    np.testing.assert_allclose(
+        learner.embed(images[:1]), low[:1], atol=1e-6 if precision == "int8" else 2e-3
+    )
+
+
+def test_bf16_trains_and_stays_close_to_fp32():
+    images = unseen_task()[2]
+    low, high = (
+        build_learner("convnet", QUICK | {"precision": p}, Setup()) for p in ("bf16", "fp32")
+    )
+    assert 0 < np.abs(low.embed(images) - high.embed(images)).max() < 0.02
+    assert np.isfinite([step.loss for step in train(low, 2)]).all()
