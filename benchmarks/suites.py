@@ -11,8 +11,7 @@ from handful.inputs.base_classes import image_side
 from handful_ingestion.data.datasets import read_dataset
 from handful_ingestion.data.images import resize_smooth
 from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import Task, TaskSampler
-from handful_ingestion.tasks.sampling import TaskShape
+from handful_ingestion.tasks.sampler import Task, TaskSampler, TaskShape
 
 Run = tuple[tuple[str, ...], str]
 """The datasets of one model, and a dataset that it is scored on."""

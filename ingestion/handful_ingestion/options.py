@@ -1,4 +1,4 @@
-"""Command-line values, checked as they are parsed. Kept light so that `--help` is quick."""
+"""Command-line options that the programs share. It imports little, so `--help` is quick."""
 
 import argparse
 import math
@@ -43,7 +43,7 @@ def add_switch(parser: argparse._ActionsContainer, name: str, default: bool | No
 
 
 def add_shared(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    """What all three programs take. Returns the group for more of the organisers' flags."""
+    """Add the options of all three programs. Returns the group of the organisers' flags."""
     parser.add_argument(
         "--protocol", choices=["2020", "2021", "2022"], help="default: 2020, or 2022 by its flags"
     )

@@ -12,7 +12,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 700, 12, 204
 
 
 def histogram(scores: Sequence[float], metric: str) -> str:
-    """Scores below chance count in the first bar."""
+    """An SVG histogram of the tasks' scores. Negative ones count in the first bar."""
     counts, _ = np.histogram(np.clip(scores, 0, 1), bins=20, range=(0, 1))
     top = 4 * int(np.ceil(counts.max() / 4))
     width = (_RIGHT - _LEFT) / len(counts)
@@ -29,7 +29,7 @@ def histogram(scores: Sequence[float], metric: str) -> str:
 
 
 def running_mean_png(accuracies: Sequence[float]) -> bytes:
-    """The one picture file that the 2021 protocol writes."""
+    """A plot of the mean accuracy so far, which the 2021 protocol writes as a file."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 3), layout="tight")

@@ -1,4 +1,4 @@
-"""Scores of one task, and their mean over tasks."""
+"""The metrics of one task, and their mean and confidence interval over tasks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from handful_ingestion.data.files import natural_order
 
 @dataclass(frozen=True)
 class TaskResult:
+    """One task's true and predicted query labels, with the metrics that follow from them."""
+
     dataset: str
     ways: int
     shots: int
@@ -43,7 +45,7 @@ class TaskResult:
 
     @cached_property
     def _counts(self) -> NDArray[np.int64]:
-        """For each class: how many queries it has, was given, and was given rightly."""
+        """[3, ways]: each class's count of true, predicted and correctly predicted queries."""
         right = self.labels[self.labels == self.predicted]
         classes = np.arange(self.ways)[:, None]
         return np.stack([(x == classes).sum(axis=1) for x in (self.labels, self.predicted, right)])
@@ -56,6 +58,8 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean over `count` tasks, with its confidence interval."""
+
     mean: float
     ci95: float
     """Half the width of Student's 95% interval; 0 for one task, which has no spread."""
@@ -73,7 +77,7 @@ def mean_of(tasks: Sequence[TaskResult], metric: str) -> float:
 
 
 def grouped(tasks: Sequence[TaskResult], attribute: str) -> dict[str, list[TaskResult]]:
-    """By dataset, ways or shots, in natural order."""
+    """Group tasks by `dataset`, `ways` or `shots`, in natural order."""
     groups: dict[str, list[TaskResult]] = {}
     for task in tasks:
         groups.setdefault(str(getattr(task, attribute)), []).append(task)

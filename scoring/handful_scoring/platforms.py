@@ -8,8 +8,8 @@ from typing import Any
 
 from handful_ingestion.data.layouts import read_datasets
 from handful_ingestion.data.splits import unseen_classes
-from handful_ingestion.driver.ingest import examine_saved_model
-from handful_ingestion.driver.meta_test import Exam, Splits, answer_key, split_datasets
+from handful_ingestion.driver.ingest import meta_test_saved_model
+from handful_ingestion.driver.meta_test import MetaTestTasks, Splits, ground_truth, split_datasets
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_ingestion.editions.protocols import PROTOCOLS, Protocol
 
@@ -17,7 +17,7 @@ from .results import Results, ScoringError, read_predictions, read_record, read_
 
 
 def wait_for_ingestion(model_dir: Path, seconds: float) -> None:
-    """In 2021 the two programs may be started together."""
+    """Wait up to `seconds` for the model: in 2021 both programs may be started together."""
     ends_at = time.monotonic() + seconds
     while not (model_dir / "metadata").exists() and time.monotonic() < ends_at:
         time.sleep(0.5)
@@ -26,7 +26,7 @@ def wait_for_ingestion(model_dir: Path, seconds: float) -> None:
 def results_of_saved_model(
     model_dir: Path, data: Path, protocol: Protocol, episodes: int, seed: int, split: str
 ) -> Results:
-    """2020 and 2021: the meta-test runs here."""
+    """Meta-test a saved model, as the scoring programs of 2020 and 2021 do."""
     began = time.monotonic()
     datasets = read_datasets([data])
     splits: Splits
@@ -35,10 +35,10 @@ def results_of_saved_model(
         splits = [(d, {split: unseen_classes(d, trained_on).names}) for d in datasets]
     else:
         splits = split_datasets(datasets, protocol, seed)
-    exam = Exam.prepare(splits, protocol, episodes, seed, split)
+    tests = MetaTestTasks.from_splits(splits, protocol, episodes, seed, split)
     with TemporaryDirectory(prefix="handful-") as scratch:
-        keys = examine_saved_model(model_dir, exam, Path(scratch))
-        tasks = read_predictions(Path(scratch), keys, labels_allowed=False)
+        truths = meta_test_saved_model(model_dir, tests, Path(scratch))
+        tasks = read_predictions(Path(scratch), truths, labels_allowed=False)
     run: dict[str, Any] = {"protocol": protocol.name, "seed": seed, "split": split}
     run["meta_test_seconds"] = time.monotonic() - began
     metadata = model_dir / "metadata"
@@ -49,7 +49,7 @@ def results_of_saved_model(
 
 
 def results_without_labels(folder: Path, data: Path, episodes: int, seed: int) -> Results:
-    """2022: the tasks are drawn again from the seed."""
+    """Read 2022's predictions, and recover their labels by drawing the same tasks again."""
     protocol = PROTOCOLS["2022"]
     run = read_record(folder / "run.json")
     if "meta_test_seconds" not in run:
@@ -59,8 +59,7 @@ def results_without_labels(folder: Path, data: Path, episodes: int, seed: int) -
             f"Ingestion used --seed={run['seed']} --test_tasks_per_dataset={run['episodes']}, "
             "and scoring must draw the same tasks."
         )
-    exam = Exam.prepare(
-        split_datasets(read_datasets([data]), protocol, seed), protocol, episodes, seed
-    )
-    tasks = read_predictions(folder, list(map(answer_key, exam.tasks())), labels_allowed=True)
+    splits = split_datasets(read_datasets([data]), protocol, seed)
+    tests = MetaTestTasks.from_splits(splits, protocol, episodes, seed)
+    tasks = read_predictions(folder, list(map(ground_truth, tests.tasks())), labels_allowed=True)
     return Results(run, tasks, read_training(folder / "model"))

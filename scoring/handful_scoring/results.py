@@ -20,6 +20,8 @@ class ScoringError(Exception):
 
 @dataclass(frozen=True)
 class Results:
+    """All that is scored: the run's record (`run.json`) and each task's result."""
+
     run: dict[str, Any]
     tasks: list[TaskResult]
     training: dict[str, Any] | None
@@ -39,8 +41,8 @@ def read_results(folder: Path, model_dir: Path | None = None) -> Results:
     run = read_record(folder / "run.json")
     labels, latest = folder / "labels.json", run.get("protocol") == "2022"
     try:
-        keys = read_record(labels)["tasks"]
-        tasks = read_predictions(folder if latest else folder / "predictions", keys, latest)
+        truths = read_record(labels)["tasks"]
+        tasks = read_predictions(folder if latest else folder / "predictions", truths, latest)
     except (KeyError, TypeError) as error:
         raise ScoringError(f"{labels} is damaged: {error!r}") from error
     if not tasks:
@@ -69,12 +71,12 @@ def read_training(model_dir: Path) -> dict[str, Any] | None:
 
 
 def read_predictions(
-    folder: Path, keys: Sequence[dict[str, Any]], labels_allowed: bool
+    folder: Path, truths: Sequence[dict[str, Any]], labels_allowed: bool
 ) -> list[TaskResult]:
-    """`labels_allowed`: whether a file may hold a label, not scores, for each query."""
+    """Read each task's file. With `labels_allowed` it may hold labels in place of scores."""
     results = []
-    for number, key in enumerate(keys, start=1):
-        path, labels = folder / f"task_{number}.predict", np.array(key["labels"], dtype=np.int64)
+    for number, truth in enumerate(truths, start=1):
+        path, labels = folder / f"task_{number}.predict", np.array(truth["labels"], dtype=np.int64)
         try:
             with warnings.catch_warnings(action="ignore"):  # An empty file is named below.
                 rows = np.loadtxt(path, ndmin=2)
@@ -82,12 +84,13 @@ def read_predictions(
             raise ScoringError(f"Cannot read {path}: {error}") from error
         if np.isnan(rows).any():
             raise ScoringError(f"{path} holds NaN.")
-        expected = (len(labels), key["ways"])
+        expected = (len(labels), truth["ways"])
         if rows.shape == expected:
             predicted = rows.argmax(axis=1)
         elif labels_allowed and rows.shape == (len(labels), 1):
             predicted = rows[:, 0].astype(np.int64)
         else:
             raise ScoringError(f"{path} has shape {rows.shape}, not {expected}.")
-        results.append(TaskResult(key["dataset"], key["ways"], key["shots"], labels, predicted))
+        shape = truth["ways"], truth["shots"]
+        results.append(TaskResult(truth["dataset"], *shape, labels, predicted))
     return results

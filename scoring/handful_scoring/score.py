@@ -17,7 +17,7 @@ _METRICS = ("accuracy", "macro_f1_score", "macro_precision", "macro_recall")
 
 @dataclass(frozen=True)
 class Disclosure:
-    """How much the outputs show."""
+    """The options for what scores and reports reveal to a participant."""
 
     dataset_names: bool = True
     all_metrics: bool = True

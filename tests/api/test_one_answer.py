@@ -11,8 +11,7 @@ from handful.model.storage import load_model
 from handful_ingestion.data.datasets import read_dataset
 from handful_ingestion.data.images import resize_smooth
 from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import TaskSampler
-from handful_ingestion.tasks.sampling import TaskShape
+from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
 
 ALLOW = ["tiny_learners:Tiny"]
 

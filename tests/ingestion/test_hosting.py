@@ -14,7 +14,7 @@ from convert import write_album, write_records
 from handful_ingestion.data.datasets import read_dataset
 from handful_ingestion.data.layouts import read_datasets
 from handful_ingestion.data.splits import ClassSet, split_classes
-from handful_ingestion.driver.meta_test import Exam, split_datasets
+from handful_ingestion.driver.meta_test import MetaTestTasks, split_datasets
 from handful_ingestion.editions.json_settings import read_generator_settings
 from handful_ingestion.editions.protocols import PROTOCOLS
 from handful_ingestion.errors import InputError, SubmissionError
@@ -256,7 +256,9 @@ def test_2021_scores_each_meta_dataset_with_its_own_model(records, original, tmp
 def test_2022_tasks_follow_the_documented_draw_order(album):
     protocol, random = PROTOCOLS["2022"], np.random.RandomState(93)
     datasets = read_datasets([album])
-    tasks = Exam.prepare(split_datasets(datasets, protocol, 93), protocol, 3, 93).tasks()
+    tasks = MetaTestTasks.from_splits(
+        split_datasets(datasets, protocol, 93), protocol, 3, 93
+    ).tasks()
     for dataset in (datasets[2], datasets[3]):
         files = [np.array(names) for names in dataset.classes.values()]
         for _ in range(3):

@@ -12,10 +12,9 @@ from handful_ingestion.data.datasets import read_dataset
 from handful_ingestion.data.images import resize_aligned, resize_smooth
 from handful_ingestion.data.splits import ClassSet, split_classes, unseen_classes
 from handful_ingestion.editions.gin_settings import StreamSettings
-from handful_ingestion.editions.tf_pipelines import DataGenerator, query_dataset, support_dataset
+from handful_ingestion.editions.tf_host import DataGenerator, query_dataset, support_dataset
 from handful_ingestion.errors import InputError
-from handful_ingestion.tasks.sampler import TaskSampler
-from handful_ingestion.tasks.sampling import TaskShape, draw_task
+from handful_ingestion.tasks.sampler import TaskSampler, TaskShape, draw_task
 from support import class_images, write_class_folders
 
 

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Dataset:
+    """A labelled image dataset: its files, its classes and any splits that it declares."""
+
     name: str
     files: Files
     classes: Mapping[str, list[str]]
@@ -47,10 +49,10 @@ def read_dataset(path: Path) -> Dataset:
     root = "" if table else _common_root(files, images)
     # Keyed by the name below the root, in the form that labels are compared in.
     contents = {tidy(name.removeprefix(root)): name for name in files.names}
-    notes = {short.lower(): name for short, name in contents.items() if "/" not in short}
+    top_files = {short.lower(): name for short, name in contents.items() if "/" not in short}
 
-    if table := table or notes.get("labels.csv"):
-        classes = _classes_from_table(files, table, contents, notes)
+    if table := table or top_files.get("labels.csv"):
+        classes = _classes_from_table(files, table, contents, top_files)
     else:
         classes = _classes_from_folders(files, contents, images)
     if not classes:
@@ -125,9 +127,11 @@ def _classes_from_folders(
 
 
 def _classes_from_table(
-    files: Files, table: str, contents: Mapping[str, str], notes: Mapping[str, str]
+    files: Files, table: str, contents: Mapping[str, str], top_files: Mapping[str, str]
 ) -> dict[str, list[str]]:
-    info = read_json_object(*_read(files, notes["info.json"])) if "info.json" in notes else {}
+    info = (
+        read_json_object(*_read(files, top_files["info.json"])) if "info.json" in top_files else {}
+    )
     raw, where = _read(files, table)
     rows = read_label_table(
         raw,

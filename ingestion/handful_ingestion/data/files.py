@@ -13,14 +13,13 @@ from typing import Protocol
 from ..errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
-MAX_ARCHIVE_BYTES = 1 << 40
-"""Unpacked."""
+MAX_ARCHIVE_BYTES = 1 << 40  # Once unpacked.
 _UTF8_FLAG = 0x800
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, RuntimeError, EOFError
 
 
 class Files(Protocol):
-    """`names` are relative, sorted, and separated by forward slashes."""
+    """A read-only set of files. `names` are relative, sorted and use forward slashes."""
 
     path: Path
 
@@ -60,6 +59,8 @@ def _check_size(size: int) -> None:
 
 
 class Folder:
+    """The files in and below a folder, less hidden and system files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 

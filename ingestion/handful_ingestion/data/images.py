@@ -1,4 +1,4 @@
-"""Decoding and resizing."""
+"""Recognises image files, decodes them to RGB and resizes them."""
 
 import io
 import os
@@ -33,7 +33,7 @@ Resize = Callable[[Image.Image, int], NDArray[Any]]
 
 
 def is_image(files: Files, name: str) -> bool:
-    """By its extension, or failing that by its first bytes."""
+    """Whether a file is an image, by its extension or failing that by its first bytes."""
     suffix = posixpath.splitext(name)[1].lower()
     if suffix in _SUFFIXES | _CAMERA_RAW:
         return True
@@ -59,7 +59,7 @@ def decoding_threads() -> int:
 
 
 def decode_image(raw: bytes, side: int | None = None) -> Image.Image:
-    """Given the side that it is bound for, a large JPEG is decoded at twice that or more."""
+    """Decode to RGB. A large JPEG that will be resized to `side` is decoded at reduced size."""
     with _open(raw) as stored:
         if stored.width * stored.height > MAX_PIXELS:
             size = f"{stored.width} by {stored.height} pixels"
@@ -101,19 +101,15 @@ def to_rgb(image: Image.Image) -> Image.Image:
     with suppress(SyntaxError, TypeError, ValueError, struct.error):  # Only the EXIF is damaged.
         image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":
-        image = _narrow_grey(image)
+        # Pillow's own conversion clips at 255.
+        image = Image.fromarray(to_bytes(np.nan_to_num(np.asarray(image))))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
-def _narrow_grey(image: Image.Image) -> Image.Image:
-    # Pillow's own conversion clips at 255.
-    return Image.fromarray(to_bytes(np.nan_to_num(np.asarray(image))))
-
-
 def to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Nothing records which value is white, so it is told from the brightest."""
+    """Scale pixels of unknown range to uint8, guessing the white level from the brightest."""
     brightest = values.max()
     if values.dtype.kind in "bf":  # Resizing may have overshot a little.
         white = next((top for top in (1, 255, 4095) if brightest <= 2 * top), 65535)

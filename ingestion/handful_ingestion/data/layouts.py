@@ -1,4 +1,4 @@
-"""The competitions' folders, which hold several datasets and say what each is for."""
+"""Reads the competitions' folders, which hold several datasets and say what each is for."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ _ALBUM_LISTS = {"meta-train": "train", "meta-test": "test"}
 
 
 def read_datasets(paths: Sequence[Path]) -> list[Dataset]:
-    """Names are made distinct, since scores and class ids are kept apart by them."""
+    """Read every dataset in `paths`. Names are made distinct, since scores are grouped by them."""
     datasets: list[Dataset] = []
     for number, path in enumerate(paths, start=1):
         taken = {dataset.name for dataset in datasets}

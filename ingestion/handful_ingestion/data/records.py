@@ -1,4 +1,4 @@
-"""Meta-Dataset's format: `dataset_spec.json` and a TFRecord file a class. Needs no TensorFlow."""
+"""Reads Meta-Dataset's `dataset_spec.json` and TFRecord files, without TensorFlow."""
 
 import struct
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _FOOTER_BYTES = 4
 
 
 class Records:
-    """The images, as files named `<class file>/<row>`. No file is held open."""
+    """A folder of TFRecords, seen as image files named `<class file>/<row>`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ClassSet:
-    """Some of one dataset's classes."""
+    """A subset of one dataset's classes, such as its test split."""
 
     dataset: Dataset
     names: Sequence[str]

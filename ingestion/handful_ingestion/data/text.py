@@ -26,7 +26,7 @@ def decode_text(raw: bytes) -> str:
 
 
 def tidy(name: str) -> str:
-    """For comparing: macOS stores accents decomposed, and pasted text brings odd spaces."""
+    """Normalise a name: macOS stores accents decomposed, and pasted text brings odd spaces."""
     return unicodedata.normalize("NFC", name.translate(_ODD_SPACES).strip())
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..editions.messages import MetaTest, MetaTrain, UnlabelledTask
+from ..editions.messages import LoadRequest, TrainRequest, UnlabelledTask
 from ..errors import InputError, SubmissionError
 
 
@@ -22,10 +22,10 @@ def serve(connection: Connection) -> None:
     logging.basicConfig(format="%(message)s")
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     try:
-        solve = _begin(connection.recv())
+        predict = _begin(connection.recv())
         connection.send(None)
         while True:
-            scores = solve(connection.recv())
+            scores = predict(connection.recv())
             try:
                 connection.send(np.asarray(scores, dtype=np.float64))
             except (TypeError, ValueError, RuntimeError) as error:
@@ -33,25 +33,25 @@ def serve(connection: Connection) -> None:
     except (InputError, SubmissionError) as error:
         connection.send(error)
     except Exception as error:
-        # By this mark a submission says that its message is complete without a traceback.
+        # A submission sets this attribute on errors whose message needs no traceback.
         if getattr(error, "explains_itself", False):
             connection.send(SubmissionError(str(error)))
         else:
             connection.send(SubmissionError(f"The submission failed:\n{traceback.format_exc()}"))
 
 
-def _begin(phase: MetaTrain | MetaTest) -> Callable[[UnlabelledTask], Any]:
-    """Meta-train or load, importing only the edition's own framework."""
-    if isinstance(phase, MetaTrain) and not phase.protocol.uses_tensorflow:
+def _begin(request: TrainRequest | LoadRequest) -> Callable[[UnlabelledTask], Any]:
+    """Meta-train or load, and return the predicting function. Imports only one framework."""
+    if isinstance(request, TrainRequest) and not request.protocol.uses_tensorflow:
         from ..editions import torch_host
 
-        return torch_host.meta_train(phase)
+        return torch_host.meta_train(request)
     from ..editions import tf_host
 
-    if isinstance(phase, MetaTrain):
-        tf_host.meta_train(phase)
+    if isinstance(request, TrainRequest):
+        tf_host.meta_train(request)
         return lambda _: None  # Tasks go to a new process.
-    return tf_host.load(phase)
+    return tf_host.load(request)
 
 
 def _end_with_parent(parent: int) -> None:

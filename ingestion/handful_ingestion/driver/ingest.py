@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data.layouts import read_datasets
-from ..editions.messages import MetaTest, MetaTrain
+from ..editions.messages import LoadRequest, TrainRequest
 from ..editions.protocols import Protocol
 from ..errors import InputError
 from . import run_folder
-from .meta_test import SECONDS_A_TASK, Exam, Splits, split_datasets
+from .meta_test import SECONDS_A_TASK, MetaTestTasks, Splits, split_datasets
 from .model_folder import check_model_folder, finish_model_folder, start_model_folder
 from .process import SubmissionProcess
 
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Ingestion:
+    """The settings of one ingestion run: which submission, on which data, under which edition."""
+
     protocol: Protocol
     data: Sequence[Path]
     submission: Path
@@ -39,16 +41,16 @@ class Ingestion:
     announce: bool
     """Whether the submission is told the time limit, in place of its own."""
     write_labels: bool = True
-    """Not on a platform, where participants can download ingestion's output."""
+    """False on a platform, where participants can download ingestion's output."""
 
 
 def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
     """Meta-train and meta-test, leaving in `out` all that scoring needs."""
-    splits = _prepare(job)
-    exam = Exam.prepare(splits, job.protocol, job.episodes, job.seed)
+    splits = _checked_splits(job)
+    tests = MetaTestTasks.from_splits(splits, job.protocol, job.episodes, job.seed)
     record = _record(job, splits)
     model_dir = model_dir or job.out / "model"
-    _check_apart(job, model_dir)
+    _check_no_overlap(job, model_dir)
     if model_dir != job.out / "model":
         check_model_folder(model_dir)
     run_folder.start_run_folder(job.out, record)
@@ -60,39 +62,41 @@ def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
         record["meta_train_seconds"] = trained - job.started
         run_folder.write_record(job.out, record)
         if not job.protocol.uses_tensorflow:
-            keys = exam.sit(process, job.out, job.seconds_a_task)
+            truths = tests.run(process, job.out, job.seconds_a_task)
     if job.protocol.uses_tensorflow:
-        (job.out / "predictions").mkdir()
-        keys = examine_saved_model(model_dir, exam, job.out / "predictions", job.seconds_a_task)
+        predictions = job.out / "predictions"
+        predictions.mkdir()
+        truths = meta_test_saved_model(model_dir, tests, predictions, job.seconds_a_task)
     record["meta_test_seconds"] = time.monotonic() - trained
     if job.write_labels:
-        text = json.dumps({"version": run_folder.VERSION, "tasks": keys})
+        text = json.dumps({"version": run_folder.VERSION, "tasks": truths})
         (job.out / "labels.json").write_text(text, encoding="utf-8")
     if not job.protocol.uses_tensorflow:
-        _write_metadata(job, record, exam.count)
+        _write_metadata(job, record, tests.count)
     run_folder.write_record(job.out, record)
 
 
 def train_only(job: Ingestion) -> None:
-    """The organisers' ingestion of 2020 and 2021: `out` is the model's folder."""
-    splits = _prepare(job)
+    """Meta-train into `job.out` and stop, as the organisers' 2020 and 2021 ingestion does."""
+    splits = _checked_splits(job)
     start_model_folder(job.out)
     with SubmissionProcess() as process:
         _meta_train(job, splits, job.out, process)
 
 
-def examine_saved_model(
-    model_dir: Path, exam: Exam, predictions: Path, seconds_a_task: float = SECONDS_A_TASK
+def meta_test_saved_model(
+    model_dir: Path, tests: MetaTestTasks, out: Path, seconds_a_task: float = SECONDS_A_TASK
 ) -> list[dict[str, Any]]:
-    require_tensorflow(exam.protocol)
+    """Meta-test in a new process, as 2020 and 2021 do. Returns each task's `ground_truth`."""
+    _require_tensorflow(tests.protocol)
     if not (model_dir / "code_dir" / "model.py").is_file():
         raise InputError(f"{model_dir} has no code_dir/model.py: ingestion did not finish.")
     with SubmissionProcess() as process:
-        process.ask(MetaTest(model_dir.resolve()), SECONDS_A_TASK, "while being imported")
-        return exam.sit(process, predictions, seconds_a_task)
+        process.ask(LoadRequest(model_dir.resolve()), SECONDS_A_TASK, "while being imported")
+        return tests.run(process, out, seconds_a_task)
 
 
-def require_tensorflow(protocol: Protocol) -> None:
+def _require_tensorflow(protocol: Protocol) -> None:
     if protocol.uses_tensorflow and not (find_spec("tensorflow") and find_spec("gin")):
         raise InputError(
             f"The {protocol.name} protocol needs TensorFlow and gin. "
@@ -100,7 +104,7 @@ def require_tensorflow(protocol: Protocol) -> None:
         )
 
 
-def _check_apart(job: Ingestion, output: Path) -> None:
+def _check_no_overlap(job: Ingestion, output: Path) -> None:
     if output.resolve().is_relative_to(job.submission.resolve()):
         raise InputError(f"{output} is inside the submission, which is copied into it.")
     for path in (job.submission, *job.data):
@@ -108,11 +112,11 @@ def _check_apart(job: Ingestion, output: Path) -> None:
             raise InputError(f"{path} is inside {output}, which this run would replace.")
 
 
-def _prepare(job: Ingestion) -> Splits:
+def _checked_splits(job: Ingestion) -> Splits:
     if not (job.submission / "model.py").is_file():
         raise InputError(f"{job.submission} is not a submission: it has no model.py.")
-    _check_apart(job, job.out)
-    require_tensorflow(job.protocol)
+    _check_no_overlap(job, job.out)
+    _require_tensorflow(job.protocol)
     splits = split_datasets(read_datasets(job.data), job.protocol, job.seed)
     if not any(classes["train"] for _, classes in splits):
         raise InputError(f"There are no train classes in {', '.join(map(str, job.data))}.")
@@ -134,7 +138,7 @@ def _record(job: Ingestion, splits: Splits) -> dict[str, Any]:
 def _meta_train(
     job: Ingestion, splits: Splits, model_dir: Path, process: SubmissionProcess
 ) -> float:
-    """Returns the moment at which the model had been saved."""
+    """Meta-train and save, and return the monotonic time at which that ended."""
     base = [
         (dataset, {"train": classes["train"], "valid": classes["valid"]})
         for dataset, classes in splits
@@ -144,7 +148,7 @@ def _meta_train(
     ends_at = job.started + job.time_limit
     folders = job.submission.resolve(), model_dir.resolve(), job.out.resolve() / "logs"
     process.ask(
-        MetaTrain(job.protocol, *folders, sources, job.seed, ends_at if job.announce else None),
+        TrainRequest(job.protocol, *folders, sources, job.seed, ends_at if job.announce else None),
         ends_at + _OVERRUN_GRACE - time.monotonic(),
         "during meta-training",
     )

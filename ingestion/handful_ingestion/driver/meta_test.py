@@ -1,4 +1,4 @@
-"""Draws the test tasks, puts them to the submission, and checks and writes its answers."""
+"""Draws the test tasks, has the submission predict them, and writes its predictions."""
 
 import logging
 import time
@@ -32,8 +32,8 @@ def split_datasets(datasets: Sequence[Dataset], protocol: Protocol, seed: int) -
 
 
 @dataclass(frozen=True)
-class Exam:
-    """The test tasks. Equal data, seed and count give equal tasks."""
+class MetaTestTasks:
+    """The seeded test tasks of a run. Equal data, seed and count give equal tasks."""
 
     protocol: Protocol
     sampler: TaskSampler
@@ -41,9 +41,9 @@ class Exam:
     seed: int
 
     @classmethod
-    def prepare(
+    def from_splits(
         cls, splits: Splits, protocol: Protocol, episodes: int, seed: int, split: str = "test"
-    ) -> "Exam":
+    ) -> "MetaTestTasks":
         sets = [ClassSet(dataset, classes[split]) for dataset, classes in splits]
         sampler = TaskSampler(split, sets, protocol.shape, protocol.side, protocol.resize)
         sampler.warn_of_small_classes()
@@ -53,26 +53,26 @@ class Exam:
     def tasks(self) -> Iterator[Task]:
         return self.sampler.take(self.count, self.seed)
 
-    def sit(
+    def run(
         self, process: SubmissionProcess, folder: Path, seconds_a_task: float
     ) -> list[dict[str, Any]]:
-        """Write `task_<i>.predict` files, and return each task's `answer_key`."""
-        keys = []
+        """Write the submission's `task_<i>.predict` files. Returns each task's `ground_truth`."""
+        truths = []
         reported = time.monotonic()
         for number, task in enumerate(self.tasks(), start=1):
-            question = UnlabelledTask(
+            unlabelled = UnlabelledTask(
                 task.support_images, task.support_labels, task.original_labels, task.query_images
             )
-            answer = process.ask(question, seconds_a_task, f"on test task {number}")
+            answer = process.ask(unlabelled, seconds_a_task, f"on test task {number}")
             np.savetxt(folder / f"task_{number}.predict", answer, self._check(answer, task, number))
-            keys.append(answer_key(task))
+            truths.append(ground_truth(task))
             if time.monotonic() - reported > _REPORT_EVERY:
                 log.info("Meta-test: %d of %d tasks", number, self.count)
                 reported = time.monotonic()
-        return keys
+        return truths
 
     def _check(self, answer: NDArray[Any], task: Task, number: int) -> str:
-        """Returns the format in which the edition writes such an answer."""
+        """Refuse an unusable answer, and return the `savetxt` format that the edition uses."""
         expected = (len(task.query_labels), task.ways)
         if np.isnan(answer).any():
             raise SubmissionError(f"Test task {number}: predict returned NaN.")
@@ -90,6 +90,6 @@ class Exam:
         return "%d"
 
 
-def answer_key(task: Task) -> dict[str, Any]:
+def ground_truth(task: Task) -> dict[str, Any]:
     labels = task.query_labels.tolist()
     return {"dataset": task.dataset, "ways": task.ways, "shots": task.shots, "labels": labels}

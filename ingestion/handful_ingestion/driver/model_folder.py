@@ -18,7 +18,7 @@ def check_model_folder(folder: Path) -> None:
 
 
 def start_model_folder(folder: Path) -> None:
-    """Make it empty. An earlier model is renamed, never deleted."""
+    """Provide an empty folder. An earlier model is renamed, never deleted."""
     check_model_folder(folder)
     try:
         if not is_free(folder):
@@ -32,7 +32,7 @@ def start_model_folder(folder: Path) -> None:
 def finish_model_folder(
     folder: Path, protocol: str, seconds: float, datasets: Sequence[dict[str, Any]]
 ) -> None:
-    """`datasets` lists the classes that the submission saw, so that none is ever a test class."""
+    """Record the run. `datasets` lists the classes that it saw, so that none is tested on."""
     record = {"version": VERSION, "protocol": protocol, "datasets": datasets}
     (folder / _RECORD).write_text(json.dumps(record), encoding="utf-8")
     if protocol != "2022":  # Last, since a scorer that is waiting takes it to mean "finished".
@@ -40,5 +40,5 @@ def finish_model_folder(
 
 
 def read_model_record(folder: Path) -> dict[str, Any]:
-    """Empty if another ingestion program made the folder."""
+    """What `finish_model_folder` recorded; empty if another program made the folder."""
     return read_json(folder / _RECORD)

@@ -1,4 +1,4 @@
-"""A fresh process for the submission's code, which is never waited on without a limit."""
+"""Starts the submission's process and talks to it, with a time limit on every wait."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ serve(connection)
 
 
 class SubmissionProcess:
-    """Owns the process and whatever that starts; leaving the `with` block ends them all."""
+    """A fresh interpreter for the submission. Leaving `with` kills it and all that it started."""
 
     def __enter__(self) -> Self:
         self._connection, theirs = Pipe()

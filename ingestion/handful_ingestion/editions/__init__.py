@@ -1,1 +1,1 @@
-"""What the 2020, 2021 and 2022 editions hand to a submission, inside its process."""
+"""The 2020, 2021 and 2022 editions' ways of calling a submission, inside its process."""

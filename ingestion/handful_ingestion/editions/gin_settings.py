@@ -1,4 +1,4 @@
-"""A submission's `model.gin` and `config.gin`."""
+"""Reads a submission's `model.gin` and `config.gin`, as the 2020 and 2021 editions do."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,6 @@ import gin
 
 from ..data.text import decode_text
 from ..errors import SubmissionError
-from ..tasks.sampling import TaskShape
 from .protocols import Protocol
 
 _DEFAULT_EPISODE = (28, 5, 1, 19)
@@ -16,7 +15,7 @@ _DEFAULT_EPISODE = (28, 5, 1, 19)
 
 @dataclass(frozen=True)
 class StreamSettings:
-    """What `config.gin` binds as `DataGenerator.<key>`. Episodes are [side, N, K, Q]."""
+    """The settings that `config.gin` binds as `DataGenerator.<key>`. Episodes: [side, N, K, Q]."""
 
     mode: str = "episode"
     episode_config: Any = _DEFAULT_EPISODE
@@ -40,10 +39,6 @@ class StreamSettings:
             whole = isinstance(value, list | tuple) and all(type(n) is int and n > 0 for n in value)
             if not whole or len(value) != length:
                 raise ValueError(f"DataGenerator.{key} must be {length} positive whole numbers")
-
-
-def side_and_shape(episode_config: Any) -> tuple[int, TaskShape]:
-    return episode_config[0], TaskShape.fixed(*episode_config[1:])
 
 
 def parse_gin(path: Path) -> None:

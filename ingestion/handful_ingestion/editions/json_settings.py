@@ -1,4 +1,4 @@
-"""A submission's `config.json`, which the 2022 protocol reads."""
+"""Reads a submission's `config.json`, as the 2022 edition does."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from ..data.text import read_json_object
 from ..errors import InputError, SubmissionError
-from ..tasks.sampling import TaskShape
+from ..tasks.sampler import TaskShape
 
 _ANY_TASK = {"N": None, "min_N": 2, "max_N": 20, "k": None, "min_k": 1, "max_k": 20}
 _QUERIES = "query_images_per_class"
@@ -14,8 +14,10 @@ _QUERIES = "query_images_per_class"
 
 @dataclass(frozen=True)
 class GeneratorSettings:
+    """The training and validation data that a 2022 submission asks for."""
+
     batch_size: int | None
-    """None for tasks."""
+    """None if it trains on tasks, not batches."""
     validation_datasets: int
     train_ways: int | None
     train: TaskShape

@@ -10,21 +10,16 @@ from typing import Any
 from ..data.splits import ClassSet
 
 
-class _Base:
-    """The organisers' base classes only name the methods, so one serves for all three."""
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        pass
-
-
 class Split(enum.Enum):
+    """A stand-in for Meta-Dataset's `learning_spec.Split`."""
+
     TRAIN = 0
     VALID = 1
     TEST = 2
 
 
 class DatasetSpec:
-    """`generator.dataset_spec`. Class ids run through train, then valid."""
+    """A stand-in for Meta-Dataset's dataset specification. Class ids run train, then valid."""
 
     def __init__(self, train: Sequence[ClassSet], valid: Sequence[ClassSet]) -> None:
         self.name, self.path = train[0].dataset.name, str(train[0].dataset.files.path)
@@ -40,8 +35,10 @@ class DatasetSpec:
 
 
 def provide_modules() -> None:
-    """Make each importable, unless the real package is installed or shipped."""
-    api = {name: type(name, (_Base,), {}) for name in ("MetaLearner", "Learner", "Predictor")}
+    """Make the stand-ins importable, unless the real package is installed or shipped."""
+    # The organisers' base classes only name the methods, so these need none.
+    members = {"__init__": lambda *_, **__: None}
+    api = {name: type(name, (), members) for name in ("MetaLearner", "Learner", "Predictor")}
     modules: dict[str, dict[str, Any]] = {
         "metadl.api.api": api,
         "cdmetadl.api.api": api,

@@ -1,13 +1,15 @@
-"""What differs between the editions at meta-test time."""
+"""The meta-test protocol of each edition of the competition."""
 
 from dataclasses import dataclass, replace
 
 from ..data.images import Resize, resize_aligned, resize_smooth
-from ..tasks.sampling import TaskShape
+from ..tasks.sampler import TaskShape
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """One edition's image size, task shape, resizing, number of test tasks and default seed."""
+
     name: str
     side: int
     shape: TaskShape

@@ -12,7 +12,7 @@ from typing import Any
 from ..data.datasets import read_dataset
 from ..data.splits import ClassSet
 from ..errors import SubmissionError
-from .messages import MetaTrain
+from .messages import TrainRequest
 from .organisers import provide_modules
 
 
@@ -30,10 +30,10 @@ def import_model(folder: Path, path_index: int) -> ModuleType:
     return model
 
 
-def base_sets(phase: MetaTrain) -> tuple[list[ClassSet], list[ClassSet]]:
-    """The train and the valid classes."""
+def base_sets(request: TrainRequest) -> tuple[list[ClassSet], list[ClassSet]]:
+    """Read the base datasets, and return their train classes and their valid classes."""
     datasets = [
-        (replace(read_dataset(path), name=name), splits) for name, path, splits in phase.splits
+        (replace(read_dataset(path), name=name), splits) for name, path, splits in request.splits
     ]
     train, valid = (
         [ClassSet(dataset, splits[split]) for dataset, splits in datasets]
@@ -42,11 +42,11 @@ def base_sets(phase: MetaTrain) -> tuple[list[ClassSet], list[ClassSet]]:
     return train, valid
 
 
-def announce_budget(phase: MetaTrain) -> None:
-    """No edition has a way to, so the seconds left after start-up go in the environment."""
-    if phase.ends_at is not None:
-        os.environ["HANDFUL_TIME_LIMIT"] = f"{max(0.01, phase.ends_at - time.monotonic()):.2f}"
-    os.environ["HANDFUL_SEED"] = str(phase.seed)
+def announce_budget(request: TrainRequest) -> None:
+    """Pass the seconds left and the seed in the environment, since no edition has a way to."""
+    if request.ends_at is not None:
+        os.environ["HANDFUL_TIME_LIMIT"] = f"{max(0.01, request.ends_at - time.monotonic()):.2f}"
+    os.environ["HANDFUL_SEED"] = str(request.seed)
 
 
 def checked_learner(learner: Any) -> Any:

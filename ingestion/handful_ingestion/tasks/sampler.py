@@ -1,4 +1,4 @@
-"""Serves seeded tasks with their pixels."""
+"""Samples seeded few-shot tasks: first as indices, then with their pixels."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from ..data.images import Resize, decoding_threads, resize_smooth
 from ..data.splits import ClassSet
 from ..errors import InputError, UnreadableImageError
-from .sampling import Indices, TaskShape, draw_task
+
+Indices = NDArray[np.int64]
 
 _CACHE_BYTES = 1 << 30
 _PHOTO_SIDE = 400  # From here on, decoding is worth threads.
@@ -23,14 +24,71 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class TaskShape:
+    """The ways, shots and queries of tasks. Ranges are inclusive, and capped by the data."""
+
+    ways: tuple[int, int]
+    shots: tuple[int, int]
+    queries: int
+    elastic: bool = False
+    """Whether the ranges' lower ends also give way to small data."""
+
+    @classmethod
+    def fixed(cls, ways: int, shots: int, queries: int) -> "TaskShape":
+        return cls((ways, ways), (shots, shots), queries)
+
+    @property
+    def images_a_class(self) -> int:
+        """The fewest images that a usable class has."""
+        return (1 if self.elastic else self.shots[0]) + self.queries
+
+    @property
+    def fewest_classes(self) -> int:
+        return 2 if self.elastic else self.ways[0]
+
+
+@dataclass(frozen=True)
+class TaskIndices:
+    """A task as indices: label `i` is class `classes[i]`, and a row is an image of its class."""
+
+    classes: Indices
+    support_labels: Indices
+    support_rows: Indices
+    query_labels: Indices
+    query_rows: Indices
+
+
+def draw_task(
+    random: np.random.RandomState, class_sizes: Sequence[int], shape: TaskShape
+) -> TaskIndices:
+    """One task with both sets shuffled, in the draw order of the 2022 competition."""
+    ways = _between(random, shape.ways, len(class_sizes))
+    shots = _between(random, shape.shots, min(class_sizes) - shape.queries)
+    classes = random.permutation(len(class_sizes))[:ways]
+    rows = np.stack(
+        [random.choice(class_sizes[c], shots + shape.queries, replace=False) for c in classes],
+        axis=1,
+    )
+    support = random.permutation(ways * shots)
+    query = random.permutation(ways * shape.queries)
+    support_rows, query_rows = rows[:shots].ravel()[support], rows[shots:].ravel()[query]
+    return TaskIndices(classes, support % ways, support_rows, query % ways, query_rows)
+
+
+def _between(random: np.random.RandomState, bounds: tuple[int, int], available: int) -> int:
+    low, high = (min(bound, available) for bound in bounds)
+    return int(random.randint(low, high + 1))  # A range of one value draws nothing.
+
+
+@dataclass(frozen=True)
 class Task:
-    """Images are [n, side, side, 3] in 0..255. Both sets are shuffled."""
+    """A few-shot task with its images, [n, side, side, 3] in 0..255. Both sets are shuffled."""
 
     dataset: str
     class_ids: Indices
     """For each label, the class's number among all that the sampler serves."""
     original_labels: Indices
-    """Likewise, among those of its own dataset."""
+    """For each label, the class's number within its own dataset."""
     support_images: NDArray[Any]
     support_labels: Indices
     query_images: NDArray[Any]
@@ -48,7 +106,7 @@ class Task:
 
 
 class TaskSampler:
-    """Tasks from one split of one or more datasets. A task never mixes datasets."""
+    """A sampler of tasks from one split of some datasets. A task never mixes datasets."""
 
     def __init__(
         self, split: str, sets: Sequence[ClassSet], shape: TaskShape, side: int, resize: Resize

@@ -15,8 +15,7 @@ from handful_ingestion.data.images import resize_smooth
 from handful_ingestion.data.layouts import read_datasets
 from handful_ingestion.data.splits import unseen_classes
 from handful_ingestion.driver.model_folder import read_model_record
-from handful_ingestion.tasks.sampler import TaskSampler
-from handful_ingestion.tasks.sampling import TaskShape
+from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
 from handful_scoring.metrics import TaskResult, estimate
 
 from ..api.episodes import answer_tasks

@@ -13,8 +13,7 @@ from handful_ingestion.data.datasets import Dataset
 from handful_ingestion.data.images import resize_smooth
 from handful_ingestion.data.splits import ClassSet, split_classes
 from handful_ingestion.errors import UnreadableImageError
-from handful_ingestion.tasks.sampler import TaskSampler
-from handful_ingestion.tasks.sampling import TaskShape
+from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
 
 from ..core.episodes import Episode, Source, Stream
 from ..core.errors import HandfulError
