@@ -41,7 +41,7 @@ from handful_ingestion.data.layouts import read_datasets
 from support import meta_fit, tiny
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 folder = Path({str(tmp_path)!r})
-source = base_classes(read_datasets([folder / "many"]), 0).source(0)
+source = base_classes(read_datasets([folder / "many"]), 0)[0](0)
 def watched():
     for number, episode in enumerate(source.train()):
         if number in (500, 4990):

@@ -86,17 +86,17 @@ def fit(
     _check(options)
     config = _config(options)
     datasets = read_datasets(data)
-    base = base_classes(datasets, options.seed)
+    source, splits = base_classes(datasets, options.seed)
     trainer = MetaTrainer(
         config, MODES, options.seed, options.backend, options.verbose, options.address
     )
 
     def train(total: float, used: float, folder: RunFolder | None) -> tuple[MetaModel, Budget]:
         budget = Budget(total, Deadline(started + total - used))
-        model = trainer.meta_fit(base.source(round(1000 * used)), budget, folder)
+        model = trainer.meta_fit(source(round(1000 * used)), budget, folder)
         model.history["datasets"] = [
-            {"name": dataset.name, "splits": splits}
-            for dataset, splits in zip(datasets, base.splits, strict=True)
+            {"name": dataset.name, "splits": own}
+            for dataset, own in zip(datasets, splits, strict=True)
         ]
         return model, budget
 
@@ -106,7 +106,7 @@ def fit(
         total = folder.time_limit(options.time_limit, config.time_limit)
         model, budget = train(total, folder.seconds_used, folder)
         save_model(model, out, folder.writer.at_hand)
-        folder.mark_saved()
+        folder.saved = True
     return model, budget
 
 

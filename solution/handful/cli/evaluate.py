@@ -23,8 +23,7 @@ from ..api.outputs import replacing
 from ..core.errors import HandfulError
 from ..inputs.base_classes import image_side
 from ..inputs.images import file_picture
-from ..reports.confusion import Confusion, Mistake
-from ..reports.evaluation_page import MARK, render
+from ..reports.evaluation_page import MARK, Confusion, Mistake, render
 from .predictors import model_from, predictor_from
 
 _CLASSES_SHOWN = 20

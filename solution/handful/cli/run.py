@@ -20,7 +20,7 @@ from ..config.hyperparameters import preset_path
 from ..core.errors import HandfulError
 from ..hosts.environment import host_config, host_time_limit
 from ..reports.leaderboard import format_leaderboard
-from .packing import submission_files
+from .bundle import submission_files
 
 
 def main(arguments: Namespace) -> None:

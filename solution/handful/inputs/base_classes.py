@@ -3,9 +3,8 @@
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,23 +27,6 @@ _SAMPLED_FILES = 32
 _FEWEST_CLASSES = 4
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class BaseClasses:
-    """The samplers of training and validation episodes, and the class splits behind them."""
-
-    train: TaskSampler
-    valid: TaskSampler
-    seed: int
-    new_domains: bool
-    splits: Sequence[Mapping[str, Sequence[str]]]
-    """Each dataset's."""
-
-    def source(self, attempt: int) -> Source:
-        """A resumed run is another attempt, and should not see the same episodes again."""
-        streams = _stream(self.train, (self.seed, 0, attempt)), _stream(self.valid, (self.seed, 1))
-        return Source(*streams, new_domains=self.new_domains)
 
 
 def fingerprint(datasets: Sequence[Dataset]) -> str:
@@ -70,7 +52,10 @@ def image_side(sets: Sequence[ClassSet]) -> int:
     return min(max([SIDES[0], *sides]), SIDES[1])
 
 
-def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
+def base_classes(
+    datasets: Sequence[Dataset], seed: int
+) -> tuple[Callable[[int], Source], list[Mapping[str, Sequence[str]]]]:
+    """The source of episodes for each attempt at a run, and each dataset's class split."""
     splits = [_split(dataset, seed) for dataset in datasets]
     train, valid = (
         [ClassSet(d, classes[split]) for d, classes in zip(datasets, splits, strict=True)]
@@ -103,13 +88,16 @@ def base_classes(datasets: Sequence[Dataset], seed: int) -> BaseClasses:
         ways,
         shots,
     )
-    samplers = (
-        TaskSampler("train", train, train_shape, side, resize_smooth),
-        TaskSampler("valid", valid, valid_shape, side, resize_smooth),
-    )
-    for sampler in samplers:
+    training = TaskSampler("train", train, train_shape, side, resize_smooth)
+    validation = TaskSampler("valid", valid, valid_shape, side, resize_smooth)
+    for sampler in (training, validation):
         sampler.warn_of_small_classes()
-    return BaseClasses(*samplers, seed, new_domains, splits)
+
+    def source(attempt: int) -> Source:  # A resumed run should not see the same episodes again.
+        streams = _stream(training, (seed, 0, attempt)), _stream(validation, (seed, 1))
+        return Source(*streams, new_domains=new_domains)
+
+    return source, splits
 
 
 def _split(dataset: Dataset, seed: int) -> Mapping[str, Sequence[str]]:
@@ -152,13 +140,7 @@ def _stream(sampler: TaskSampler, seed: tuple[int, ...]) -> Stream:
 
     def episodes() -> Iterator[Episode]:
         for task in sampler.stream((*seed, next(openings))):
-            yield Episode(
-                task.support_images,
-                task.support_labels,
-                task.query_images,
-                task.query_labels,
-                task.class_ids,
-                task.dataset,
-            )
+            sets = task.support_images, task.support_labels, task.query_images, task.query_labels
+            yield Episode(*sets, task.class_ids, task.dataset)
 
     return episodes

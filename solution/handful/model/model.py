@@ -1,19 +1,27 @@
-"""The result of meta-training, which the public `Model` wraps."""
+"""The result of meta-training, which the public `Model` wraps, and its caches of features."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Integers, Pixels
+from ..core.arrays import Floats, Integers, Pixels
 from ..core.choices import Mode
+from ..core.devices import detect_devices
+from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from ..ensemble.combiner import Combiner
 from ..ensemble.image_sets import Features, ImageSets
+from ..heads.readout import project
+from ..learners.base import Learner
 from .classifier import Classifier
-from .features import FeatureCache, LazyFeatures
-from .member import Member
+from .member import Member, checked_features
+
+_CACHE_BYTES = 64 << 20
 
 
 @dataclass(eq=False, repr=False)
@@ -45,3 +53,66 @@ class MetaModel:
             raise HandfulError("A support set needs two classes or more, and a label an image.")
         support = ImageSets.whole(self.features(images), len(images))
         return Classifier(self, support, labels[None], mode)
+
+
+class FeatureCache:
+    """A thread-safe LRU cache of one member's projected features, keyed by image content.
+
+    A member's weights and preprocessing never change, so the cache cannot go stale.
+    """
+
+    def __init__(self, name: str, member: Member, limit: int = _CACHE_BYTES) -> None:
+        self._name, self._member, self._limit = name, member, limit
+        self._rows: OrderedDict[bytes, Floats] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[str, Member, int]]:
+        return FeatureCache, (self._name, self._member, self._limit)  # A copy starts empty.
+
+    def features(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> Floats:
+        """A row for each image, given its `image_key`. New rows are kept only with `remember`."""
+        with self._lock:
+            new = {key: place for place, key in enumerate(keys) if key not in self._rows}
+            if new:
+                computed = self._compute(images[list(new.values())])
+                self._rows.update(zip(new, map(np.copy, computed), strict=True))
+            features = np.stack([self._rows[key] for key in keys])
+            for key in keys:
+                self._rows.move_to_end(key)
+            for key in () if remember else new:
+                del self._rows[key]
+            while len(self._rows) * features[0].nbytes > self._limit:
+                self._rows.popitem(last=False)
+            return features
+
+    @cached_property
+    def _learner(self) -> Learner:
+        return self._member.rebuild(detect_devices()[0].kind)
+
+    def _compute(self, images: Pixels) -> Floats:
+        try:
+            features = checked_features(self._learner.embed(images), len(images))
+        except HandfulError as error:
+            raise HandfulError(f"{self._name}: {error}") from error
+        return project(features, self._member.readout.metric)
+
+
+class LazyFeatures(Mapping[str, Floats]):
+    """Maps each member's name to its features of some images, computed when first asked for."""
+
+    def __init__(self, caches: Mapping[str, FeatureCache], images: Pixels, remember: bool) -> None:
+        self._caches, self._images, self._remember = caches, images, remember
+        self._keys = [image_key(image) for image in images]
+        self._known: dict[str, Floats] = {}
+
+    def __getitem__(self, member: str) -> Floats:
+        if member not in self._known:
+            cache = self._caches[member]
+            self._known[member] = cache.features(self._images, self._keys, self._remember)
+        return self._known[member]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._caches)
+
+    def __len__(self) -> int:
+        return len(self._caches)

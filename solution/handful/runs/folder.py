@@ -33,7 +33,7 @@ class RunFolder:
         self.restored: RunState | None = None
         self.events: list[Entry] = []
         self.writer = CheckpointWriter(self.path, self._identity)
-        self._saved = False
+        self.saved = False
 
     def __enter__(self) -> Self:
         ours = [path for path in (self.path, self._aside) if _is_run(path)]
@@ -122,14 +122,11 @@ class RunFolder:
             log.record("note", text=text)
         self.writer.start(log, budget)
 
-    def mark_saved(self) -> None:
-        self._saved = True
-
     def __exit__(self, *_: object) -> None:
-        written = self.writer.close(still_needed=not self._saved)
-        if self._saved:
+        written = self.writer.close(still_needed=not self.saved)
+        if self.saved:
             shutil.rmtree(self._aside, ignore_errors=True)
-        if self._saved or (written and not (self.path / STATE).is_file()):
+        if self.saved or (written and not (self.path / STATE).is_file()):
             shutil.rmtree(self.path, ignore_errors=True)
             with suppress(OSError):
                 if self._moved_aside:

@@ -51,9 +51,8 @@ class MetaTrainer:
             folder.attach(log, budget)
         log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
         with make_backend(self.backend) as backend:
-            backend.open(
-                Workload(self.config.learners, budget.end.left, self.address, self.devices)
-            )
+            workload = Workload(self.config.learners, budget.end.left, self.address, self.devices)
+            backend.open(workload)
             try:
                 training = Supervisor(
                     self.config, self.modes, self.seed, backend, budget, log, folder
@@ -63,15 +62,17 @@ class MetaTrainer:
         log.record("trained", validation=training.validation.describe())
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if backend.concurrent else "inline") as nearby:
-            chosen = select(training, self.config, self.modes, self.seed, nearby, budget)
-        for mode, decision in chosen.decisions.items():
+            decisions, portable = select(
+                training, self.config, self.modes, self.seed, nearby, budget
+            )
+        for mode, decision in decisions.items():
             facts = {"winner": decision.winner.name, "reason": decision.reason}
             log.record("decision", mode=mode, **facts, leaderboard=decision.leaderboard)
-        winners = {mode: decision.winner for mode, decision in chosen.decisions.items()}
-        needed = {n for c in (*winners.values(), chosen.portable) if c for n in c.members}
+        winners = {mode: decision.winner for mode, decision in decisions.items()}
+        needed = {n for c in (*winners.values(), portable) if c for n in c.members}
         best = {learner.name: learner.best for learner in training.learners if learner.best}
         members = {name: best[name].member for name in best if name in needed}
-        return MetaModel(members, winners, summarise(log.events), chosen.portable, log.events)
+        return MetaModel(members, winners, summarise(log.events), portable, log.events)
 
     def describe(self) -> dict[str, Any]:
         """Everything but the clock that decides what a run does, as JSON data."""

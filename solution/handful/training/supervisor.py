@@ -60,9 +60,8 @@ class Supervisor:
         self._budget, self._log, self._folder = budget, log, folder
         self._heads = {mode: config.heads[mode] for mode in modes}
         self._by_clock = config.max_steps is None
-        self._images = ValidationImages(
-            config.validation.images or budget.validation_images(backend.devices)
-        )
+        size = config.validation.images or budget.validation_images(backend.devices)
+        self._images = ValidationImages(size)
         self._gathering_end = budget.gathering_end()
         self._validation: tuple[ValidationEpisodes, Pixels] | None = None
         self._ticked_at = -1.0

@@ -1,12 +1,15 @@
 """The choice of each mode's winner from the learners' best checkpoints and their ensembles."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from ..backends.base import Backend
+from ..backends.base import Backend, Died, Failed, Reply
 from ..config.hyperparameters import Config
 from ..core.blas import one_blas_thread
 from ..core.choices import Mode
+from ..core.deadline import Deadline
+from ..core.devices import Device, count_cores
 from ..ensemble.combiner import Combiner
 from ..ensemble.fitting import EnsembleJob
 from ..ensemble.outputs import ValidationOutputs
@@ -16,17 +19,11 @@ from ..learners.registry import is_built_in
 from ..model.calibration import with_calibrations
 from ..runs.budget import Budget
 from ..worker.messages import Checkpoint
-from .stacking import fit_ensembles
 from .supervisor import TrainingResult
 
-
-@dataclass(frozen=True)
-class Selection:
-    """The winner of each query mode, with its leaderboard."""
-
-    decisions: Mapping[Mode, Decision]
-    portable: Combiner | None
-    """The best `independent` candidate that can be exported, which may be the winner."""
+_WORKER = "handful.ensemble.fitting:StackingWorker"
+_MOST_WORKERS = 4
+_STALL_SHARE = 0.6  # Of the time for all: one job that takes longer gives way to the others.
 
 
 def select(
@@ -36,7 +33,8 @@ def select(
     seed: int,
     backend: Backend,
     budget: Budget,
-) -> Selection:
+) -> tuple[dict[Mode, Decision], Combiner | None]:
+    """Each mode's decision, and the best `independent` candidate that can be exported."""
     best = {learner.name: learner.best for learner in training.learners if learner.best}
     outputs = ValidationOutputs(
         training.validation,
@@ -78,7 +76,7 @@ def select(
                 portable = winner
             elif plain := [c for c in candidates if _can_be_exported(c.combiner, best)]:
                 portable = measured(decide(plain, {}, *rules, training.new_domains).winner)
-    return Selection(decisions, portable)
+    return decisions, portable
 
 
 def _prior(
@@ -103,3 +101,40 @@ def _within(limit: float, names: Sequence[str], best: Mapping[str, Checkpoint]) 
             limit -= best[name].seconds_an_image
             kept.add(name)
     return tuple(name for name in names if name in kept)
+
+
+def fit_ensembles(
+    jobs: Sequence[EnsembleJob], outputs: ValidationOutputs, backend: Backend, deadline: Deadline
+) -> list[Candidate | str]:
+    """For each job, in order of priority, its candidate or the reason that there is none.
+
+    Jobs run in workers, so that one that fails or stalls costs only itself.
+    """
+    results: list[Candidate | str] = ["skipped: no time was left"] * len(jobs)
+    cores = Device("CPU", min(count_cores(), _MOST_WORKERS) if backend.concurrent else 1)
+    waiting = deque(range(len(jobs)))
+    running: dict[int, int] = {}  # Each busy worker's place in `jobs`.
+    stalled_at: dict[int, Deadline] = {}
+    idle: list[int] = []
+    patience = _STALL_SHARE * deadline.left
+    while (waiting or running) and not deadline.passed:
+        while waiting and len(running) < cores.slots:
+            place, fresh = waiting.popleft(), not idle
+            worker = backend.start(_WORKER, cores, threads=1) if fresh else idle.pop()
+            backend.send(worker, (jobs[place], outputs if fresh else None))
+            running[worker], stalled_at[worker] = place, Deadline.after(patience, deadline.clock)
+        event = backend.next_event(min(0.1, deadline.left))
+        if isinstance(event, Reply) and event.worker in running:
+            results[running.pop(event.worker)] = event.message
+            idle.append(event.worker)
+        elif isinstance(event, Failed | Died) and event.worker in running:
+            cause = event.summary if isinstance(event, Failed) else event.cause
+            results[running.pop(event.worker)] = f"failed: {cause}"
+            backend.stop(event.worker)
+        for worker in list(running):
+            if waiting and stalled_at[worker].passed:
+                results[running.pop(worker)] = "skipped: it took too long"
+                backend.stop(worker)
+    for worker in (*running, *idle):
+        backend.stop(worker)
+    return results
