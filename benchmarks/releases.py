@@ -1,0 +1,61 @@
+"""This checkout's speed beside an earlier one's, in the same run. See docs/benchmarks.md.
+
+python benchmarks/releases.py EARLIER_CHECKOUT DATASET MODEL
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from common import print_table, timed
+from handful_ingestion.data.datasets import read_dataset
+
+_PACKAGES = ("solution", "ingestion", "scoring")
+
+
+def command_in(checkout: Path, arguments: Sequence[object]) -> list[str]:
+    paths = [str(checkout.resolve() / folder) for folder in _PACKAGES]
+    code = f"import sys; sys.path[:0] = {paths}; import handful.__main__"
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def compare(title: str, earlier: Path, arguments: Sequence[object], rounds: int) -> list[str]:
+    """The two alternate, since a shared machine's speed drifts."""
+    commands = [
+        command_in(checkout, arguments) for checkout in (earlier, Path(__file__).parents[1])
+    ]
+    laps = [[timed(command)[0] for command in commands] for _ in range(rounds)]
+    then, now = map(median, zip(*laps, strict=True))
+    return [title, f"{then:.3g}", f"{now:.3g}", f"{now / then:.2f}"]
+
+
+def write_examples(dataset: Path, folder: Path) -> Path:
+    """Five classes of two images. Returns one of them, to ask about."""
+    data = read_dataset(dataset)
+    for number, files in enumerate(list(data.classes.values())[:5]):
+        (folder / str(number)).mkdir()
+        for place, file in enumerate(files[:2]):
+            data.image(file).save(folder / str(number) / f"{place}.png")
+    return folder / "0" / "0.png"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("earlier", type=Path, help="a checkout of the earlier release")
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("model", type=Path, help="one that the earlier release fitted")
+    options = parser.parse_args()
+    with TemporaryDirectory() as few:
+        image = write_examples(options.dataset, Path(few))
+        tasks = "evaluate", options.dataset, "--model", options.model
+        measures = [
+            ("`handful --help`", ["--help"], 31),
+            ("A first answer, from 10 examples", ["predict", "--support", few, image], 5),
+            ("600 one-shot tasks, `independent`", tasks, 1),
+            ("600 one-shot tasks, `balanced`", [*tasks, "--mode=balanced"], 1),
+        ]
+        rows = (compare(title, options.earlier, *how) for title, *how in measures)
+        print_table(["Start to exit", "Earlier, s", "Now, s", "Ratio"], rows)
