@@ -9,18 +9,19 @@ import pytest
 from PIL import Image
 
 import handful
-from handful.model.model import MetaModel
-from support import meta_fit, source, unseen_task
+from handful.core.arrays import log_softmax, one_hot
+from handful.ensemble.stackers import STACKERS, pair_rows
+from support import leaderboard_of, meta_fit, source, tiny, unseen_task
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
 LABELS = np.array(["a", "b", "c", "d", "é"])[NUMBERS]
 
 
-def assert_agrees(path, predictor):
+def assert_agrees(path, predictor, resized=True):
     session = onnxruntime.InferenceSession(path)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list("abcdé")
     wide = np.stack([np.asarray(Image.fromarray(x).resize((50, 37))) for x in QUERIES[:3]])
-    for pixels, tolerance in ((QUERIES, 1e-3), (QUERIES[:1], 1e-3), (wide, 0.03)):
+    for pixels, tolerance in [(QUERIES, 1e-3), (QUERIES[:1], 1e-3)] + [(wide, 0.03)] * resized:
         probabilities, labels = session.run(None, {"pixels": pixels})
         np.testing.assert_allclose(probabilities, predictor.predict_proba(pixels), atol=tolerance)
         assert list(labels) == list(predictor.classes_[probabilities.argmax(axis=1)])
@@ -33,26 +34,43 @@ def test_an_untrained_encoder_exports(encoder_folder, tmp_path):
     assert_agrees(tmp_path / "one.onnx", predictor)
 
 
-@pytest.mark.parametrize("kind", ["joined", "greedy"])
-def test_a_stacker_is_refused_and_the_next_best_is_offered_with_its_cost(tmp_path, kind):
-    settings = {"resolution": 24, "warmup_episodes": 0, "trainable_stages": 0, "precision": "fp32"}
-    learners = [{"name": name, "kind": "convnet", "settings": settings} for name in "ab"]
-    learners[1]["settings"] = settings | {"layers": [-3, -2]}
-    data = replace(source(), new_domains=True)  # So that the joined features win.
-    fitted = meta_fit(tmp_path, learners, data, backend="inline", stackers=["joined"], max_steps=12)
-    head = fitted.portable.head if kind == "joined" else None
-    portable = replace(fitted.portable, kind=kind, head=head)
-    fitted = MetaModel(fitted.members, {"independent": portable}, {}, portable)
-    rows = [{"name": "glm", "accuracy": 0.9999}, {"name": kind, "accuracy": 0.5}]
-    history = {"decisions": {"independent": {"leaderboard": rows}}}
-    state = {"weights": np.ones(6), "bias": np.zeros(1)}
-    stacker = replace(fitted.portable, kind="glm", state=state, head=None)
-    stacked = MetaModel(fitted.members, {"independent": stacker}, history, fitted.portable)
+CONVNET = {"resolution": 24, "warmup_episodes": 0, "trainable_stages": 0, "precision": "fp32"}
+PAIR = [
+    {"name": "a", "kind": "convnet", "settings": CONVNET},
+    {"name": "b", "kind": "convnet", "settings": CONVNET | {"layers": [-3, -2]}},
+]
 
-    predictor = handful.Model(stacked).fit(SUPPORT, LABELS)
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """Two built-in members, whose joined features have won."""
+    data, folder = replace(source(), new_domains=True), tmp_path_factory.mktemp("pair")
+    return meta_fit(folder, PAIR, data, backend="inline", stackers=["joined"], max_steps=12)
+
+
+@pytest.mark.parametrize("kind", ["joined", "greedy", *STACKERS])
+def test_every_kind_of_winner_exports(pair, tmp_path, kind):
+    winner = pair.winners["independent"]
+    if kind in STACKERS:
+        random = np.random.default_rng(0)
+        targets = one_hot(random.integers(5, size=400), 5)
+        rows = pair_rows(log_softmax(3 * targets + 2 * random.normal(size=(2, *targets.shape))))
+        winner = replace(winner, state=STACKERS[kind].fit(rows, targets.ravel(), 0))
+    winner = replace(winner, kind=kind, head=winner.head if kind == "joined" else None, scale=1.0)
+    predictor = handful.Model(replace(pair, winners={"independent": winner})).fit(SUPPORT, LABELS)
+    predictor.export(tmp_path / "winner.onnx")
+    # A tree's answer can jump where resizing moves a pixel by one grey level.
+    assert_agrees(tmp_path / "winner.onnx", predictor, resized=kind not in ("gbm", "random_forest"))
+
+
+def test_a_winner_with_one_s_own_learner_is_refused_and_the_next_best_is_offered(tmp_path):
+    model = meta_fit(tmp_path, [PAIR[0], tiny("own")], backend="inline", stackers=[])
+    scores = [f"{leaderboard_of(model)[name]['accuracy']:.2%}" for name in ("a", "own")]
+    predictor = handful.Model(model).fit(SUPPORT, LABELS)
     with pytest.raises(
-        handful.HandfulError, match=rf"glm, cannot.* {kind}, .* 50.00% against 99.99%"
+        handful.HandfulError, match="own, cannot.* a, .* {} against {}".format(*scores)
     ):
         predictor.export(tmp_path / "next.onnx")
     predictor.export(tmp_path / "next.onnx", fallback=True)
-    assert_agrees(tmp_path / "next.onnx", handful.Model(fitted).fit(SUPPORT, LABELS))
+    next_best = replace(model, winners={"independent": model.portable})
+    assert_agrees(tmp_path / "next.onnx", handful.Model(next_best).fit(SUPPORT, LABELS))

@@ -17,7 +17,7 @@ from handful.ensemble.image_sets import ImageSets
 from handful.ensemble.joining import task_factors
 from handful.ensemble.outputs import ValidationOutputs
 from handful.ensemble.selection import Candidate, assess, decide
-from handful.ensemble.stackers import STACKERS
+from handful.ensemble.stackers import STACKERS, pair_rows
 from handful.heads import Ridge
 from handful.heads.base import SupportSets
 from handful.heads.readout import Readout
@@ -74,6 +74,11 @@ def test_logit_tables_join_on_episode_ids_not_on_order(outputs, combiner):
     assert found == assess(combiner, outputs, "independent").accuracy > single.accuracy + 0.05
 
 
+def test_a_pair_s_lead_is_over_the_best_other_class_also_in_a_tie():
+    logits = np.array([[[-1.0, -3, -20], [-2, -2, -5]]])
+    np.testing.assert_allclose(pair_rows(logits)[:, 2], [2, -2, -11, 0, 0, -3])
+
+
 def test_stored_arrays_reproduce_the_libraries():
     random = np.random.default_rng(0)
     rows, new = random.normal(size=(2, 600, 4)).astype(np.float32)
@@ -89,7 +94,7 @@ def test_stored_arrays_reproduce_the_libraries():
     )
     bayes = STACKERS["naive_bayes"]
     expected = GaussianNB(var_smoothing=1e-3).fit(rows, targets).predict_log_proba(new)
-    found = bayes.log_odds(bayes.fit(rows, targets, 0), new)
+    found = bayes.log_odds(bayes.fit(rows, targets, 0), new, np)
     np.testing.assert_allclose(found, expected[:, 1] - expected[:, 0], atol=1e-4)
 
 

@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,6 +20,7 @@ from ..core.version import __version__
 from ..ensemble.combiner import Combiner
 from ..heads.base import LinearMap
 from ..learners.network import NetworkLearner
+from ..learners.registry import is_built_in
 from ..model.classifier import Classifier
 from ..model.member import Member
 from ..model.model import MetaModel
@@ -53,19 +53,20 @@ def export_onnx(classifier: Classifier, side: int, path: Path, fallback: bool) -
 
 def _choose(model: MetaModel, fallback: bool) -> Combiner:
     winner, portable = model.winner("independent"), model.portable
+    if all(is_built_in(model.members[name].kind) for name in winner.members):
+        return winner
     if portable is None:
         raise HandfulError("No candidate can be exported: each needs a learner of your own.")
-    if portable.name != winner.name:
-        rows = model.history["decisions"]["independent"]["leaderboard"]
-        scores = {row["name"]: row["accuracy"] for row in rows}
-        offer = (
-            f"The winner, {winner.name}, cannot be exported. The best candidate that can is "
-            f"{portable.name}, with a selection score of {scores[portable.name]:.2%} against "
-            f"{scores[winner.name]:.2%}."
-        )
-        if not fallback:
-            raise HandfulError(f"{offer} Pass --fallback (in Python, fallback=True) to export it.")
-        log.warning(offer)
+    rows = model.history["decisions"]["independent"]["leaderboard"]
+    scores = {row["name"]: row["accuracy"] for row in rows}
+    offer = (
+        f"The winner, {winner.name}, cannot be exported: it needs a learner of your own. The best "
+        f"candidate that can is {portable.name}, with a selection score of "
+        f"{scores[portable.name]:.2%} against {scores[winner.name]:.2%}."
+    )
+    if not fallback:
+        raise HandfulError(f"{offer} Pass --fallback (in Python, fallback=True) to export it.")
+    log.warning(offer)
     return portable
 
 
@@ -111,20 +112,22 @@ class _Classifier(nn.Module):
             )
             weights = classifier.support.features[name].T @ head.weights[0]
             self.layers.append((_tensor(part * weights), _tensor(part * head.bias[0])))
-        weights = combiner.state.get("weights", np.ones(len(names)))
-        self.blend = None if combiner.head else _tensor(weights / weights.sum()).view(-1, 1, 1)
+        state: dict[str, Any] = {key: _tensor(array) for key, array in combiner.state.items()}
+        self.combiner = replace(combiner, state=state)
         self.scale = float(classifier.calibrations[0].sharpness * combiner.scale)
 
     def forward(self, pixels: Tensor) -> Tensor:
         layers = zip(self.members, self.layers, strict=True)
-        logits = torch.stack([member(pixels / 255) @ w + bias for member, (w, bias) in layers])
-        if self.blend is not None:
-            logits = self.blend * logits.log_softmax(2).clamp(min=LOG_FLOOR)
-        return (self.scale * logits.sum(0)).softmax(1)
+        terms: Any = torch.stack([member(pixels / 255) @ w + bias for member, (w, bias) in layers])
+        if self.combiner.head:
+            logits = terms.sum(0)
+        else:
+            logits = self.combiner.blend(terms.log_softmax(2).clamp(min=LOG_FLOOR), torch)
+        return torch.softmax(self.scale * logits, 1)
 
 
 def _tensor(array: Any) -> Tensor:
-    return torch.tensor(array, dtype=torch.float32)
+    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None)
 
 
 def _trace(classifier: nn.Module, side: int) -> Any:

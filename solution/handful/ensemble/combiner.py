@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,12 +50,15 @@ class Combiner:
     def name(self) -> str:
         return self.members[0] if self.kind == "single" else self.kind
 
-    def blend(self, logits: Floats) -> Floats:
-        """Logits from the members' log-probabilities, [members, ..., N]."""
+    def blend(self, logits: Floats, xp: Any = np) -> Floats:
+        """Logits from the members' log-probabilities, [members, ..., N], in NumPy or torch."""
+        blended: Floats = logits.mean(axis=0)
         if self.kind in STACKERS:
-            log_odds = STACKERS[self.kind].log_odds(self.state, pair_rows(logits))
-            return np.asarray(log_odds.reshape(logits.shape[1:]) + _TIE_BREAK * logits.mean(axis=0))
-        return np.asarray(np.average(logits, axis=0, weights=self.state.get("weights")))
+            log_odds = STACKERS[self.kind].log_odds(self.state, pair_rows(logits, xp), xp)
+            blended = log_odds.reshape(blended.shape) + _TIE_BREAK * blended
+        elif (weights := self.state.get("weights")) is not None:
+            blended = (xp.moveaxis(logits, 0, -1) * weights).sum(axis=-1) / weights.sum()
+        return blended
 
 
 class FittedCombiner:

@@ -1,11 +1,13 @@
 """The four stackers. Each asks of a (query, class) pair whether it is the true one.
 
 A row holds what every learner thinks of that one pair, so no stacker knows a class's position
-or the number of ways. Libraries fit them; the results are plain arrays, evaluated here.
+or the number of ways. Libraries fit them, and the results are plain arrays. The code that applies
+them takes its array library as `xp`: NumPy, or torch while an ONNX export traces it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,17 +23,20 @@ class Stacker:
 
     fit: Callable[[Floats, Floats, int], Tensors]
     """From rows, 0 or 1 targets and a seed."""
-    log_odds: Callable[[Tensors, Floats], Floats]
+    log_odds: Callable[[Tensors, Floats, Any], Floats]
+    """From the fitted arrays, rows and `xp`."""
 
 
-def pair_rows(scores: Floats) -> Floats:
+def pair_rows(logits: Floats, xp: Any = np) -> Floats:
     """Log-probabilities [learners, ..., N] to [pairs, 3 * learners], in single precision."""
-    clipped = np.maximum(scores, _LEAST)
-    ranked = np.sort(clipped, axis=-1)
-    best, second = ranked[..., -1:], ranked[..., -2:-1]
-    lead = clipped - np.where(clipped == best, second, best)
-    columns = np.concatenate([clipped, np.exp(clipped), lead])
-    return np.ascontiguousarray(columns.reshape(len(columns), -1).T, dtype=np.float32)
+    clipped = logits.clip(min=_LEAST)
+    best = xp.amax(clipped, axis=-1, keepdims=True)
+    alone_on_top = (clipped == best) & ((clipped == best).sum(axis=-1, keepdims=True) == 1)
+    second = xp.amax(xp.where(alone_on_top, _LEAST, clipped), axis=-1, keepdims=True)
+    lead = clipped - xp.where(alone_on_top, second, best)
+    columns = xp.concatenate([clipped, xp.exp(clipped), lead])
+    rows: Floats = xp.asarray(columns.reshape(len(columns), -1).T, dtype=xp.float32)
+    return rows
 
 
 def _fit_glm(rows: Floats, targets: Floats, seed: int) -> Tensors:
@@ -41,8 +46,10 @@ def _fit_glm(rows: Floats, targets: Floats, seed: int) -> Tensors:
     return {"weights": model.coef_[0], "bias": model.intercept_}
 
 
-def _glm(state: Tensors, rows: Floats) -> Floats:
-    return np.asarray(rows @ state["weights"] + state["bias"])
+def _glm(state: Tensors, rows: Floats, xp: Any) -> Floats:
+    # No matrix product: ONNX Runtime gets that of a transposed matrix and a vector wrong.
+    log_odds: Floats = (rows * state["weights"]).sum(axis=1) + state["bias"]
+    return log_odds
 
 
 def _fit_naive_bayes(rows: Floats, targets: Floats, seed: int) -> Tensors:
@@ -53,10 +60,11 @@ def _fit_naive_bayes(rows: Floats, targets: Floats, seed: int) -> Tensors:
     return {"means": model.theta_, "variances": variances, "priors": model.class_prior_}
 
 
-def _naive_bayes(state: Tensors, rows: Floats) -> Floats:
+def _naive_bayes(state: Tensors, rows: Floats, xp: Any) -> Floats:
     squares = (rows[:, None, :] - state["means"]) ** 2 / state["variances"]
-    joint = np.log(state["priors"]) - (squares + np.log(state["variances"])).sum(axis=2) / 2
-    return np.asarray(joint[:, 1] - joint[:, 0])
+    joint = xp.log(state["priors"]) - (squares + xp.log(state["variances"])).sum(axis=2) / 2
+    log_odds: Floats = joint[:, 1] - joint[:, 0]
+    return log_odds
 
 
 def _fit_random_forest(rows: Floats, targets: Floats, seed: int) -> Tensors:
@@ -68,9 +76,10 @@ def _fit_random_forest(rows: Floats, targets: Floats, seed: int) -> Tensors:
     return trees.from_forest(forest.fit(rows, targets))
 
 
-def _random_forest(state: Tensors, rows: Floats) -> Floats:
-    probability = np.clip(trees.sum_of_trees(state, rows), 1e-4, 1 - 1e-4)
-    return np.log(probability / (1 - probability))
+def _random_forest(state: Tensors, rows: Floats, xp: Any) -> Floats:
+    probability = trees.sum_of_trees(state, rows, xp).clip(1e-4, 1 - 1e-4)
+    log_odds: Floats = xp.log(probability / (1 - probability))
+    return log_odds
 
 
 def _fit_gbm(rows: Floats, targets: Floats, seed: int) -> Tensors:

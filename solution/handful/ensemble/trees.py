@@ -46,15 +46,14 @@ def from_booster(booster: Any) -> Tensors:
     return _pack(nodes, roots)
 
 
-def sum_of_trees(trees: Tensors, rows: Floats) -> Floats:
-    flat, starts = rows.ravel(), np.arange(len(rows)) * rows.shape[1]
-    total = np.zeros(len(rows))
-    for root in trees["roots"]:
-        node = np.full(len(rows), root)
-        for _ in range(MAX_DEPTH):
-            goes_right = flat[starts + trees["feature"][node]] > trees["threshold"][node]
-            node = trees["children"][2 * node + goes_right]
-        total += trees["value"][node]
+def sum_of_trees(trees: Tensors, rows: Floats, xp: Any = np) -> Floats:
+    """Walks every row down every tree at once."""
+    flat, starts = rows.reshape(-1), xp.arange(rows.shape[0])[:, None] * rows.shape[1]
+    nodes = trees["roots"]
+    for _ in range(MAX_DEPTH):
+        goes_right = flat[starts + trees["feature"][nodes]] > trees["threshold"][nodes]
+        nodes = trees["children"][2 * nodes + goes_right]
+    total: Floats = trees["value"][nodes].sum(axis=1)
     return total
 
 

@@ -14,7 +14,6 @@ from ..ensemble.combiner import Combiner
 from ..ensemble.fitting import EnsembleJob
 from ..ensemble.outputs import ValidationOutputs
 from ..ensemble.selection import Candidate, Decision, assess, decide
-from ..ensemble.stackers import STACKERS
 from ..learners.registry import is_built_in
 from ..model.calibration import with_calibrations
 from ..runs.budget import Budget
@@ -89,8 +88,7 @@ def _prior(
 
 
 def _can_be_exported(combiner: Combiner, best: Mapping[str, Checkpoint]) -> bool:
-    built_in = all(is_built_in(best[name].member.kind) for name in combiner.members)
-    return built_in and combiner.kind not in STACKERS
+    return all(is_built_in(best[name].member.kind) for name in combiner.members)
 
 
 def _within(limit: float, names: Sequence[str], best: Mapping[str, Checkpoint]) -> tuple[str, ...]:
