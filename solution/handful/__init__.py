@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from .api.model import load_predictor as load_predictor
     from .api.predictor import Prediction as Prediction
     from .api.predictor import Predictor as Predictor
+    from .api.tuning import tune as tune
     from .core.episodes import Episode as Episode
     from .core.errors import HandfulError as HandfulError
     from .core.settings import Settings as Settings
     from .learners.base import Learner as Learner
     from .learners.base import Setup as Setup
     from .learners.base import Step as Step
+    from .model.estimate import Estimate as Estimate
 
 # Imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
@@ -29,9 +31,11 @@ _HOMES = {
     ".api.meta_learner": ["MetaLearner"],
     ".api.model": ["Model", "load", "load_predictor"],
     ".api.predictor": ["Prediction", "Predictor"],
+    ".api.tuning": ["tune"],
     ".core.episodes": ["Episode"],
     ".core.errors": ["HandfulError"],
     ".core.settings": ["Settings"],
+    ".model.estimate": ["Estimate"],
     ".learners.base": ["Learner", "Setup", "Step"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

@@ -11,7 +11,7 @@ from PIL import Image
 import handful
 from handful.core.arrays import log_softmax, one_hot
 from handful.ensemble.stackers import STACKERS, pair_rows
-from support import leaderboard_of, meta_fit, source, tiny, unseen_task
+from support import leaderboard_of, meta_fit, source, tiny, unseen_task, write_config
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
 LABELS = np.array(["a", "b", "c", "d", "é"])[NUMBERS]
@@ -74,3 +74,21 @@ def test_a_winner_with_one_s_own_learner_is_refused_and_the_next_best_is_offered
     predictor.export(tmp_path / "next.onnx", fallback=True)
     next_best = replace(model, winners={"independent": model.portable})
     assert_agrees(tmp_path / "next.onnx", handful.Model(next_best).fit(SUPPORT, LABELS))
+
+
+def test_a_tuned_predictor_exports_with_what_it_learnt_from_its_pile(tmp_path, encoder_folder):
+    shared = {"encoder": str(encoder_folder), "resolution": 32, "precision": "fp32"}
+    frozen = shared | {"trainable_stages": 0, "layers": "quarters", "pooling": "std"}
+    tuned = shared | {"warmup_episodes": 0, "batch_size": 8, "turn": "auto"}
+    learners = [
+        {"name": name, "kind": "pretrained", "settings": settings}
+        for name, settings in (("frozen", frozen | {"resolution": 64}), ("tuned", tuned))
+    ]
+    support, labels, queries, _ = unseen_task(shots=3, queries=8)
+    options = {"config": write_config(tmp_path, learners), "backend": "inline", "max_steps": 2}
+    predictor = handful.tune(support, labels, unlabelled=queries[::2], verbose=False, **options)
+    assert len(predictor._model.members) == 4
+    predictor.export(tmp_path / "tuned.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "tuned.onnx")
+    probabilities, _ = session.run(None, {"pixels": queries})
+    np.testing.assert_allclose(probabilities, predictor.predict_proba(queries), atol=1e-3)

@@ -69,12 +69,12 @@ def test_with_several_datasets_one_is_held_out_for_validation(dataset, tmp_path)
 
 def test_a_few_small_classes_are_enough_and_the_adaptation_is_told(tmp_path):
     told = fit(tmp_path, write_class_folders(tmp_path / "few", 6, 3)).stderr
-    assert "none is kept for testing" in told
+    assert "none is kept for testing. To recognise these very classes, use `handful tune`" in told
     assert "Training on 3 classes, in episodes of 3 ways with 3 images each" in told
     result = handful_here(
         "fit", write_class_folders(tmp_path / "two", 2, 3), "--out", tmp_path / "m"
     )
-    assert (result.returncode, "predict --support" in result.stderr) == (2, True)
+    assert (result.returncode, "handful tune" in result.stderr) == (2, True)
 
 
 def test_declared_splits_are_used(dataset, model, tmp_path):

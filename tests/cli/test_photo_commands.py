@@ -100,6 +100,13 @@ def test_evaluate_against_a_support_set_shows_recall_and_mistakes(photos, using,
     assert "<b>&lt;b&gt;é</b>, taken for NA" in page
 
 
+def test_check_has_nothing_to_say_of_a_few_examples_a_class(tmp_path):
+    data = write_class_folders(tmp_path / "few", 4, 5)
+    for file in sorted((data / "class0").iterdir())[1:]:
+        file.unlink()
+    assert "No problems found" in handful("check", data).stdout
+
+
 def test_check_finds_what_is_wrong_and_nothing_else(tmp_path):
     data = write_class_folders(tmp_path / "data", 4, 20, side=128)
     assert "No problems found" in handful("check", data).stdout

@@ -43,7 +43,7 @@ def stand_in(tmp_path_factory):
 
 def test_the_presets_are_those_that_the_help_names():
     told = handful_here("fit", "--help").stdout.replace(",", " ").split()
-    assert len(PRESETS) == 7
+    assert len(PRESETS) == 8
     assert set(PRESETS) <= set(told)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -16,7 +17,8 @@ SHAPES = {"disc": [1] * 60, "triangle": [1] * 3, "square": [1] * 4, "star": [1, 
 FETCH = """
 from huggingface_hub import hf_hub_download
 for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
-    hf_hub_download("facebook/dinov2-small", name)
+    path = hf_hub_download("facebook/dinov2-small", name)
+print(path)
 """
 
 
@@ -32,7 +34,7 @@ def drawing(shape, random):
     return image
 
 
-def test_with_no_model_shapes_are_named_after_two_examples_each(tmp_path):
+def test_offline_with_only_dinov2_shapes_are_named_after_two_examples_each(tmp_path):
     random = np.random.default_rng(0)
     for part, count in (("support", 2), ("new", 6)):
         for shape in SHAPES:
@@ -40,11 +42,20 @@ def test_with_no_model_shapes_are_named_after_two_examples_each(tmp_path):
             for number in range(count):
                 drawing(shape, random).save(tmp_path / part / shape / f"{number}.png")
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
-    result = handful("predict", "--support", tmp_path / "support", tmp_path / "new", env=online)
-    # The hub's own client says whether the network is to blame.
-    if result.returncode and (fetch := run([sys.executable, "-c", FETCH], env=online)).returncode:
+    fetch = run([sys.executable, "-c", FETCH], env=online)
+    if fetch.returncode:
         pytest.skip(f"facebook/dinov2-small cannot be fetched: {fetch.stderr.splitlines()[-1]}")
+    repository, cache = Path(fetch.stdout.strip()).parents[2], tmp_path / "cache"
+    cache.mkdir()
+    (cache / repository.name).symlink_to(repository)
+    with socket.socket() as deaf:  # It never listens, so it refuses as a lost network does.
+        deaf.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "NO_PROXY": "127.0.0.1"}
+        offline = online | hub | {"HF_HUB_CACHE": str(cache)}
+        result = handful("predict", "--support", "support", "new", env=offline, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    assert "Answering without timm/resnet50" in result.stderr
+    assert "Retrying" not in result.stderr
     _, *rows = csv.reader(result.stdout.splitlines())
     assert len(rows) == 24
     # With random weights it is about 6, which is chance.

@@ -11,7 +11,8 @@ from sklearn.naive_bayes import GaussianNB
 from handful.core.arrays import one_hot, unit_rows
 from handful.core.settings import Space
 from handful.ensemble import trees
-from handful.ensemble.combiner import ENSEMBLES, Combiner, FittedCombiner
+from handful.ensemble.combiner import ENSEMBLES, Combiner
+from handful.ensemble.fitted import FittedCombiner
 from handful.ensemble.fitting import EnsembleJob, fit_combiner
 from handful.ensemble.image_sets import ImageSets
 from handful.ensemble.joining import task_factors

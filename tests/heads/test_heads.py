@@ -150,3 +150,54 @@ def test_the_metric_whitens_by_the_shrunk_within_class_covariance(rows):
 
 def test_there_is_no_metric_without_two_images_of_a_class():
     assert fit_metrics(np.eye(3), np.arange(3)) is None
+
+
+def weak_clusters(seed, shots, queries, strays=0):
+    """Classes that overlap along a few shared directions, as on images new to an encoder.
+
+    Strays belong to no class, and have the label -1.
+    """
+    random, ways = np.random.default_rng(seed), len(shots)
+    shared, centres = random.normal(size=(6, 80)), random.normal(size=(ways + 5, 80))
+    parts = []
+    for counts in ([*shots, *[0] * 5], [*np.broadcast_to(queries, ways), *[strays // 5] * 5]):
+        labels = np.repeat(np.arange(ways + 5), counts)
+        noise = (
+            random.normal(0, 2.2, (len(labels), 80)) + random.normal(size=(len(labels), 6)) @ shared
+        )
+        parts += [unit_rows(centres[labels] + noise + 2), np.where(labels < ways, labels, -1)]
+    return parts
+
+
+@pytest.mark.parametrize(
+    ("ways", "queries", "strays", "least_gain"),
+    [
+        pytest.param(20, 25, 0, 0.03, id="even"),
+        pytest.param(100, 8, 0, 0, id="100 classes"),
+        pytest.param(2, 200, 0, 0, id="2 classes"),
+        pytest.param(10, np.geomspace(100, 10, 10).astype(int), 0, 0, id="long-tailed"),
+        pytest.param(10, [50] * 5 + [0] * 5, 0, 0, id="partial"),
+        pytest.param(10, [200] + [0] * 9, 0, -0.02, id="one class"),
+        pytest.param(10, 30, 150, 0, id="polluted"),
+        pytest.param(10, 1, 0, 0, id="ten images"),
+    ],
+)
+def test_self_training_is_safe_on_any_pile(ways, queries, strays, least_gain):
+    gains = []
+    for seed in range(5):
+        *task, truth = weak_clusters(seed, [5] * ways, queries, strays)
+        alone, joint = (
+            (logits(HEADS[kind](), "joint", *task).argmax(axis=1) == truth)[truth >= 0].mean()
+            for kind in ("ridge", "self_training")
+        )
+        gains.append(joint - alone)
+    assert np.mean(gains) >= least_gain
+
+
+@pytest.mark.parametrize("kind", ["ridge", "self_training"])
+def test_one_large_class_does_not_starve_the_small_ones(kind):
+    def small_classes_recall(large):
+        *task, truth = weak_clusters(0, [large] + [5] * 7, 60)
+        return (logits(HEADS[kind](), "joint", *task).argmax(axis=1) == truth)[truth > 0].mean()
+
+    assert small_classes_recall(300) > small_classes_recall(5) - 0.05

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import handful
+from handful.core.episodes import image_key
 
 
 class TinySettings(handful.Settings):
@@ -86,6 +87,32 @@ class Tiny(handful.Learner):
         if settings.fault == "diverge":
             self.noise = np.nan
         return settings.fault
+
+
+class FrozenTiny(Tiny):
+    frozen = True
+
+
+class Memoriser(Tiny):
+    """Maps each image that it has trained on to its class, and knows nothing of any other."""
+
+    def __init__(self, settings, setup):
+        super().__init__(settings, setup)
+        self.classes = {}
+
+    def embed(self, images):
+        known = [self.classes.get(image_key(image), -1) for image in images]
+        return np.hstack([1e4 * np.eye(21)[known, :20], super().embed(images)])
+
+    def train(self, episode, progress):
+        self.classes |= zip(map(image_key, episode.images), episode.image_classes, strict=True)
+        return handful.Step()
+
+    def state(self):
+        return {key.hex(): np.array(number) for key, number in self.classes.items()}
+
+    def load_state(self, state):
+        self.classes = {bytes.fromhex(key): int(number) for key, number in state.items()}
 
 
 class Echo:

@@ -105,7 +105,7 @@ def test_any_class_name_survives_any_dialect(names, delimiter, encoding):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("F", "C"), *(("x", name) for name in names)])
     rows = read_label_table(text.getvalue().encode(encoding), "table", "F", "C")
-    assert [name for *_, name in rows] == [tidy(name) for name in names]
+    assert [row.class_name for row in rows] == [tidy(name) for name in names]
 
 
 def test_pasted_spaces_do_not_split_a_class(album):

@@ -30,13 +30,33 @@ def expected(stored):
         return json.loads((stored / "expected.json").read_text()) | dict(images)
 
 
+def stored_version(stored):
+    return json.loads((stored / "predictor" / "predictor.json").read_text())["version"]
+
+
+def includes(new, old):
+    """Whether JSON data has all that `old` has. Later releases add settings."""
+    if isinstance(old, dict):
+        return all(includes(new[key], value) for key, value in old.items())
+    return (
+        len(new) == len(old) and all(map(includes, new, old))
+        if isinstance(old, list)
+        else new == old
+    )
+
+
 def test_models_of_every_ensemble(stored, expected):
     assert len(expected["models"]) >= 9
     for name, answers in expected["models"].items():
         kind, mode = name.split("/")
         model = handful.load(stored / "models" / kind, allow=KIND)
         predictor = model.fit(expected["support"], expected["labels"], mode=mode)
-        np.testing.assert_allclose(predictor.predict_proba(expected["queries"]), answers, atol=1e-4)
+        probabilities = predictor.predict_proba(expected["queries"])
+        if (stored_version(stored), mode) == (1, "joint"):  # Its unsafe default head is replaced.
+            assert predictor._model.winner("joint").head.kind == "self_training"
+            assert list(probabilities.argmax(axis=1)) == list(np.argmax(answers, axis=1))
+        else:
+            np.testing.assert_allclose(probabilities, answers, atol=1e-4)
         assert f"{kind} wins" in model.leaderboard()
 
 
@@ -50,9 +70,29 @@ def test_a_predictor_and_its_export(stored, expected):
     assert classes == list(predictor.classes_) == sorted(set(expected["labels"]))
 
 
+@pytest.mark.parametrize("stored", VERSIONS[1:], ids=lambda folder: folder.name, indirect=True)
+def test_a_tuned_predictor_and_an_unfinished_tune(stored, expected):
+    answers = handful.load_predictor(stored / "tuned", allow=KIND).predict_proba(
+        expected["queries"]
+    )
+    np.testing.assert_allclose(answers, expected["tuned"], atol=1e-4)
+    options = {"config": stored / "hyperparameters.json5", "backend": "inline", "resume": True}
+    resumed = handful.tune(stored / "data.zip", out=stored / "tuning", **options)
+    assert (len(resumed.classes_), len(resumed._model.members)) == (15, 6)
+
+
+def test_an_old_predictor_can_be_estimated_extended_and_saved(stored, expected, tmp_path):
+    predictor = handful.load_predictor(stored / "predictor")
+    assert sum(predictor.estimate().confusions.values()) == len(expected["labels"])
+    predictor.add({"more": expected["queries"][:2]}).save(tmp_path / "again")
+    assert handful.load_predictor(tmp_path / "again").estimate() == predictor.estimate()
+
+
 def test_a_hyperparameter_file(stored, expected):
     read = read_config(stored / "hyperparameters.json5").describe()
-    assert json.loads(json.dumps(read)) == expected["plan"]
+    if stored_version(stored) == 1:
+        del expected["plan"]["heads"]["joint"]  # The file leaves it to the default.
+    assert includes(json.loads(json.dumps(read)), expected["plan"])
 
 
 def test_an_unfinished_fit_resumes_where_it_was(stored):

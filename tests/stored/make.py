@@ -60,6 +60,21 @@ def predictor(out):
     return fitted.predict_proba(QUERIES)
 
 
+def tuned_predictor(out):
+    """With fine-tuned copies, folds and a pile."""
+    options = {"config": PLAN, "max_steps": 3, "backend": "inline", "out": out / "tuned"}
+    return handful.tune(SUPPORT, LABELS, unlabelled=QUERIES[:3], **options).predict_proba(QUERIES)
+
+
+def unfinished_tune(out):
+    shutil.copy(out / "data.zip", "data.zip")  # The run keeps its examples' paths.
+    command = handful_command("tune", "data.zip", "--config", PLAN, "--out", "tuning")
+    with subprocess.Popen(command) as tune:
+        wait_until(Path("tuning/run/state.json").exists)
+        tune.kill()
+    shutil.copytree("tuning", out / "tuning")
+
+
 def unfinished_fit(out):
     shutil.make_archive(str(out / "data"), "zip", write_class_folders(Path("few"), 15, 4))
     command = handful_command("fit", out / "data.zip", "--config", PLAN, "--out", "unfinished")
@@ -85,7 +100,9 @@ if __name__ == "__main__":
         expected = {"plan": read_config(PLAN).describe(), "labels": LABELS.tolist()}
         expected["models"] = {name: answers.tolist() for name, answers in models(out)}
         expected["predictor"] = predictor(out).tolist()
+        expected["tuned"] = tuned_predictor(out).tolist()
         unfinished_fit(out)
+        unfinished_tune(out)
         scored_run(out)
     np.savez_compressed(out / "images.npz", support=SUPPORT, queries=QUERIES)
     (out / "expected.json").write_text(json.dumps(expected))

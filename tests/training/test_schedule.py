@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.training.schedule import share_time
+from handful.config.hyperparameters import LearnerSpec
+from handful.training.learner_state import LearnerState, Phase
+from handful.training.schedule import give_turns, share_time
 
 
 @given(
@@ -22,3 +24,14 @@ def test_time_shares_fill_the_slots_and_no_more(learners, slots, left):
 def test_time_is_shared_by_weight_counting_what_was_used():
     further = share_time({"a": 1, "b": 2}, {"a": 10, "b": 0}, 1, 80)
     assert further == pytest.approx({"a": 20, "b": 60})
+
+
+@pytest.mark.parametrize(("goes_first", "expected"), [(False, "owed"), (True, "brief")])
+def test_the_turn_goes_to_whoever_is_owed_most_unless_another_goes_first(goes_first, expected):
+    owed, brief = (
+        LearnerState(LearnerSpec(name, "convnet", {}), 0, Phase.TRAINING)
+        for name in ("owed", "brief")
+    )
+    brief.goes_first, group = goes_first, [owed, brief]
+    give_turns(group, group, {"owed": 50, "brief": 5}, 1, 60, 2, lambda name: False)
+    assert [one.name for one in group if one.has_turn] == [expected]

@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
@@ -33,6 +33,8 @@ class Dataset:
     classes: Mapping[str, list[str]]
     """Class name to file names, in order of first appearance."""
     declared_splits: Mapping[str, list[str]] | None
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """For files whose table names one: the patient, site or video that they come from."""
 
     def image(self, file_name: str, side: int | None = None) -> Image.Image:
         return read_image(self.files, file_name, side)
@@ -52,9 +54,9 @@ def read_dataset(path: Path) -> Dataset:
     top_files = {short.lower(): name for short, name in contents.items() if "/" not in short}
 
     if table := table or top_files.get("labels.csv"):
-        classes = _classes_from_table(files, table, contents, top_files)
+        classes, groups = _classes_from_table(files, table, contents, top_files)
     else:
-        classes = _classes_from_folders(files, contents, images)
+        classes, groups = _classes_from_folders(files, contents, images), {}
     if not classes:
         raise InputError(
             f"{path} holds no labelled images. Expected a folder of images for each class, "
@@ -71,7 +73,7 @@ def read_dataset(path: Path) -> Dataset:
     if declared:
         splits = _declared_splits(*_read(files, max(declared, key=len)), classes)
     name = path.resolve().name if path.is_dir() else path.stem
-    return Dataset(name, files, classes, splits)
+    return Dataset(name, files, classes, splits, groups)
 
 
 def _common_root(files: Files, images: set[str]) -> str:
@@ -128,7 +130,8 @@ def _classes_from_folders(
 
 def _classes_from_table(
     files: Files, table: str, contents: Mapping[str, str], top_files: Mapping[str, str]
-) -> dict[str, list[str]]:
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """Each class's files, and each file's group if it has one."""
     info = (
         read_json_object(*_read(files, top_files["info.json"])) if "info.json" in top_files else {}
     )
@@ -140,7 +143,8 @@ def _classes_from_table(
         [str(info["category_column_name"])] if "category_column_name" in info else _CLASS_COLUMNS,
     )
     labels: dict[str, str] = {}
-    for line, file_name, class_name in rows:
+    groups: dict[str, str] = {}
+    for line, file_name, class_name, group in rows:
         relative = os.path.relpath(file_name, files.path) if os.path.isabs(file_name) else file_name
         name = contents.get(f"images/{relative}") or contents.get(relative)
         if name is None:
@@ -150,10 +154,12 @@ def _classes_from_table(
                 f"{where}, line {line}: {file_name} is labelled both "
                 f"{labels[name]!r} and {class_name!r}."
             )
+        if group:
+            groups[name] = group
     classes: dict[str, list[str]] = {}
     for name, class_name in labels.items():
         classes.setdefault(class_name, []).append(name)
-    return classes
+    return classes, groups
 
 
 def _declared_splits(

@@ -7,13 +7,23 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_GROUP = "group"
 _ODD_SPACES = str.maketrans("\xa0\u202f\0", "   ")
+
+
+class LabelRow(NamedTuple):
+    """One row of a label table. `group` is empty unless a column of that name fills it."""
+
+    line: int
+    file_name: str
+    class_name: str
+    group: str
 
 
 def decode_text(raw: bytes) -> str:
@@ -42,8 +52,8 @@ def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
 
 def read_label_table(
     raw: bytes, where: str, image_columns: Sequence[str], class_columns: Sequence[str]
-) -> list[tuple[int, str, str]]:
-    """Return (line, file name, class name) for each row. Every cell stays text.
+) -> list[LabelRow]:
+    """Return the rows below the header. Every cell stays text.
 
     Of the headings given for a column, the first that the table has is used.
     """
@@ -58,6 +68,7 @@ def read_label_table(
             ]
             if all(found):
                 columns = [places[0] for places in found]
+                columns.append([*headings, _GROUP].index(_GROUP))  # Past the end, if it has none.
                 body = [row for row in rows[place + 1 :] if row[1] != cells]
                 for line, row in body:
                     if any(row[len(cells) :]):
@@ -83,11 +94,11 @@ def _rows(text: str, delimiter: str, where: str) -> list[tuple[int, list[str]]]:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def _labelled(line: int, cells: list[str], columns: list[int], where: str) -> tuple[int, str, str]:
-    file_name, class_name = (cells[column] if column < len(cells) else "" for column in columns)
+def _labelled(line: int, cells: list[str], columns: list[int], where: str) -> LabelRow:
+    file_name, class_name, group = (cells[at] if at < len(cells) else "" for at in columns)
     if not file_name or not class_name:
         missing = "class" if file_name else "file name"
         raise InputError(f"{where}, line {line}: the row has no {missing}.")
     if "\n" in file_name + class_name:
         raise InputError(f"{where}, line {line}: a name runs over several lines. Is a quote open?")
-    return line, file_name.replace("\\", "/").removeprefix("./"), class_name
+    return LabelRow(line, file_name.replace("\\", "/").removeprefix("./"), class_name, group)

@@ -43,7 +43,7 @@ def answer_tasks(
 def _answer_block(
     model: MetaModel, block: list[tuple[Task, Integers]], pixels: Pixels, mode: Mode
 ) -> list[tuple[Task, Floats]]:
-    images = ImageSets.whole(model.features(pixels), len(pixels))
+    images = ImageSets.whole(model.features(pixels), len(pixels)).cached()
     shapes: dict[tuple[int, ...], list[int]] = {}
     for place, (task, rows) in enumerate(block):
         shapes.setdefault((len(rows), *np.bincount(task.support_labels)), []).append(place)

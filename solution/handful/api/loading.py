@@ -1,4 +1,4 @@
-"""Opens a saved model, or makes one from a pretrained encoder with no training."""
+"""Opens a saved model, or the instant one, in the precision that is asked for."""
 
 import os
 from collections.abc import Collection
@@ -6,36 +6,15 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from ..core.arrays import pack_tensors
 from ..core.choices import PRECISIONS
 from ..core.errors import HandfulError
 from ..core.settings import one_of
-from ..ensemble.combiner import Calibration, Combiner
-from ..heads.kernel_ridge import KernelRidge
-from ..heads.readout import Readout
-from ..heads.ridge import Ridge
-from ..heads.soft_kmeans import SoftKMeans
-from ..learners.base import Setup
 from ..learners.registry import is_built_in
-from ..learners.settings import ClassifierSettings
-from ..model.member import Member, build_learner
+from ..model.instant import instant_model
 from ..model.model import MetaModel
 from ..model.storage import load_model
 
 AnyPath = str | os.PathLike[str]
-ENCODER = "facebook/dinov2-small"
-# Means over the valid classes of the benchmark's datasets. The support set corrects them.
-_READOUT = Readout(
-    None,
-    {"independent": Ridge(), "joint": SoftKMeans(), "balanced": KernelRidge()},
-    {"independent": 10.0, "joint": 0.5, "balanced": 0.8},
-)
-_CALIBRATIONS = (
-    Calibration(1.0, -0.02, 0.3),
-    Calibration(1.0, 0.2, 0.28),
-    Calibration(0.95, 0.37, 0.27),
-    Calibration(0.95, 0.49, 0.25),
-)
 
 
 def open_model(
@@ -45,7 +24,7 @@ def open_model(
         raise HandfulError("A saved model has its own encoders: give a model or an encoder.")
     if path is not None:
         return with_precision(load_model(Path(path), allow), precision)
-    return _untrained(str(encoder or ENCODER), precision)
+    return _instant(str(encoder) if encoder else None, precision)
 
 
 def with_precision(model: MetaModel, precision: str | None) -> MetaModel:
@@ -60,11 +39,5 @@ def with_precision(model: MetaModel, precision: str | None) -> MetaModel:
 
 
 @lru_cache(maxsize=1)  # So that each fold of a cross-validation finds its images embedded.
-def _untrained(encoder: str, precision: str | None) -> MetaModel:
-    settings = ClassifierSettings(encoder=encoder, resolution=[224], trainable_stages=0)
-    learner = build_learner("pretrained", settings.model_dump(), Setup())
-    weights = pack_tensors(learner.state())
-    member = Member("pretrained", settings.model_dump(), learner.blueprint(), weights, _READOUT)
-    winner = Combiner("single", ("encoder",), calibrations=_CALIBRATIONS)
-    model = MetaModel({"encoder": member}, dict.fromkeys(_READOUT.heads, winner), {}, winner)
-    return with_precision(model, precision)
+def _instant(encoder: str | None, precision: str | None) -> MetaModel:
+    return with_precision(instant_model(encoder), precision)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from handful_ingestion.data.layouts import read_datasets
 
-from ..config.hyperparameters import Config, preset_path, read_config
+from ..config.hyperparameters import preset_path, read_config
 from ..core.choices import BACKENDS, MODES
 from ..core.deadline import Deadline
 from ..core.errors import HandfulError
@@ -83,13 +83,10 @@ def fit(
 ) -> tuple[MetaModel, Budget]:
     """Train, and save to `out` if it is given. The budget counts from `started`, or from now."""
     started = started or time.monotonic()
-    _check(options)
-    config = _config(options)
+    trainer = make_trainer(options, "default")
+    config = trainer.config
     datasets = read_datasets(data)
     source, splits = base_classes(datasets, options.seed)
-    trainer = MetaTrainer(
-        config, MODES, options.seed, options.backend, options.verbose, options.address
-    )
 
     def train(total: float, used: float, folder: RunFolder | None) -> tuple[MetaModel, Budget]:
         budget = Budget(total, Deadline(started + total - used))
@@ -126,10 +123,13 @@ def _check(options: MetaLearner) -> None:
         raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
 
 
-def _config(options: MetaLearner) -> Config:
-    config = read_config(options.config or preset_path(options.preset or "default"))
+def make_trainer(options: MetaLearner, preset: str) -> MetaTrainer:
+    """Check the options, and read their hyperparameter file or else that `preset`."""
+    _check(options)
+    config = read_config(options.config or preset_path(options.preset or preset))
     if options.max_steps is not None:
         config = replace(config, max_steps=options.max_steps)
     if options.latency_limit is not None:
         config = replace(config, latency_limit=options.latency_limit / 1000)
-    return config
+    how = options.seed, options.backend, options.verbose, options.address
+    return MetaTrainer(config, MODES, *how)

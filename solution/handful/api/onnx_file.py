@@ -44,9 +44,10 @@ def export_onnx(classifier: Classifier, side: int, path: Path, fallback: bool) -
     if sum(len(model.members[name].weights) for name in combiner.members) > _MOST_BYTES:
         raise HandfulError("This model's weights are over the 2 GB that one ONNX file can hold.")
     with replacing(path, _MARK, "one of our exports") as partial:
-        chosen = MetaModel(model.members, {"independent": combiner}, {})
-        exported = Classifier(chosen, classifier.support, classifier.labels, "independent")
-        graph = _trace(_Classifier(exported, side), side)
+        chosen = replace(model, winners={"independent": combiner})
+        graph = _trace(
+            _Classifier(replace(classifier, model=chosen, mode="independent"), side), side
+        )
         _finish(graph, side, classifier.classes.tolist())
         partial.write_bytes(graph.SerializeToString())
 
@@ -99,19 +100,20 @@ class _Classifier(nn.Module):
     def __init__(self, classifier: Classifier, side: int) -> None:
         super().__init__()
         fitted, model = classifier.fitted("independent"), classifier.model
-        combiner, names = fitted.combiner, fitted.combiner.members
+        combiner, names, examples = fitted.combiner, fitted.combiner.members, fitted.examples
         self.members = nn.ModuleList(_Features(model.members[name], side) for name in names)
         self.layers = []
         for place, name in enumerate(names):
             head = fitted.heads[0 if combiner.head else place]
             assert isinstance(head, LinearMap)
-            part = (
-                fitted.shares[place, 0]
-                if combiner.head
-                else model.readouts[name].scales["independent"]
-            )
-            weights = classifier.support.features[name].T @ head.weights[0]
-            self.layers.append((_tensor(part * weights), _tensor(part * head.bias[0])))
+            weights, bias = examples.features[name][examples.rows[0]].T @ head.weights[0], head.bias
+            if combiner.head:  # The members' layers are summed, so they divide its bias.
+                weights, bias = fitted.column_shares(name)[:, None] * weights, bias / len(names)
+            else:
+                weights, bias = (
+                    model.readouts[name].scales["independent"] * x for x in (weights, bias)
+                )
+            self.layers.append((_tensor(weights), _tensor(bias[0])))
         state: dict[str, Any] = {key: _tensor(array) for key, array in combiner.state.items()}
         self.combiner = replace(combiner, state=state)
         self.scale = float(classifier.calibrations[0].sharpness * combiner.scale)

@@ -14,9 +14,10 @@ from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..ensemble.image_sets import Features, ImageSets
 from ..inputs.images import Decoded, Picture, labelled, pictures, read_chunks
+from ..model.estimate import Estimate
 from ..model.model import MetaModel
 from .loading import AnyPath
-from .support import Support, embed_support, save_predictor
+from .support import Support, check_predictor_folder, embed_support, save_predictor
 
 MIN_FAMILIARITY = 0.1
 _MOST_TOGETHER = 2000  # Judging queries together costs the square of their number, in memory.
@@ -53,12 +54,13 @@ class Prediction:
 class Predictor:
     """Labels images with the classes that it learnt from a few examples.
 
-    `Model.fit` and `load_predictor` make one. Threads may share it.
+    `Model.fit`, `tune` and `load_predictor` make one. Threads may share it.
     """
 
     def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
         self._model, self._support = model, support
         self._classifier = support.classifier(model, mode)
+        model.remember(support.pile, list(map(bytes.fromhex, support.pile_keys)))
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -124,6 +126,16 @@ class Predictor:
             self._model.winner("independent")
         return self._explain(pictures(images), top, nearest, unknown, min_familiarity)
 
+    def estimate(self) -> Estimate:
+        """Return the `Estimate` of this predictor's accuracy on new images, each judged alone.
+
+        It cross-validates the examples, and needs no other images.
+
+        Raises:
+            HandfulError: The model does not serve `independent` mode.
+        """
+        return self._support.estimate(self._classifier)
+
     def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
         """Learn from more examples, of old classes or new, and return this predictor.
 
@@ -139,6 +151,7 @@ class Predictor:
         Raises:
             HandfulError: The folder holds something other than a predictor, or cannot be written.
         """
+        check_predictor_folder(Path(path))
         save_predictor(self._model, self._support, self.mode, Path(path))
 
     def export(self, path: AnyPath, *, fallback: bool = False) -> None:
@@ -213,9 +226,11 @@ class Predictor:
             familiarity = classifier.familiarity(queries)[0]
         if nearest:
             fitted, examples = classifier.fitted("independent"), self._support.features
-            shares = zip(fitted.combiner.members, fitted.shares[:, 0], strict=True)
             with one_blas_thread():
-                similarities = np.sum([s * features[n] @ examples[n].T for n, s in shares], axis=0)
+                weighed = {
+                    n: features[n] * fitted.column_shares(n) for n in fitted.combiner.members
+                }
+                similarities = np.sum([weighed[n] @ examples[n].T for n in weighed], axis=0)
             closest = np.argsort(-similarities, axis=1, kind="stable")[:, :nearest]
             neighbours = [tuple(self._support.names[place] for place in row) for row in closest]
         rows = classifier.probabilities(queries)[0]

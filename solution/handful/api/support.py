@@ -1,29 +1,32 @@
 """A predictor's examples as features, and the stored form of a predictor."""
 
 import logging
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from handful_ingestion.errors import UnreadableImageError
-
-from ..core.arrays import Integers
+from ..core.arrays import Pixels
 from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..ensemble.image_sets import Features, ImageSets
-from ..inputs.base_classes import SIDES
+from ..inputs.duplicates import related_groups, thumbnails_of
 from ..inputs.images import Picture, read_chunks
+from ..inputs.own_classes import check_classes, side_of
 from ..model.classifier import Classifier
+from ..model.estimate import Estimate, estimate
 from ..model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from ..model.model import MetaModel
 from ..model.storage import check_destination, dump_model, parse_model
+from ..validation.folds import TUNING_FOLDS
 
 _MANIFEST, _FORM = "predictor.json", "handful-predictor"
+_PLAIN_FIELDS = "side", "names", "labels", "keys", "groups", "folds", "pile_keys"
 _MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
+_MOST_CACHED = 1500  # Up to here, cross-validation keeps every part's Gram matrix.
 
 log = logging.getLogger(__name__)
 
@@ -39,24 +42,48 @@ class Support:
     keys: Sequence[str]
     """Each image's content, hashed."""
     features: Features
+    groups: Sequence[str | None]
+    thumbnails: Pixels | None
+    """By which near-duplicates are found. Predictors of format 1 have none."""
+    folds: Mapping[str, int] = field(default_factory=dict)
+    """By key, the fold of each image that members were fine-tuned on."""
+    pile: Features = field(default_factory=dict)
+    """Of the unlabelled images that `tune` was given."""
+    pile_keys: Sequence[str] = ()
 
     def classifier(self, model: MetaModel, mode: Mode) -> Classifier:
         """The model fitted to these examples."""
-        if len({isinstance(label, str) for label in self.labels}) > 1:
-            raise HandfulError("Labels must be all names or all numbers.")
-        classes, columns = np.unique(np.array(self.labels), return_inverse=True)
-        if len(classes) < 2:
-            raise HandfulError(f"A support set needs two classes or more, not {classes.tolist()}.")
-        rows = self._rows_in_use(columns)
-        features = {name: held[rows] for name, held in self.features.items()}
+        rows, pile = self._rows_in_use, self.pile
+        features = {
+            name: np.concatenate([own[rows], pile.get(name, own[:0])])
+            for name, own in self.features.items()
+        }
+        size = len(next(iter(features.values())))
         support = ImageSets.whole(features, len(rows))
-        return Classifier(model, support, classes[None, columns[rows]], mode)
+        # Examples that were added after fine-tuning are new to every member, so any fold will do.
+        folds = [self.folds.get(k, int(k, 16) % TUNING_FOLDS) for k in np.take(self.keys, rows)]
+        return Classifier(
+            model,
+            support.cached() if size <= _MOST_CACHED else support,
+            np.array(self.labels)[None, rows],
+            mode,
+            np.array(folds) if self.folds else None,
+            np.arange(len(rows), size)[None] if pile else None,
+        )
 
-    def _rows_in_use(self, columns: Integers) -> list[int]:
+    def estimate(self, classifier: Classifier) -> Estimate:
+        """Cross-validate what `classifier` returned."""
+        rows = self._rows_in_use
+        thumbnails = [] if self.thumbnails is None else list(self.thumbnails[rows])
+        groups = related_groups(thumbnails, [self.groups[row] for row in rows])
+        return estimate(classifier, [self.names[row] for row in rows], groups)
+
+    @cached_property
+    def _rows_in_use(self) -> list[int]:
         """Without repeats, which would vouch for each other, and with the largest classes cut."""
-        by_class: dict[int, dict[str, int]] = {}
-        for row, (column, key) in enumerate(zip(columns.tolist(), self.keys, strict=True)):
-            by_class.setdefault(column, {})[key] = row
+        by_class: dict[Any, dict[str, int]] = {}
+        for row, (label, key) in enumerate(zip(self.labels, self.keys, strict=True)):
+            by_class.setdefault(label, {})[key] = row
         sizes = np.array([len(held) for held in by_class.values()])
         most = min(int(sizes.max()), _MOST_EXAMPLES)
         while most > 1 and np.minimum(sizes, most).sum() > _MOST_EXAMPLES:
@@ -73,45 +100,52 @@ def embed_support(
     earlier: Support | None = None,
 ) -> Support:
     """Unreadable images are named and left out. The result includes `earlier`."""
-    side = earlier.side if earlier else _side_of(images)
-    parts, decoded = [earlier.features] if earlier else [], []
+    side = earlier.side if earlier else side_of(images)
+    parts, decoded, thumbnails = [earlier.features] if earlier else [], [], []
     for chunk, pixels in read_chunks(images, side):
         decoded += chunk
         if len(pixels):
             parts.append(dict(model.features(pixels)))
-    rows = list(zip(earlier.names, earlier.labels, earlier.keys, strict=True)) if earlier else []
-    rows += [(d.name, c, d.key) for d, c in zip(decoded, labels, strict=True) if d.error is None]
-    names, kept, keys = ([row[column] for row in rows] for column in range(3))
-    if lost := set(labels) - set(kept):
-        raise HandfulError(f"The class {min(lost, key=str)!r} has no readable image.")
-    if not kept:
-        raise HandfulError("The support set has no images.")
-    features = {name: np.concatenate([part[name] for part in parts]) for name in model.members}
-    return Support(side, names, kept, keys, features)
-
-
-def _side_of(images: Sequence[Picture]) -> int:
-    side, largest = SIDES
-    for image in images:
-        with suppress(UnreadableImageError):  # It is reported when it is read in earnest.
-            side = max(side, *image.open(largest).size)
-        if side >= largest:
-            break
-    return min(side, largest)
+            thumbnails.append(thumbnails_of(pixels))
+    good = [place for place, image in enumerate(decoded) if image.error is None]
+    old = earlier or Support(side, [], [], [], {}, [], None)
+    check_classes(labels, [*old.labels, *(labels[place] for place in good)])
+    if old.thumbnails is not None:
+        thumbnails.insert(0, old.thumbnails)
+    return replace(
+        old,
+        names=[*old.names, *(images[place].name for place in good)],
+        labels=[*old.labels, *(labels[place] for place in good)],
+        keys=[*old.keys, *(decoded[place].key for place in good)],
+        features={name: np.concatenate([part[name] for part in parts]) for name in model.members},
+        groups=[*old.groups, *(images[place].group for place in good)],
+        thumbnails=None if earlier and old.thumbnails is None else np.concatenate(thumbnails),
+    )
 
 
 def check_predictor_folder(folder: Path) -> None:
-    check_destination(folder, _MANIFEST, _FORM)
+    check_destination(folder, "predictor")
 
 
-def save_predictor(model: MetaModel, support: Support, mode: Mode, folder: Path) -> None:
+def save_predictor(
+    model: MetaModel,
+    support: Support,
+    mode: Mode,
+    folder: Path,
+    at_hand: Mapping[str, Path] | None = None,
+) -> None:
     contents = FolderContents()
-    check_predictor_folder(folder)
-    saved = vars(support) | {"features": contents.add(dict(support.features))}
+    saved = {key: getattr(support, key) for key in _PLAIN_FIELDS} | {
+        "features": contents.add(dict(support.features)),
+        "pile": contents.add(dict(support.pile)) if support.pile else None,
+        "thumbnails": None
+        if support.thumbnails is None
+        else contents.add({"pixels": support.thumbnails}),
+    }
     record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
     contents.add_json(_MANIFEST, _FORM, record)
     try:
-        contents.write(folder)
+        contents.write(folder, at_hand)
     except OSError as error:
         raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
 
@@ -120,7 +154,12 @@ def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Sup
     record = read_json(folder, _MANIFEST, _FORM)
     with naming_damage(folder / _MANIFEST):
         model, saved = parse_model(folder, record["model"], allow), record["support"]
-        support = Support(**saved | {"features": read_tensors(folder, saved["features"])})
+        support = Support(
+            **{key: saved[key] for key in _PLAIN_FIELDS},
+            features=read_tensors(folder, saved["features"]),
+            pile=read_tensors(folder, saved["pile"]),
+            thumbnails=read_tensors(folder, saved["thumbnails"]).get("pixels"),
+        )
         if any(len(support.features[name]) != len(support.labels) for name in model.members):
             raise ValueError("the labels do not match the examples")
         return model, support, record["mode"]

@@ -97,6 +97,8 @@ def _describe(findings: dict[str, Any]) -> str:
             lines.append(
                 "  Classes: " + ", ".join(f"{n} {s}" for s, n in dataset["splits"].items())
             )
+        if median_low(sizes) < _TO_EVALUATE and not dataset["splits"]:
+            continue  # Few examples a class are what `predict` and `tune` expect.
         for label, size in dataset["classes"].items():
             if size < _TO_EVALUATE:
                 entry = f"{dataset['name']}: {label} ({size})"

@@ -1,10 +1,9 @@
-"""`handful evaluate`: on episodes, or on a labelled folder against a fixed support set."""
+"""`handful evaluate`: on episodes, against a fixed support set, or on that set alone."""
 
 import json
 import logging
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import nullcontext
 from statistics import fmean
 from typing import Any
 
@@ -19,44 +18,51 @@ from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
 from handful_scoring.metrics import TaskResult, estimate
 
 from ..api.episodes import answer_tasks
-from ..api.outputs import replacing
 from ..core.errors import HandfulError
 from ..inputs.base_classes import image_side
 from ..inputs.images import file_picture
-from ..reports.evaluation_page import MARK, Confusion, Mistake, render
+from ..reports.estimate import format_recall
+from ..reports.evaluation_page import Confusion, Mistake, render
+from .estimates import report_file, show_estimate
 from .predictors import model_from, predictor_from
-
-_CLASSES_SHOWN = 20
 
 log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace) -> None:
-    datasets, confusion = read_datasets(arguments.data), Confusion()
     fixed = arguments.support or arguments.predictor
     if fixed and (arguments.ways or arguments.shots or arguments.queries or arguments.episodes):
         raise HandfulError(
             "--ways, --shots, --queries and --episodes shape episodes, and against a fixed support "
             "set there are none."
         )
-    report = arguments.report and replacing(arguments.report, MARK, "one of our reports")
-    with report or nullcontext() as page:
+    if not (arguments.data or fixed):
+        raise HandfulError("Name the datasets to score on, or pass --support for an estimate.")
+    if not arguments.data:
+        _estimate(arguments)
+        return
+    datasets, confusion = read_datasets(arguments.data), Confusion()
+    with report_file(arguments) as page:
         scores = (_against_support if fixed else _on_episodes)(arguments, datasets, confusion)
         over = f"{confusion.counts.total()} images" if fixed else f"{scores['episodes']} episodes"
         headline = f"{scores['accuracy']:.2%} ± {scores['ci95']:.2%}"
         if page:
-            page.write_text(render(headline, over, confusion), "utf-8", "backslashreplace")
+            lead = f"Accuracy and its 95% interval over {over}."
+            page.write_text(render(headline, lead, confusion), "utf-8", "backslashreplace")
     if arguments.json:
         print(json.dumps(scores | {"recall": confusion.recall}))
         return
     print(f"Accuracy: {headline} over {over}")
     print(f"Normalized accuracy: {scores['normalized_accuracy']:.2%}")
-    ranked = sorted(confusion.recall.items(), key=lambda entry: entry[1])
-    print("\nRecall, lowest first:")
-    for name, recall in ranked[:_CLASSES_SHOWN]:
-        print(f"  {recall:7.2%}  {name}")
-    if len(ranked) > _CLASSES_SHOWN:
-        print(f"  and {len(ranked) - _CLASSES_SHOWN} more classes, in --json or --report")
+    print("\n".join(format_recall(confusion.recall)))
+
+
+def _estimate(arguments: Namespace) -> None:
+    if arguments.mode not in (None, "independent"):
+        raise HandfulError("An estimate is for images that are judged alone: leave out --mode.")
+    with report_file(arguments) as page:
+        found = predictor_from(arguments).estimate()
+        show_estimate(found, arguments, page)
 
 
 def _on_episodes(

@@ -8,8 +8,12 @@ from ..reports.leaderboard import format_leaderboard
 
 
 def main(arguments: Namespace) -> None:
-    given = {field.name for field in fields(MetaLearner)} & vars(arguments).keys()
-    options = MetaLearner(**{name: getattr(arguments, name) for name in given})
+    options = training_options(arguments)
     model, budget = fit(options, arguments.data, arguments.out, arguments.resume, arguments.started)
     print(format_leaderboard(model.history))
     print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.")
+
+
+def training_options(arguments: Namespace) -> MetaLearner:
+    given = {field.name for field in fields(MetaLearner)} & vars(arguments).keys()
+    return MetaLearner(**{name: getattr(arguments, name) for name in given})

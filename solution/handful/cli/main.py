@@ -104,24 +104,24 @@ def _parser() -> argparse.ArgumentParser:
     fit = command("fit", "Meta-train on base classes and save the model.")
     fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
     fit.add_argument("--out", type=Path, required=True, help="the model's folder")
-    fit.add_argument("--backend", choices=BACKENDS, default="local", help="default: local")
-    fit.add_argument(
-        "--address",
-        metavar="HOST:PORT",
-        help="the Ray cluster to join (default: RAY_ADDRESS, or start one)",
+    _add_run(fit)
+
+    tune = command("tune", "Fine-tune on your own few examples and save the predictor.")
+    tune.add_argument("support", type=Path, help="labelled examples: a folder, zip or table")
+    tune.add_argument("--out", type=Path, required=True, help="the predictor's folder")
+    tune.add_argument(
+        "--unlabelled",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="IMAGES",
+        help="learn from these too",
     )
-    fit.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    fit.add_argument(
-        "--max-steps", type=options.count, help="episodes a learner, for runs that repeat exactly"
-    )
-    fit.add_argument(
-        "--latency-limit",
-        type=options.positive,
-        metavar="MS",
-        help="the most that the model may take to embed an image, on one core or GPU",
-    )
-    _add_training(fit)
-    _add_seed(fit)
+    tune.add_argument("--model", type=Path, help="start from this one, from `handful fit`")
+    _add_allow(tune)
+    tune.add_argument("--json", action="store_true", help="print the estimate as JSON")
+    tune.add_argument("--report", type=Path, metavar="HTML", help="write the estimate as a page")
+    _add_run(tune)
 
     predict = command("predict", "Label images after a few labelled examples.")
     predict.add_argument("images", type=Path, nargs="*", help="files, folders or zips")
@@ -142,7 +142,9 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     evaluate = command("evaluate", "Score a model on episodes, or against a fixed support set.")
-    evaluate.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
+    evaluate.add_argument(
+        "data", type=Path, nargs="*", help="dataset folders or zips (none: estimate from --support)"
+    )
     _add_predictor(evaluate)
     _add_mode(evaluate)
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
@@ -181,11 +183,32 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=BACKENDS, default="local", help="default: local")
+    parser.add_argument(
+        "--address",
+        metavar="HOST:PORT",
+        help="the Ray cluster to join (default: RAY_ADDRESS, or start one)",
+    )
+    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    parser.add_argument(
+        "--max-steps", type=options.count, help="episodes a learner, for runs that repeat exactly"
+    )
+    parser.add_argument(
+        "--latency-limit",
+        type=options.positive,
+        metavar="MS",
+        help="the most that the model may take to embed an image, on one core or GPU",
+    )
+    _add_training(parser)
+    _add_seed(parser)
+
+
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-limit", type=options.seconds, help="seconds, up to the saved model")
     configs = parser.add_mutually_exclusive_group()
     configs.add_argument(
-        "--preset", help="default, fast, best, scratch, demo, metadelta or metadelta++"
+        "--preset", help="default, fast, best, scratch, demo, tune, metadelta or metadelta++"
     )
     configs.add_argument("--config", type=Path, help="a hyperparameter file")
 
@@ -195,9 +218,15 @@ def _add_predictor(parser: argparse.ArgumentParser) -> None:
         "--support", type=Path, metavar="DATA", help="labelled examples: a folder, zip or table"
     )
     parser.add_argument("--model", type=Path, help="from `handful fit` (default: none needed)")
-    parser.add_argument("--predictor", type=Path, metavar="DIR", help="from `predict --save`")
+    parser.add_argument(
+        "--predictor", type=Path, metavar="DIR", help="from `tune` or `predict --save`"
+    )
     parser.add_argument("--encoder", help="with no --model: a pretrained encoder's name or folder")
     parser.add_argument("--precision", choices=PRECISIONS)
+    _add_allow(parser)
+
+
+def _add_allow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this learner"
     )

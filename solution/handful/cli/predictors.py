@@ -13,10 +13,10 @@ from ..model.model import MetaModel
 
 
 def model_from(arguments: Namespace) -> MetaModel:
-    return open_model(arguments.model, arguments.encoder, arguments.precision, _allowed(arguments))
+    return open_model(arguments.model, arguments.encoder, arguments.precision, allowed(arguments))
 
 
-def _allowed(arguments: Namespace) -> list[str]:
+def allowed(arguments: Namespace) -> list[str]:
     if arguments.allow and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     return list(arguments.allow)
@@ -33,5 +33,5 @@ def predictor_from(arguments: Namespace) -> Predictor:
     if arguments.model or arguments.encoder:
         raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
     options = {"mode": arguments.mode, "precision": arguments.precision}
-    predictor = load_predictor(arguments.predictor, allow=_allowed(arguments), **options)
+    predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
     return predictor.add(*examples) if examples else predictor

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,12 +21,12 @@ from ..ensemble.combiner import ENSEMBLES
 from ..heads import dump_head, parse_head
 from ..heads.base import Head
 from ..heads.readout import MetricSettings
-from ..learners.registry import is_built_in, settings_class
+from ..learners.registry import is_built_in, learner_class, settings_class
 
 _PRESETS = Path(__file__).with_name("presets")
 _DEFAULT_HEADS = {
     "independent": {"kind": "ridge"},
-    "joint": {"kind": "soft_kmeans"},
+    "joint": {"kind": "self_training"},
     "balanced": {"kind": "kernel_ridge"},
 }
 
@@ -71,10 +71,17 @@ class LearnerSpec:
     kind: str
     settings: dict[str, Any]
     """Checked, with every default filled in, so that a later change of defaults alters nothing."""
-    metric: Space[MetricSettings] | None
-    share: float
-    standby: bool
-    needs: Needs
+    metric: Space[MetricSettings] | None = None
+    share: float = 1.0
+    standby: bool = False
+    needs: Needs = field(default_factory=Needs)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether training leaves its features as they are."""
+        if is_built_in(self.kind):
+            return bool(self.settings["trainable_stages"] == 0)
+        return learner_class(self.kind).frozen
 
 
 @dataclass(frozen=True)

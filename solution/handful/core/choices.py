@@ -4,6 +4,9 @@ from typing import Literal, get_args
 
 Mode = Literal["independent", "joint", "balanced"]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
+Pooling = Literal["mean", "std"]
+Layers = list[int] | Literal["quarters"]
+"""An encoder's stages, counted from the end, or four that are evenly spaced."""
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)

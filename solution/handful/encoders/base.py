@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.arrays import Tensors
+from ..core.choices import Layers, Pooling
 from ..core.errors import HandfulError
 from .kernels import instructions
 from .kernels.layers import CachingModule
@@ -42,11 +43,13 @@ class _StopForward(Exception):
 class Encoder(nn.Module):
     """A backbone that maps pixels in 0..1, [n, 3, side, side], to L2-normalised features.
 
-    The features join the pooled outputs of the stages in `layers`, which count from the end.
+    The features join parts of equal length: each pooling of each stage in `layers`.
     """
 
-    def __init__(self, backbone: Backbone, layers: Sequence[int]) -> None:
+    def __init__(self, backbone: Backbone, layers: Layers, pooling: Pooling = "mean") -> None:
         super().__init__()
+        if layers == "quarters":
+            layers = [-1 - len(backbone.stages) * quarter // 4 for quarter in range(4)]
         if -min(layers) > len(backbone.stages):
             raise HandfulError(
                 f"layers has {min(layers)}, but the encoder has {len(backbone.stages)} stages."
@@ -55,7 +58,9 @@ class Encoder(nn.Module):
         self.blueprint, self.fixed_side = backbone.blueprint, backbone.fixed_side
         self._backbone, self._layers = backbone, sorted(set(layers))
         self._frozen: list[nn.Module] = []
-        self._top_width = 0
+        self._pooling = pooling
+        self.widths: dict[int, list[int]] = {}
+        """Of each layer's parts, in the features' order. The first forward pass finds them."""
         self._bf16 = False
         for layer in self._layers:
             if layer != -1:
@@ -121,8 +126,9 @@ class Encoder(nn.Module):
         with torch.autocast(inputs.device.type, torch.bfloat16, self._bf16), suppress(_StopForward):
             parts[-1] = self._pool(self._backbone.last_output(inputs))
         del _this_pass.parts
-        self._top_width = sum(part.shape[1] for part in parts[self._layers[-1]])
-        units = [functional.normalize(part) for layer in self._layers for part in parts[layer]]
+        run = [n for n in self._layers if n in parts]  # A library may list a stage that never runs.
+        self.widths = {layer: [part.shape[1] for part in parts[layer]] for layer in run}
+        units = [functional.normalize(part) for layer in run for part in parts[layer]]
         return functional.normalize(torch.cat(units, dim=1))
 
     def _keep(self, layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
@@ -133,16 +139,28 @@ class Encoder(nn.Module):
 
     def top_features(self, features: Tensor) -> Tensor:
         """The deepest layer's columns of `forward`'s output, on which losses are computed."""
-        return functional.normalize(features[:, -self._top_width :])
+        return functional.normalize(features[:, -sum(self.widths[max(self.widths)]) :])
 
     def _pool(self, output: Tensor) -> list[Tensor]:
         output = output.float()
         if output.ndim == 2:
             return [output]
         if output.ndim == 4:
-            pooled = output.mean((1, 2) if self._backbone.channels_last else (2, 3))
+            positions = (1, 2) if self._backbone.channels_last else (2, 3)
+            parts = [output.mean(positions)]
+            if self._pooling == "std":
+                parts.append(_spread(output, positions))
             # Rectified activations are skewed, and a square root evens them out.
-            return [pooled / (pooled.abs() + 1e-4).sqrt()]
+            return [part / (part.abs() + 1e-4).sqrt() for part in parts]
         prefix = self._backbone.prefix_tokens
-        patches = output[:, prefix:].mean(1)
-        return [output[:, 0], patches] if prefix else [patches]
+        patches = output[:, prefix:]
+        summary = output[:, 0] if prefix else patches.mean(1)
+        if self._pooling == "std":
+            return [summary, _spread(patches, (1,))]
+        return [summary, patches.mean(1)] if prefix else [summary]
+
+
+def _spread(output: Tensor, positions: tuple[int, ...]) -> Tensor:
+    """The standard deviation over positions, with a finite gradient where it is zero."""
+    deviations = output - output.mean(positions, keepdim=True)
+    return (deviations.square().mean(positions) + 1e-12).sqrt()

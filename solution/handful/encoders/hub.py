@@ -4,9 +4,25 @@ import json
 from pathlib import Path
 from typing import Any
 
+_PATIENCE = 3.0  # Seconds.
+
 
 def hub_repository(encoder: str) -> str:
     return encoder.removeprefix("hf-hub:") if "/" in encoder else f"timm/{encoder}"
+
+
+def is_within_reach(encoder: str) -> bool:
+    """Whether its weights are cached or the Hub answers. A download retries for half a minute."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+
+    weights = hub_repository(encoder), "model.safetensors"
+    if isinstance(try_to_load_from_cache(*weights), str):
+        return True
+    try:
+        get_hf_file_metadata(hf_hub_url(*weights), timeout=_PATIENCE)
+    except Exception:  # Hub clients raise many unrelated types.
+        return False
+    return True
 
 
 def read_json(name: str, file_name: str) -> dict[str, Any]:

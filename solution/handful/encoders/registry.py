@@ -1,38 +1,36 @@
-"""Builds an encoder by name: `convnet`, any timm or transformers model, or a local folder."""
+"""Builds a backbone by name: `convnet`, any timm or transformers model, or a local folder."""
 
 import importlib
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from safetensors.torch import load_file
 
 from ..core.errors import WEIGHTS_REMEDY, HandfulError
 from . import dinov2, resnet
-from .base import IMAGENET_INPUTS, Backbone, Encoder
+from .base import IMAGENET_INPUTS, Backbone
 from .convnet import convnet_backbone
 from .hub import find_file, read_json
 
 _NATIVE = {"dinov2": dinov2, "resnet": resnet}
 
 
-def build_encoder(name: str, layers: Sequence[int], blueprint: dict[str, Any] | None) -> Encoder:
-    """Build the named pretrained encoder or, given a blueprint, only its architecture."""
+def build_backbone(name: str, blueprint: dict[str, Any] | None) -> Backbone:
+    """Build the named pretrained network or, given a blueprint, only its architecture."""
     library = blueprint["library"] if blueprint else _library_of(name)
     if library == "convnet":
-        return Encoder(convnet_backbone(), layers)
+        return convnet_backbone()
     if blueprint:
-        return Encoder(_module_of(library).rebuild(blueprint), layers)
+        return cast(Backbone, _module_of(library).rebuild(blueprint))
     try:
-        backbone: Backbone = fetch_native(name) or _module_of(library).fetch(name)
+        return fetch_native(name) or cast(Backbone, _module_of(library).fetch(name))
     except Exception as error:  # Hub clients raise many unrelated types.
         cause = str(error).strip().partition("\n")[0]
         raise HandfulError(
             f"Cannot get the weights of {name} ({type(error).__name__}: {cause}). {WEIGHTS_REMEDY}"
         ) from error
-    return Encoder(backbone, layers)
 
 
 def fetch_native(name: str) -> Backbone | None:

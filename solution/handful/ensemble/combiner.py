@@ -1,19 +1,14 @@
 """Combiners, which turn the features of one or more learners into one set of logits."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, Tensors, one_hot
-from ..core.choices import Mode
-from ..heads.base import Head, QuerySets, SupportSets
-from ..heads.readout import Readout
-from .image_sets import ImageSets
-from .joining import EVIDENCE_POWER, join_queries, join_support, task_factors
+from ..core.arrays import Floats, Tensors
+from ..heads.base import Head
 from .stackers import STACKERS, pair_rows
+from .weighing import Prior
 
 ENSEMBLES = ("mean", "joined", "greedy", *STACKERS)
 """In order of preference among equals: the less that is fitted, the better."""
@@ -45,6 +40,8 @@ class Combiner:
     scale: float = 1.0
     calibrations: tuple[Calibration, ...] = ()
     """As validation measured them for 1, 2, 4 and 8 shots, in `independent` mode."""
+    priors: tuple[Prior, ...] = ()
+    """If given, the parts that are joined. Each support set then weighs them by itself."""
 
     @property
     def name(self) -> str:
@@ -60,54 +57,10 @@ class Combiner:
             blended = (xp.moveaxis(logits, 0, -1) * weights).sum(axis=-1) / weights.sum()
         return blended
 
-
-class FittedCombiner:
-    """A combiner whose heads have been fitted to E support sets. `labels` is [E, S]."""
-
-    def __init__(
-        self,
-        combiner: Combiner,
-        readouts: Mapping[str, Readout],
-        support: ImageSets,
-        labels: Integers,
-        mode: Mode,
-    ) -> None:
-        self.combiner, self.readouts, self.support, self.mode = combiner, readouts, support, mode
-        targets = one_hot(labels, int(labels.max()) + 1)
-        self._supports = {m: SupportSets(support.gram(m), targets) for m in combiner.members}
-        self.heads = (
-            [combiner.head.fit(self.joined_support, mode)]
-            if combiner.head
-            else [readouts[m].heads[mode].fit(own, mode) for m, own in self._supports.items()]
-        )
-        """One for the joined features, or else one for each member."""
-
-    @cached_property
-    def shares(self) -> Floats:
-        """[members, E]: each member's part in the joined features."""
-        combiner, supports = self.combiner, list(self._supports.values())
-        weights = task_factors(
-            supports, float(combiner.state.get("evidence_power", EVIDENCE_POWER))
-        )
-        if combiner.kind in ("joined", "greedy"):
-            weights = weights * combiner.state["weights"][:, None]
-        return np.asarray(weights / weights.sum(axis=0))
-
-    @cached_property
-    def joined_support(self) -> SupportSets:
-        return join_support(list(self._supports.values()), self.shares)
-
-    def joined_queries(self, queries: ImageSets) -> QuerySets:
-        parts = [queries.as_queries(member, self.support) for member in self.combiner.members]
-        return join_queries(parts, self.shares)
-
-    def logits(self, queries: ImageSets) -> Floats:
-        """[E, Q, N], on the scale that validation calibrated."""
-        combiner = self.combiner
-        if combiner.head:
-            return combiner.scale * self.heads[0](self.joined_queries(queries))
-        logits = [
-            self.readouts[m].log_probabilities(head(queries.as_queries(m, self.support)), self.mode)
-            for m, head in zip(combiner.members, self.heads, strict=True)
-        ]
-        return combiner.scale * combiner.blend(np.stack(logits))
+    def without_knowledge_of(self, fold: int) -> "Combiner":
+        """The same, less any member that was fine-tuned on that fold of the support set."""
+        if not self.priors:
+            return self
+        priors = tuple(p for p in self.priors if p.held_out is None or fold in p.held_out)
+        members = tuple(dict.fromkeys(prior.part.member for prior in priors))
+        return replace(self, members=members, priors=priors)

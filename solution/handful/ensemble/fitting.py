@@ -11,6 +11,7 @@ from ..heads.base import Head
 from ..validation.scores import score
 from ..validation.search import search
 from .combiner import Combiner
+from .image_sets import Part
 from .joining import join_queries, join_support, task_factors
 from .outputs import ValidationOutputs
 from .selection import Candidate, assess
@@ -89,7 +90,7 @@ def _greedy(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
 def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     """Searches the members' weights together with the head's ranges."""
     batches, count = outputs.validation.batches["stack", job.mode], len(job.members)
-    grams = [outputs.images.gram(member)[0] for member in job.members]
+    grams = [outputs.images.gram(Part(member))[0] for member in job.members]
     tasks = [zip(*map(batch.tasks, grams), strict=True) for batch in batches]
     weighed = [(support, queries, task_factors(support)) for support, queries in tasks]
 

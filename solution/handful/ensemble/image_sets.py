@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,41 +13,62 @@ Features = Mapping[str, Floats]
 """Each member's features of the same images, [images, dimensions]."""
 
 
+class Part(NamedTuple):
+    """Some columns of one member's features, such as one pooling at one depth. By default, all."""
+
+    member: str
+    start: int = 0
+    stop: int | None = None
+
+    def of(self, features: Features) -> Floats:
+        return features[self.member][:, self.start : self.stop]
+
+
 @dataclass(frozen=True)
 class ImageSets:
-    """The support sets, or the query sets, of E tasks that draw on one table of features.
-
-    Sets that are made from each other share the table's Gram matrices, so that an image which
-    recurs in many tasks is multiplied once.
-    """
+    """The support sets, or the query sets, of E tasks that draw on one table of features."""
 
     features: Features
     rows: Integers
     """[E, images a set] places in `features`."""
-    _grams: dict[str, Floats] = field(default_factory=dict, repr=False)
+    _grams: dict[Part, Floats] | None = field(default=None, repr=False)
 
     @classmethod
     def whole(cls, features: Features, count: int) -> Self:
         """One set of all `count` images."""
         return cls(features, np.arange(count)[None])
 
+    def cached(self) -> Self:
+        """The same, but keeping the table's Gram matrices for all sets that are made from it.
+
+        An image that recurs in many tasks is then multiplied once.
+        """
+        return replace(self, _grams={})
+
     def at(self, rows: Integers) -> Self:
         """Other sets from the same table."""
         return replace(self, rows=rows)
 
-    def gram(self, member: str) -> Floats:
+    def take(self, places: Integers) -> Self:
+        """Some of each set's images, at [E, n] places within it."""
+        return self.at(np.take_along_axis(self.rows, places, axis=1))
+
+    def gram(self, part: Part) -> Floats:
         """[E, images, images] inner products within each set."""
-        return submatrices(self._table_gram(member), self.rows, self.rows)
+        return self._products(part, self)
 
-    def as_queries(self, member: str, support: "ImageSets") -> QuerySets:
+    def as_queries(self, part: Part, support: "ImageSets") -> QuerySets:
         """What a head needs to know of these images, given each one's support set."""
-        if support.features is self.features:
-            products = self._table_gram(member)
-        else:
-            products = self.features[member].astype(np.float64) @ support.features[member].T
-        return QuerySets(submatrices(products, self.rows, support.rows), self.gram(member))
+        return QuerySets(self._products(part, support), self.gram(part))
 
-    def _table_gram(self, member: str) -> Floats:
-        if member not in self._grams:
-            self._grams[member] = gram_of(self.features[member])
-        return self._grams[member]
+    def sort_keys(self, member: str) -> Floats:
+        """[E, images] numbers that order images by content, so that their given order is moot."""
+        return np.asarray(self.features[member].sum(axis=1)[self.rows])
+
+    def _products(self, part: Part, other: "ImageSets") -> Floats:
+        if self._grams is None or other.features is not self.features:
+            ours = part.of(self.features)[self.rows].astype(np.float64)
+            return ours @ (ours if other is self else part.of(other.features)[other.rows]).mT
+        if part not in self._grams:
+            self._grams[part] = gram_of(part.of(self.features))
+        return submatrices(self._grams[part], self.rows, other.rows)

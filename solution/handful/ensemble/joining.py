@@ -1,6 +1,7 @@
 """Concatenates the features of several learners, weighing each by how well it fits the task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,18 +27,20 @@ def task_factors(members: Sequence[SupportSets], evidence_power: float = EVIDENC
     return np.asarray((errors.min(axis=0) / errors) ** power / variances)
 
 
-def join_support(members: Sequence[SupportSets], shares: Floats) -> SupportSets:
-    """The support sets on concatenated features. `shares` is [members, E], and sums to 1."""
-    return SupportSets(_weighted_sum([own.gram for own in members], shares), members[0].labels)
+def join_support(parts: Iterable[SupportSets], shares: Floats) -> SupportSets:
+    """The support sets on concatenated features. `shares` is [parts, E]."""
+    gram: Any = 0  # Parts come one at a time, since all together may not fit in memory.
+    for part, share in zip(parts, shares[:, :, None, None], strict=True):
+        gram = gram + share * part.gram
+    return SupportSets(gram, part.labels)
 
 
-def join_queries(members: Sequence[QuerySets], shares: Floats) -> QuerySets:
-    to_support, grams = [own.to_support for own in members], [own.gram for own in members]
-    return QuerySets(_weighted_sum(to_support, shares), _weighted_sum(grams, shares))
-
-
-def _weighted_sum(products: Sequence[Floats], shares: Floats) -> Floats:
-    return np.asarray(sum(s[:, None, None] * own for own, s in zip(products, shares, strict=True)))
+def join_queries(parts: Iterable[QuerySets], shares: Floats) -> QuerySets:
+    to_support: Any = 0
+    gram: Any = 0
+    for part, share in zip(parts, shares[:, :, None, None], strict=True):
+        to_support, gram = to_support + share * part.to_support, gram + share * part.gram
+    return QuerySets(to_support, gram)
 
 
 def _leave_one_out_errors(support: SupportSets) -> Floats:

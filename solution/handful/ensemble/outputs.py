@@ -10,8 +10,9 @@ from ..core.arrays import Floats
 from ..core.choices import Mode
 from ..validation.episodes import EpisodeBatch, Role, ValidationEpisodes
 from ..validation.scores import LogitTable, look_up
-from .combiner import Combiner, FittedCombiner
-from .image_sets import Features, ImageSets
+from .combiner import Combiner
+from .fitted import FittedCombiner
+from .image_sets import Features, ImageSets, Part
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class ValidationOutputs:
 
     @cached_property
     def images(self) -> ImageSets:
-        return ImageSets.whole(self.features, len(self.validation.classes))
+        return ImageSets.whole(self.features, len(self.validation.classes)).cached()
 
     def member_logits(self, members: tuple[str, ...], batch: EpisodeBatch, mode: Mode) -> Floats:
         """[members, E, Q, N] log-probabilities, which the workers have already computed."""
@@ -48,7 +49,7 @@ class ValidationOutputs:
         """The learners, less any that only repeats an earlier one."""
         kept: dict[str, Floats] = {}
         for name in self.features:
-            gram = self.images.gram(name)
+            gram = self.images.gram(Part(name))
             if not any(np.allclose(gram, other, atol=1e-5) for other in kept.values()):
                 kept[name] = gram
         return tuple(kept)

@@ -9,10 +9,12 @@ from .kernel_ridge import KernelRidge
 from .lda import ShrinkageLda
 from .prototypes import Prototypes
 from .ridge import Ridge
+from .self_training import SelfTraining
 from .soft_kmeans import SoftKMeans
 
 HEADS: dict[str, type[Head]] = {
-    head.kind: head for head in (Prototypes, Ridge, ShrinkageLda, SoftKMeans, KernelRidge)
+    head.kind: head
+    for head in (Prototypes, Ridge, ShrinkageLda, SoftKMeans, SelfTraining, KernelRidge)
 }
 
 

@@ -37,14 +37,19 @@ class SupportSets:
         return int(self.labels.shape[2])
 
     @property
+    def sizes(self) -> Floats:
+        """[E, 1, N]: each class's number of images."""
+        return np.asarray(self.labels.sum(axis=1, keepdims=True))
+
+    @property
     def shots(self) -> Floats:
         """[E, S, 1]: the size of each image's class."""
-        return np.asarray(self.labels @ self.labels.sum(axis=1)[:, :, None])
+        return np.asarray(self.labels @ self.sizes.mT)
 
     @property
     def class_means(self) -> Floats:
         """[E, S, N] weights that average each class's images."""
-        return np.asarray(self.labels / self.labels.sum(axis=1, keepdims=True))
+        return np.asarray(self.labels / self.sizes)
 
     @property
     def centre(self) -> Floats:

@@ -25,6 +25,8 @@ _VALID_IMAGES_A_CLASS = 20
 _MOST_VALID_SHOTS = 4
 _SAMPLED_FILES = 32
 _FEWEST_CLASSES = 4
+_FEW_IMAGES = 10
+_TUNE = "To recognise these very classes, use `handful tune`."
 
 log = logging.getLogger(__name__)
 
@@ -103,13 +105,16 @@ def base_classes(
 def _split(dataset: Dataset, seed: int) -> Mapping[str, Sequence[str]]:
     usable = sorted(name for name, files in dataset.classes.items() if len(files) >= 2)
     if dataset.declared_splits is not None or len(usable) >= 3 * _WAYS:
+        if max(map(len, dataset.classes.values())) <= _FEW_IMAGES:
+            log.warning("%s has few images a class for meta-training. %s", dataset.name, _TUNE)
         return split_classes(dataset, seed, _WAYS, images_a_class=2)
     if len(usable) < _FEWEST_CLASSES:
         raise HandfulError(
             f"{dataset.files.path} has {len(usable)} classes with two images or more, and fit "
-            f"needs {_FEWEST_CLASSES}. `handful predict --support` needs no training."
+            f"needs {_FEWEST_CLASSES}. {_TUNE}"
         )
-    log.warning("%s has only %d classes, so none is kept for testing.", dataset.name, len(usable))
+    text = "%s has only %d classes, so none is kept for testing. %s"
+    log.warning(text, dataset.name, len(usable), _TUNE)
     (train,), (valid,) = _set_aside(ClassSet(dataset, usable), seed)
     return {"train": sorted(train.names), "valid": sorted(valid.names), "test": []}
 

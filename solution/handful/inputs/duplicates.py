@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from ..core.arrays import Pixels
+from ..core.arrays import Integers, Pixels
 
 THUMBNAIL = 16
 _TOLERANCE = 0.12  # Of an image's own contrast.
@@ -18,9 +16,27 @@ def thumbnail(image: Image.Image) -> Pixels:
     return np.asarray(image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR))
 
 
+def thumbnails_of(images: Pixels) -> Pixels:
+    return np.stack([thumbnail(Image.fromarray(image)) for image in images])
+
+
+def related_groups(thumbnails: Sequence[Pixels], names: Sequence[str | None]) -> Integers:
+    """A number for each image, which it shares with its look-alikes and its named group."""
+    numbers = np.arange(len(names))
+    named: dict[str | None, list[int]] = {}
+    for place, name in enumerate(names):
+        named.setdefault(name, []).append(place)
+    named.pop(None, None)
+    for places in [*look_alikes(thumbnails), *named.values()]:
+        numbers[np.isin(numbers, numbers[places])] = numbers[places[0]]
+    return numbers
+
+
 def look_alikes(thumbnails: Sequence[Pixels]) -> list[list[int]]:
     """Groups of two or more places."""
-    if not thumbnails:
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and `predict` does without it.
+
+    if not len(thumbnails):
         return []
     rows = np.stack(thumbnails).reshape(len(thumbnails), -1).astype(np.float32)
     means = rows.mean(axis=1)
@@ -45,6 +61,6 @@ def look_alikes(thumbnails: Sequence[Pixels]) -> list[list[int]]:
     links = np.concatenate(pairs, axis=1)
     graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(rows), len(rows)))
     groups: dict[int, list[int]] = {}
-    for place, group in enumerate(connected_components(graph, directed=False)[1].tolist()):
+    for place, group in enumerate(csgraph.connected_components(graph, directed=False)[1].tolist()):
         groups.setdefault(group, []).append(place)
     return [group for group in groups.values() if len(group) > 1]

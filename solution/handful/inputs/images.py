@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +46,8 @@ class Picture:
     """Its path, or else its place among the images given."""
     open: Callable[[int], Image.Image]
     """Takes the side that it is bound for."""
+    group: str | None = None
+    """Where it comes from, such as a patient or a video, if a label table says so."""
 
 
 class Decoded(NamedTuple):
@@ -83,7 +85,9 @@ def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture],
         with as_handful_error():
             dataset = read_dataset(Path(support))
         pairs = [
-            (file_picture(dataset.files, f), c) for c, held in dataset.classes.items() for f in held
+            (replace(file_picture(dataset.files, f), group=dataset.groups.get(f)), c)
+            for c, held in dataset.classes.items()
+            for f in held
         ]
     elif isinstance(support, Mapping):
         pairs = [(one, _plain(c)) for c, held in support.items() for one in pictures(held)]

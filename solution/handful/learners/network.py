@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from ..core.arrays import Floats, Integers, Pixels, Tensors
 from ..core.episodes import Episode
+from ..encoders.base import Encoder
 from ..encoders.execution import (
     choose_precision,
     is_out_of_memory,
@@ -19,7 +20,8 @@ from ..encoders.execution import (
     to_arrays,
     to_device,
 )
-from ..encoders.registry import build_encoder
+from ..encoders.registry import build_backbone
+from .augment import augment, has_no_up
 from .bank import ImageBank
 from .base import Learner, Setup, Step
 from .optimiser import WARMUP_SHARE, Optimiser
@@ -46,7 +48,8 @@ class NetworkLearner(Learner):
         self._random = np.random.default_rng(setup.seed)
         saved = setup.blueprint or {}
         with self._own_random_state():
-            self.encoder = build_encoder(settings.encoder, settings.layers, saved.get("encoder"))
+            backbone = build_backbone(settings.encoder, saved.get("encoder"))
+        self.encoder = Encoder(backbone, settings.layers, settings.pooling)
         self.encoder.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder.unfreeze(settings.trainable_stages)
         self.encoder.set_precision(choose_precision(settings.precision, self.device))
@@ -58,6 +61,7 @@ class NetworkLearner(Learner):
         self._episodes = self._metric_images = 0
         self._first_progress: float | None = None
         self._optimiser: Optimiser | None = None
+        self._turn = settings.turn
 
     @abstractmethod
     def draw_batch(self) -> tuple[Pixels, Integers]:
@@ -84,7 +88,10 @@ class NetworkLearner(Learner):
         return True
 
     def blueprint(self) -> dict[str, Any]:
-        return {"encoder": self.encoder.blueprint, "resolution": self.resolution}
+        if not self.encoder.widths:
+            self.embed(np.zeros((1, self.resolution, self.resolution, 3), np.uint8))
+        parts = [[layer, width] for layer, own in self.encoder.widths.items() for width in own]
+        return {"encoder": self.encoder.blueprint, "resolution": self.resolution, "parts": parts}
 
     def state(self) -> Tensors:
         return to_arrays(self.encoder.weights_in_use())
@@ -127,6 +134,8 @@ class NetworkLearner(Learner):
             return Step()  # An episode has few classes: gather some before learning from them.
         if self.frozen:
             return self._gather_features()
+        if self._turn == "auto":
+            self._turn = has_no_up(self.bank, self.embed)
         self.encoder.train()
         with self._own_random_state():
             batches = [self._train_batch(progress) for _ in range(self.settings.batches_an_episode)]
@@ -144,7 +153,8 @@ class NetworkLearner(Learner):
 
     def _try_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
-        pixels = _augment(self._pixels(images), self.settings.augment, self.settings.flip)
+        changes = self.settings.augment, self.settings.flip, self._turn is True
+        pixels = augment(self._pixels(images), *changes)
         features = self.encoder(pixels)
         loss = self.loss(pixels, features, class_ids)
         self.optimiser.step(loss, self.settings.learning_rate, progress)
@@ -176,17 +186,3 @@ class NetworkLearner(Learner):
             if gpus:
                 torch.cuda.manual_seed(seed)
             yield
-
-
-def _augment(pixels: Tensor, strength: float, flip: bool) -> Tensor:
-    """A small random turn, zoom and shift. Colour is left alone: it may be what marks a class."""
-    if not (strength or flip):
-        return pixels
-    turn, zoom, right, down, coin = torch.rand(5, len(pixels), device=pixels.device) * 2 - 1
-    angle, scale = 0.2 * strength * turn, 1 + strength * (0.13 * zoom - 0.08)
-    cos, sin = scale * angle.cos(), scale * angle.sin()
-    mirror = torch.where(coin < 0, -1.0, 1.0) if flip else 1.0
-    shift = 0.1 * strength
-    affine = torch.stack([cos * mirror, -sin, shift * right, sin * mirror, cos, shift * down], 1)
-    grid = functional.affine_grid(affine.view(-1, 2, 3), list(pixels.shape), align_corners=False)
-    return functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..core.choices import Precision
+from ..core.choices import Pooling, Precision
 from ..core.settings import Settings
 
 Resolutions = Annotated[
@@ -12,6 +12,7 @@ Resolutions = Annotated[
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     Field(min_length=1),
 ]
+_Stages = Annotated[list[Annotated[int, Field(le=-1)]], Field(min_length=1)]
 
 
 class NetworkSettings(Settings):
@@ -19,7 +20,8 @@ class NetworkSettings(Settings):
 
     encoder: str = Field(min_length=1)
     resolution: Resolutions = [128]
-    layers: list[Annotated[int, Field(le=-1)]] = Field(default=[-1], min_length=1)
+    layers: _Stages | Literal["quarters"] = [-1]
+    pooling: Pooling = "mean"
     trainable_stages: int = Field(default=2, ge=0)
     learning_rate: float = Field(default=1e-4, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
@@ -28,6 +30,7 @@ class NetworkSettings(Settings):
     warmup_episodes: int = Field(default=30, ge=0)
     augment: float = Field(default=1.0, ge=0, le=3)
     flip: bool = False
+    turn: bool | Literal["auto"] = False
     precision: Precision = "auto"
 
 

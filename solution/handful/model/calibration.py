@@ -4,13 +4,15 @@ Validation episodes give a prior for each number of shots. The support set, cros
 corrects it for its own domain, the more so the larger it is.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Floats, Integers, log_softmax, one_hot
-from ..ensemble.combiner import Calibration, Combiner, FittedCombiner
+from ..ensemble.combiner import Calibration, Combiner
+from ..ensemble.fitted import FittedCombiner
 from ..ensemble.image_sets import ImageSets
 from ..heads.base import TINY, LinearMap, SupportSets
 from ..heads.readout import Readout
@@ -30,7 +32,7 @@ def typicality_map(support: SupportSets) -> LinearMap:
 
     It is the ridge score, plus the cosine to the class's mean in units of the support's spread.
     """
-    ridge, means = Ridge().fit(support), support.class_means
+    ridge, means = Ridge(size_bias=0).fit(support), support.class_means
     products = means.mT @ support.gram @ means
     lengths = np.sqrt(np.maximum(np.einsum("eii->ei", products)[:, None], TINY))
     # Both are corrected for the number of classes, so that one scale serves any.
@@ -41,20 +43,27 @@ def typicality_map(support: SupportSets) -> LinearMap:
     return LinearMap(weights, ridge.bias + 1 / support.ways - 1 / spread)
 
 
-def calibrate(
-    combiner: Combiner, readouts: Mapping[str, Readout], support: ImageSets, labels: Integers
-) -> list[Calibration]:
+class HeldOut(NamedTuple):
+    """One fold of E support sets, and the combiner that was fitted without it."""
+
+    fitted: FittedCombiner
+    known: Integers
+    """The labels that it was fitted on."""
+    places: Integers
+    """[E, held out] places within the support sets."""
+    images: ImageSets
+    labels: Integers
+
+
+def calibrate(combiner: Combiner, labels: Integers, folds: Iterable[HeldOut]) -> list[Calibration]:
     """One for each of the E support sets, whose classes must have the same sizes in all."""
-    prior = _prior(combiner, labels[0])
+    prior = prior_calibration(combiner, labels[0])
     logits, truth, surprises = [], [], []
-    for kept, held in _folds(labels, support.features[combiner.members[0]].sum(1)[support.rows]):
-        rows, known = (np.take_along_axis(x, kept, 1) for x in (support.rows, labels))
-        fitted = FittedCombiner(combiner, readouts, support.at(rows), known, "independent")
-        queries = support.at(np.take_along_axis(support.rows, held, 1))
-        expected = _prior(combiner, known[0])
-        logits.append(expected.sharpness * fitted.logits(queries))
-        surprises.append(_typicality(fitted, queries) - expected.typicality_mean)
-        truth.append(np.take_along_axis(labels, held, 1))
+    for held in folds:
+        expected = prior_calibration(combiner, held.known[0])
+        logits.append(expected.sharpness * held.fitted.logits(held.images))
+        surprises.append(_typicality(held.fitted, held.images) - expected.typicality_mean)
+        truth.append(held.labels)
     if not logits:
         return [prior] * len(labels)
     losses = _losses(np.concatenate(logits, axis=1), np.concatenate(truth, axis=1))
@@ -93,7 +102,8 @@ def _typicality(fitted: FittedCombiner, queries: ImageSets) -> Floats:
     return np.asarray(typicality_map(fitted.joined_support)(fitted.joined_queries(queries)).max(2))
 
 
-def _prior(combiner: Combiner, labels: Integers) -> Calibration:
+def prior_calibration(combiner: Combiner, labels: Integers) -> Calibration:
+    """What validation measured for as many shots as one support set's labels have."""
     known = np.array(combiner.calibrations)
     shots = np.log(np.bincount(labels)).mean()
     return Calibration(*(np.interp(shots, np.log(_SHOTS[: len(known)]), v) for v in known.T))
@@ -106,8 +116,8 @@ def _losses(logits: Floats, truth: Integers) -> Floats:
     return -np.stack([(targets * log_softmax(f * logits)).sum(axis=(1, 2)) for f in _FACTORS], 1)
 
 
-def _folds(labels: Integers, keys: Floats) -> Iterator[tuple[Integers, Integers]]:
-    """Places kept and held out, [E, ...]. Dealt by `keys`, so that order cannot matter."""
+def even_splits(labels: Integers, keys: Floats) -> Iterator[tuple[int, Integers, Integers]]:
+    """Like `splits`, for E support sets at once. Images are dealt to folds in order of `keys`."""
     order, sizes = np.lexsort((keys, labels)), np.bincount(labels[0])
     ranks = np.concatenate([np.arange(size) for size in sizes])
     folds, total = min(int(sizes.max()), _MOST_FOLDS), 0
@@ -116,4 +126,4 @@ def _folds(labels: Integers, keys: Floats) -> Iterator[tuple[Integers, Integers]
         if not held.any() or total >= _ENOUGH_HELD_OUT:
             return
         total += int(held.sum())
-        yield order[:, ~held], order[:, held]
+        yield fold, order[:, ~held], order[:, held]

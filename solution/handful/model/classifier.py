@@ -1,5 +1,7 @@
 """The one path from features to probabilities, for `predict`, `evaluate`, hosts and exports."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING
@@ -9,42 +11,75 @@ import numpy as np
 from ..core.arrays import Floats, Integers, Pixels, softmax
 from ..core.blas import one_blas_thread
 from ..core.choices import Mode
-from ..ensemble.combiner import Calibration, FittedCombiner
+from ..ensemble.combiner import Calibration
+from ..ensemble.fitted import FittedCombiner
 from ..ensemble.image_sets import ImageSets
 from ..heads.base import LinearMap
-from .calibration import calibrate, typicality_map
+from ..validation.folds import splits
+from .calibration import HeldOut, calibrate, even_splits, typicality_map
 
 if TYPE_CHECKING:
     from .model import MetaModel
 
 
+@dataclass(eq=False, repr=False)
 class Classifier:
     """A model fitted to E support sets, whose classes have the same sizes in all.
 
-    `labels` is [E, S]. Whatever a mode needs is fitted when it is first asked for.
+    Whatever a mode needs is fitted when it is first asked for.
     """
 
-    def __init__(
-        self, model: "MetaModel", support: ImageSets, labels: Integers, mode: Mode
-    ) -> None:
-        model.winner(mode)  # It refuses a mode that the model does not serve.
-        self.model, self.support, self.mode = model, support, mode
-        self.classes = np.unique(labels)
+    model: "MetaModel"
+    support: ImageSets
+    labels: Integers
+    """[E, S], with any values."""
+    mode: Mode
+    folds: Integers | None = None
+    """[S]: each example's fold, if members were fine-tuned on this one support set."""
+    unlabelled: Integers | None = None
+    """[E, U] rows of the support's table, from which `independent` mode learns too."""
+
+    def __post_init__(self) -> None:
+        self.model.winner(self.mode)  # It refuses a mode that the model does not serve.
+        self.classes = np.unique(self.labels)
         """The label of each column of the probabilities, ascending."""
-        self.labels = self.classes.searchsorted(labels)
+        self.columns = self.classes.searchsorted(self.labels)
         self._fitted: dict[Mode, FittedCombiner] = {}
 
     def fitted(self, mode: Mode) -> FittedCombiner:
         if mode not in self._fitted:
-            winner, readouts = self.model.winner(mode), self.model.readouts
-            self._fitted[mode] = FittedCombiner(winner, readouts, self.support, self.labels, mode)
+            # The other modes learn from their queries, which are likely to be those same images.
+            pile = self.unlabelled if mode == "independent" else None
+            task = self.support, self.columns, mode, pile
+            self._fitted[mode] = FittedCombiner(self.model.winner(mode), self.model.readouts, *task)
         return self._fitted[mode]
+
+    def cross_validate(self, folds: Integers | None) -> Iterator[HeldOut]:
+        """Each fold, with all that `independent` mode fits fitted again without it.
+
+        With no `folds`, enough are dealt evenly to calibrate on.
+        """
+        winner, support, columns = self.model.winner("independent"), self.support, self.columns
+        if folds is None:
+            parts = even_splits(columns, support.sort_keys(winner.members[0]))
+        else:
+            parts = (
+                (fold, kept[None], held[None]) for fold, kept, held in splits(columns[0], folds)
+            )
+        for fold, kept, held in parts:
+            if (combiner := winner.without_knowledge_of(fold)).members:
+                known, truth = (np.take_along_axis(columns, x, axis=1) for x in (kept, held))
+                task = support.take(kept), known
+                fitted = FittedCombiner(
+                    combiner, self.model.readouts, *task, "independent", self.unlabelled
+                )
+                yield HeldOut(fitted, known, held, support.take(held), truth)
 
     @cached_property
     def calibrations(self) -> list[Calibration]:
         """Each task's, for `independent` mode."""
         winner = self.model.winner("independent")
-        return calibrate(winner, self.model.readouts, self.support, self.labels)
+        return calibrate(winner, self.columns, self.cross_validate(self.folds))
 
     @one_blas_thread()
     def probabilities(self, queries: ImageSets) -> Floats:

@@ -17,8 +17,9 @@ import safetensors.numpy
 
 from ..core.arrays import Tensors, pack_tensors
 from ..core.errors import HandfulError
+from .migrations import upgrade
 
-VERSION = 1
+VERSION = 2
 _DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")
 _PARTIAL = ".handful-partial"
 
@@ -35,8 +36,10 @@ class FolderContents:
         self.files[name] = content
         return name
 
-    def add_json(self, name: str, form: str, record: Mapping[str, Any]) -> None:
-        versioned = {"format": form, "version": VERSION, **record}
+    def add_json(
+        self, name: str, form: str, record: Mapping[str, Any], version: int = VERSION
+    ) -> None:
+        versioned = {"format": form, "version": version, **record}
         self.files[name] = json.dumps(versioned, indent=1).encode()
 
     def write(self, folder: Path, at_hand: Mapping[str, Path] | None = None) -> None:
@@ -72,12 +75,13 @@ def read_json(folder: Path, name: str, form: str) -> dict[str, Any]:
         raise HandfulError(f"Cannot read {folder / name}: {error}") from error
     if not isinstance(record, dict) or record.get("format") != form:
         raise HandfulError(f"{folder / name} was not written by Handful.")
-    if record.get("version") != VERSION:
+    if record.get("version") not in range(1, VERSION + 1):
         raise HandfulError(
             f"{folder / name} has format version {record.get('version')}, "
-            f"and this Handful reads version {VERSION}. Upgrade Handful."
+            f"and this Handful reads versions up to {VERSION}. Upgrade Handful."
         )
-    return record
+    with naming_damage(folder / name):
+        return upgrade(record)
 
 
 def read_data(folder: Path, name: str) -> bytes:

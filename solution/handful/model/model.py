@@ -47,6 +47,11 @@ class MetaModel:
     def features(self, images: Pixels, remember: bool = True) -> Features:
         return LazyFeatures(self._caches, images, remember)
 
+    def remember(self, features: Features, keys: Sequence[bytes]) -> None:
+        """Take the members' features of the images with those `keys` as computed."""
+        for name, rows in features.items():
+            self._caches[name].add(keys, rows)
+
     def fit(self, images: Pixels, labels: Integers, mode: Mode) -> Classifier:
         """Fit to one support set. Labels may have gaps, any order and any number of images each."""
         if len(np.unique(labels)) < 2 or len(images) != len(labels):
@@ -84,6 +89,10 @@ class FeatureCache:
             while len(self._rows) * features[0].nbytes > self._limit:
                 self._rows.popitem(last=False)
             return features
+
+    def add(self, keys: Sequence[bytes], rows: Floats) -> None:
+        with self._lock:
+            self._rows.update(zip(keys, rows, strict=True))
 
     @cached_property
     def _learner(self) -> Learner:

@@ -10,6 +10,8 @@ from typing import Any
 
 from ..core.errors import HandfulError
 from ..ensemble.combiner import ENSEMBLES, Calibration, Combiner
+from ..ensemble.image_sets import Part
+from ..ensemble.weighing import Prior
 from ..heads import dump_head, parse_head
 from ..heads.readout import Metric, Readout
 from ..learners.registry import is_built_in
@@ -29,18 +31,15 @@ EVENTS = "events.jsonl"
 _FORM = "handful-model"
 
 
-def check_destination(
-    folder: Path, manifest: str = MANIFEST, form: str = _FORM, beside: Collection[Path] = ()
-) -> None:
-    """Refuse a place that holds something else, before any time is spent."""
+def check_destination(folder: Path, kind: str = "model", beside: Collection[Path] = ()) -> None:
+    """Refuse a place that holds something other than that `kind`, before any time is spent."""
     if folder.is_dir() and any(
         not is_data_file(p.name) and p not in beside for p in folder.iterdir()
     ):
         try:
-            read_json(folder, manifest, form)
+            read_json(folder, f"{kind}.json", f"handful-{kind}")
         except HandfulError:
-            what = form.removeprefix("handful-")
-            raise HandfulError(f"{folder} exists and is not a {what}. Choose another.") from None
+            raise HandfulError(f"{folder} exists and is not a {kind}. Choose another.") from None
     existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise HandfulError(f"Cannot save to {folder}: {existing} is not a writable folder.")
@@ -49,7 +48,7 @@ def check_destination(
 def save_model(model: MetaModel, folder: Path, at_hand: Mapping[str, Path] | None = None) -> None:
     contents = FolderContents()
     contents.add_json(MANIFEST, _FORM, dump_model(model, contents))
-    contents.add_json("training.json", "handful-training", model.history)  # For scoring's report.
+    contents.add_json("training.json", "handful-training", model.history, version=1)  # For scoring.
     contents.files[EVENTS] = "".join(f"{json.dumps(event)}\n" for event in model.events).encode()
     try:
         contents.write(folder, at_hand)
@@ -124,6 +123,7 @@ def _dump_combiner(combiner: Combiner, contents: FolderContents) -> dict[str, An
         "head": combiner.head and dump_head(combiner.head),
         "scale": combiner.scale,
         "expectations": combiner.calibrations,
+        "priors": combiner.priors,
     }
 
 
@@ -133,6 +133,9 @@ def _parse_combiner(folder: Path, saved: Mapping[str, Any], members: Collection[
     head = parse_head(saved["head"], "head.").fixed if saved["head"] else None
     state = read_tensors(folder, saved["state"])
     calibrations = tuple(Calibration(*row) for row in saved["expectations"])
-    return Combiner(
-        saved["kind"], tuple(saved["members"]), state, head, saved["scale"], calibrations
+    priors = tuple(
+        Prior(Part(*part), weight, None if folds is None else tuple(folds))
+        for part, weight, folds in saved["priors"]
     )
+    members = tuple(saved["members"])
+    return Combiner(saved["kind"], members, state, head, saved["scale"], calibrations, priors)

@@ -71,7 +71,8 @@ class Confusion:
         return {name: self.counts[name, name] / total for name, total in self.totals.items()}
 
 
-def render(headline: str, over: str, confusion: Confusion) -> str:
+def render(headline: str, lead: str, confusion: Confusion, mistakes: str = "Worst mistakes") -> str:
+    """`lead` explains the headline, and `mistakes` is the heading over the pictures."""
     totals, recall = confusion.totals, confusion.recall
     weakest = sorted(recall, key=recall.__getitem__)
     shown = sorted(weakest[:_MOST_CLASSES], key=natural_order)
@@ -79,11 +80,11 @@ def render(headline: str, over: str, confusion: Confusion) -> str:
     figures = "".join(map(_figure, confusion.worst))
     sections = [
         f'<p class="score">{headline}</p>',
-        paragraph(f"Accuracy and its 95% interval over {over}."),
+        paragraph(lead),
         "<h2>Confusion matrix</h2>",
         paragraph(f"A row is a true class, and a column is an answer.{subset}"),
         _matrix(confusion, shown),
-        "<h2>Worst mistakes</h2>",
+        f"<h2>{mistakes}</h2>",
         paragraph(
             "The wrong answers that were given most surely." if figures else "There are none."
         ),

@@ -12,6 +12,7 @@ _LEAST_SECONDS = 2.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
 _IMAGES_A_ROOT_SECOND = 14
 _CORES_A_GPU = 20
+_FITTING_SECONDS = 4.0  # For a thousand images.
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Budget:
     end: Deadline
     saving_speed: float = 80e6
     """Bytes a second: assumed, until checkpoints have been written."""
+    fitting: float = 0.0
+    """Further seconds after training, for a `tune` to fit and cross-validate its predictor."""
 
     def __post_init__(self) -> None:
         if self.end.left < _LEAST_SECONDS:
@@ -44,15 +47,18 @@ class Budget:
 
     def reserve(self, weights: int, total: float) -> float:
         """The seconds that a limit of `total` would set aside after the soft end."""
-        return (
-            _for_last_checkpoints(total) + _for_selection(total) + self._for_saving(weights, total)
-        )
+        selection = _for_selection(total) + self.fitting
+        return _for_last_checkpoints(total) + selection + self._for_saving(weights, total)
 
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total
 
+    def allow_for_fitting(self, images: int) -> None:
+        """The cost grows as the square of the number of `images`."""
+        self.fitting = min(0.15 * self.total, _FITTING_SECONDS * (images / 1000) ** 2)
+
     def gathering_end(self) -> Deadline:
-        """When validation episodes are drawn from the images at hand, however few."""
+        """When validation makes do with the images at hand, however few."""
         return self.end.earlier(0.85 * self.end.left)
 
     def soft_end(self, weights: int) -> Deadline:
@@ -61,7 +67,7 @@ class Budget:
 
     def training_end(self, weights: int) -> Deadline:
         """When workers that still run are killed."""
-        return self.selection_end(weights).earlier(_for_selection(self.total))
+        return self.selection_end(weights).earlier(_for_selection(self.total) + self.fitting)
 
     def selection_end(self, weights: int) -> Deadline:
         """When the winners must be chosen. What remains is for saving."""

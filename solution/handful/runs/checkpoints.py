@@ -16,8 +16,9 @@ from ..core.errors import HandfulError
 from ..model.manifests import FolderContents, is_data_file, naming_damage, read_data, read_tensors
 from ..model.storage import dump_member, parse_member
 from ..validation.episodes import EpisodeBatch, ValidationEpisodes
+from ..validation.folds import FoldedTask
 from ..validation.scores import Score
-from ..worker.messages import Checkpoint, Snapshot
+from ..worker.messages import Checkpoint, Snapshot, Validation
 from .budget import Budget
 from .events import EventLog
 
@@ -42,9 +43,9 @@ class SavedLearner:
 
 @dataclass(frozen=True)
 class RunState:
-    """All that `--resume` needs: the validation episodes with their images, and each learner."""
+    """All that `--resume` needs: the validation with its images, and each learner."""
 
-    validation: tuple[ValidationEpisodes, Pixels] | None
+    validation: tuple[Validation, Pixels] | None
     learners: Mapping[str, SavedLearner]
 
 
@@ -134,10 +135,12 @@ class CheckpointWriter:
         self.at_hand = {name: self._path / name for name in contents.files if is_data_file(name)}
 
 
-def _dump_validation(
-    fixed: tuple[ValidationEpisodes, Pixels], contents: FolderContents
-) -> dict[str, Any]:
+def _dump_validation(fixed: tuple[Validation, Pixels], contents: FolderContents) -> dict[str, Any]:
     validation, images = fixed
+    if isinstance(validation, FoldedTask):
+        arrays = {"images": images, "labels": validation.labels, "folds": validation.folds}
+        plain = {key: value for key, value in vars(validation).items() if key not in arrays}
+        return {"data": contents.add(arrays), "task": plain}
     tensors: Tensors = {"images": images, "classes": validation.classes}
     ways = {}
     for (role, mode), batches in validation.batches.items():
@@ -179,8 +182,11 @@ def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> Ru
     return RunState(validation, learners)
 
 
-def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[ValidationEpisodes, Pixels]:
+def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[Validation, Pixels]:
     tensors = read_tensors(folder, saved["data"])
+    if "task" in saved:
+        images = tensors.pop("images")
+        return FoldedTask(**saved["task"], **dict[str, Any](tensors)), images
     batches: dict[Any, list[EpisodeBatch]] = {}
     for group, all_ways in saved["ways"].items():
         for place, ways in enumerate(all_ways):

@@ -1,5 +1,6 @@
 """The event log of a run. The progress display and the report are both drawn from it."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,11 @@ class EventLog:
         self.events.append(entry)
         for listener in self.listeners:
             listener(entry)
+
+
+def known(figure: float) -> float | None:
+    """None for NaN, which JSON cannot hold. A score is NaN if nothing could be held out."""
+    return None if math.isnan(figure) else figure
 
 
 _ENDING = ("outcome", "seconds", "steps", "best_step", "waited")

@@ -20,12 +20,16 @@ _SECONDS_TO_FINISH = 10.0
 
 
 class RunFolder:
-    """The working folder `<model>/run`, locked against other runs while it is entered.
+    """The working folder `<out>/run`, locked against other runs while it is entered.
 
-    It is removed once the model is saved, or if the run left nothing to resume.
+    It is removed once the result, a model or a predictor as `kind` says, is saved,
+    or if the run left nothing to resume.
     """
 
-    def __init__(self, out: Path, identity: Mapping[str, Any], resume: bool) -> None:
+    def __init__(
+        self, out: Path, identity: Mapping[str, Any], resume: bool, kind: str = "model"
+    ) -> None:
+        self._kind = kind
         self._out, self._resume = out, resume
         self._identity = json.loads(json.dumps(identity))
         self.path, self._aside = out / "run", out / "run.previous"
@@ -37,7 +41,7 @@ class RunFolder:
 
     def __enter__(self) -> Self:
         ours = [path for path in (self.path, self._aside) if _is_run(path)]
-        check_destination(self._out, beside=ours)
+        check_destination(self._out, self._kind, ours)
         for path in (self.path, self._aside):
             if path.exists() and path not in ours:
                 raise HandfulError(f"{path} is in the way. Move it, or choose another folder.")

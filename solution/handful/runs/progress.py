@@ -79,6 +79,7 @@ def _write(text: str) -> None:
 
 def _status(name: str, known: Entry) -> str:
     if "best" in known:
-        return f"{name} step {known['step']}: {known['best']:.1%}"
+        score = "" if known["best"] is None else f": {known['best']:.1%}"
+        return f"{name} step {known['step']}{score}"
     words = {"worker": "starting", "finish": "out"}
     return f"{name} {words.get(known['event'], 'scoring')}"

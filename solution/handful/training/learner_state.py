@@ -41,6 +41,8 @@ class LearnerState:
     answered: int = 0
     """The number of the latest request that has been answered."""
     has_turn: bool = False
+    goes_first: bool = False
+    """Its work has an end, so the sooner it is done, the more time the others know they have."""
     last_contact: float = 0.0
     """When its present request began, or its last one was answered."""
     idle_since: float | None = None

@@ -18,7 +18,7 @@ from ..runs.budget import Budget
 from ..runs.events import EventLog, summarise
 from ..runs.folder import RunFolder
 from ..runs.progress import TrainingProgress
-from .supervisor import Supervisor
+from .supervisor import Supervisor, TrainingResult, Tuning
 from .winners import select
 
 _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgbm", "pillow")
@@ -45,23 +45,9 @@ class MetaTrainer:
 
         With a folder, the run can be followed, steered and resumed.
         """
-        log, progress = EventLog(lambda: budget.elapsed), TrainingProgress()
-        log.listeners += [progress.show] if self.verbose else []
-        if folder is not None:
-            folder.attach(log, budget)
-        log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
-        with make_backend(self.backend) as backend:
-            workload = Workload(self.config.learners, budget.end.left, self.address, self.devices)
-            backend.open(workload)
-            try:
-                training = Supervisor(
-                    self.config, self.modes, self.seed, backend, budget, log, folder
-                ).run(source)
-            finally:
-                progress.close()
-        log.record("trained", validation=training.validation.describe())
+        training, log = self.train(source, budget, folder)
         # Stacking is light, and done here it needs no cluster to have survived.
-        with make_backend("local" if backend.concurrent else "inline") as nearby:
+        with make_backend("local" if training.concurrent else "inline") as nearby:
             decisions, portable = select(
                 training, self.config, self.modes, self.seed, nearby, budget
             )
@@ -73,6 +59,27 @@ class MetaTrainer:
         best = {learner.name: learner.best for learner in training.learners if learner.best}
         members = {name: best[name].member for name in best if name in needed}
         return MetaModel(members, winners, summarise(log.events), portable, log.events)
+
+    def train(
+        self, source: Source, budget: Budget, folder: RunFolder | None, tuning: Tuning | None = None
+    ) -> tuple[TrainingResult, EventLog]:
+        """Run the learners until they finish or their time is up."""
+        log, progress = EventLog(lambda: budget.elapsed), TrainingProgress()
+        log.listeners += [progress.show] if self.verbose else []
+        if folder is not None:
+            folder.attach(log, budget)
+        log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
+        with make_backend(self.backend) as backend:
+            workload = Workload(self.config.learners, budget.end.left, self.address, self.devices)
+            backend.open(workload)
+            try:
+                training = Supervisor(
+                    self.config, self.modes, self.seed, backend, budget, log, folder
+                ).run(source, tuning)
+            finally:
+                progress.close()
+        log.record("trained", validation=training.validation.describe())
+        return training, log
 
     def describe(self) -> dict[str, Any]:
         """Everything but the clock that decides what a run does, as JSON data."""

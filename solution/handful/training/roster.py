@@ -9,7 +9,7 @@ from ..config.hyperparameters import Config
 from ..core.devices import Device
 from ..core.errors import WEIGHTS_REMEDY
 from ..runs.budget import Budget
-from ..runs.events import EventLog
+from ..runs.events import EventLog, known
 from ..worker.messages import Report
 from .feed import Feed
 from .learner_state import LearnerState, Phase
@@ -62,7 +62,12 @@ class Roster:
             log("step", **where, loss=report.loss)
         if report.score is not None:
             learner.misses = 0 if report.checkpoint else learner.misses + 1
-            log("score", **where, accuracy=report.score.accuracy, loss=report.score.loss)
+            log(
+                "score",
+                **where,
+                accuracy=known(report.score.accuracy),
+                loss=known(report.score.loss),
+            )
         if report.checkpoint is not None:
             learner.best, self.changed = report.checkpoint, True
             self.log_best(learner)
@@ -74,7 +79,7 @@ class Roster:
 
     def log_best(self, learner: LearnerState) -> None:
         if best := learner.best:
-            facts = {"step": best.step, "accuracy": best.score.accuracy}
+            facts = {"step": best.step, "accuracy": known(best.score.accuracy)}
             self._log.record(
                 "promotion", learner=learner.name, **facts, weights_sha256=best.member.sha256
             )

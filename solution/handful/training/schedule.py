@@ -70,7 +70,10 @@ def give_turns(
     far one may get ahead before it gives way. Only those `moving` hold slots; the rest are stuck.
     """
     able = [learner for learner in moving if not is_held_back(learner.name)]
-    able.sort(key=lambda one: -(further[one.name] + head_start * one.has_turn))
+    able.sort(
+        key=lambda one: (one.goes_first, further[one.name] + head_start * one.has_turn),
+        reverse=True,
+    )
     wanted = able[:slots]
     for learner in group:
         learner.has_turn &= learner in wanted

@@ -1,6 +1,6 @@
-"""The main loop of meta-training."""
+"""The main loop of training, for `fit` and `tune`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..backends.base import Backend, Died, Event, Failed, Ready, Reply
@@ -15,9 +15,9 @@ from ..runs.budget import Budget
 from ..runs.checkpoints import RunState
 from ..runs.events import EventLog
 from ..runs.folder import RunFolder
-from ..validation.episodes import ValidationEpisodes
+from ..validation.folds import FoldedTask
 from ..validation.images import ValidationImages
-from ..worker.messages import Instructions, Report, Start, Train, Validate
+from ..worker.messages import Instructions, Report, Role, Start, Train, Validate, Validation
 from .feed import Feed
 from .learner_state import LearnerState, Phase
 from .monitoring import MonitorReporter
@@ -25,7 +25,8 @@ from .roster import Roster
 from .schedule import give_turns, share_time
 from .steering import Steering
 
-_WORKER = "handful.worker.learner_worker:LearnerWorker"
+_EPISODE_WORKER = "handful.worker.episode_worker:EpisodeWorker"
+_FOLD_WORKER = "handful.worker.fold_worker:FoldWorker"
 _READER = "supervisor"  # Of the validation feed.
 _TICK = 0.2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
@@ -34,13 +35,23 @@ _LEFT_FOR_A_MOVE = 6.0  # As a multiple of the learner's start-up and check.
 
 
 @dataclass(frozen=True)
-class TrainingResult:
-    """The trained learners and their validation episodes, from which winners are chosen."""
+class Tuning:
+    """What `tune` validates on instead of episodes, and each learner's role in it."""
 
-    validation: ValidationEpisodes
+    task: FoldedTask
+    images: Pixels
+    roles: Mapping[str, Role]
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """The trained learners and what they were scored on, from which the model is made."""
+
+    validation: Validation
     learners: Sequence[LearnerState]
     new_domains: bool
     weight_bytes: int
+    concurrent: bool
 
 
 class Supervisor:
@@ -63,16 +74,20 @@ class Supervisor:
         size = config.validation.images or budget.validation_images(backend.devices)
         self._images = ValidationImages(size)
         self._gathering_end = budget.gathering_end()
-        self._validation: tuple[ValidationEpisodes, Pixels] | None = None
+        self._validation: tuple[Validation, Pixels] | None = None
         self._ticked_at = -1.0
 
-    def run(self, source: Source) -> TrainingResult:
-        backend = self._backend
+    def run(self, source: Source, tuning: Tuning | None = None) -> TrainingResult:
+        backend, self._tuning = self._backend, tuning
+        if tuning:
+            self._validation = tuning.task, tuning.images
         self._monitor = MonitorReporter(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, backend.wake, lockstep=not self._by_clock)
         self._valid = Feed("validation", source.valid, backend.wake)
         roster = Roster(self._config, self._seed, backend, self._train, self._log, self._budget)
         self._roster, self._steering = roster, Steering(roster, self._budget, self._log)
+        for learner in roster.learners if tuning else ():
+            learner.goes_first = self._role(learner).held_out is None
         with self._train, self._valid:
             self._restore_and_subscribe()
             while roster.active and not backend.lost and not (end := self._training_end()).passed:
@@ -88,8 +103,11 @@ class Supervisor:
         if self._validation is None or not roster.scored:
             had_validation = self._validation is not None or self._images.started
             raise TrainingError(roster.why_no_model(had_validation))
-        episodes, _ = self._validation
-        return TrainingResult(episodes, roster.learners, source.new_domains, roster.weight_bytes)
+        facts = source.new_domains, roster.weight_bytes, backend.concurrent
+        return TrainingResult(self._validation[0], roster.learners, *facts)
+
+    def _role(self, learner: LearnerState) -> Role:
+        return self._tuning.roles[learner.name] if self._tuning else Role()
 
     def _restore_and_subscribe(self) -> None:
         if state := self._folder and self._folder.restored:
@@ -196,11 +214,13 @@ class Supervisor:
     def _send_next(self, learner: LearnerState, device: Device, instructions: Instructions) -> None:
         """Send the next request, if there is one to send."""
         if learner.phase is Phase.WAITING:
-            learner.worker = self._backend.start(_WORKER, device, instructions.threads)
+            worker = _FOLD_WORKER if self._tuning else _EPISODE_WORKER
+            learner.worker = self._backend.start(worker, device, instructions.threads)
             learner.phase = Phase.STARTING
             self._log.record("worker", learner=learner.name, device=device.name)
-            how = self._config, self._heads, learner.seed, device.kind
-            self._send(learner, Start(learner.spec, *how, learner.best, learner.last, instructions))
+            how = learner.spec, self._config, self._heads, learner.seed, device.kind
+            saved = learner.best, learner.last
+            self._send(learner, Start(*how, *saved, instructions, self._role(learner)))
         elif learner.phase is Phase.STARTED and self._validation is not None:
             learner.phase = Phase.TRAINING
             self._send(learner, Validate(*self._validation, instructions))

@@ -17,6 +17,7 @@ from ..ensemble.selection import Candidate, Decision, assess, decide
 from ..learners.registry import is_built_in
 from ..model.calibration import with_calibrations
 from ..runs.budget import Budget
+from ..validation.episodes import ValidationEpisodes
 from ..worker.messages import Checkpoint
 from .supervisor import TrainingResult
 
@@ -35,8 +36,10 @@ def select(
 ) -> tuple[dict[Mode, Decision], Combiner | None]:
     """Each mode's decision, and the best `independent` candidate that can be exported."""
     best = {learner.name: learner.best for learner in training.learners if learner.best}
+    validation = training.validation
+    assert isinstance(validation, ValidationEpisodes)
     outputs = ValidationOutputs(
-        training.validation,
+        validation,
         {name: checkpoint.tables for name, checkpoint in best.items()},
         {name: checkpoint.features for name, checkpoint in best.items()},
     )
@@ -54,9 +57,7 @@ def select(
     def measured(combiner: Combiner) -> Combiner:
         readouts = {name: checkpoint.member.readout for name, checkpoint in best.items()}
         with one_blas_thread():
-            return with_calibrations(
-                combiner, readouts, outputs.images, training.validation.classes
-            )
+            return with_calibrations(combiner, readouts, outputs.images, validation.classes)
 
     seconds = {name: checkpoint.seconds_an_image for name, checkpoint in best.items()}
     rules = seconds, config.validation.margin, config.max_steps is None, config.latency_limit

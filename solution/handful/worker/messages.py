@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..config.hyperparameters import Config, LearnerSpec
 from ..core.arrays import Floats, Pixels
@@ -11,7 +12,11 @@ from ..core.settings import Space
 from ..heads.base import Head
 from ..model.member import Member
 from ..validation.episodes import ValidationEpisodes
+from ..validation.folds import FoldedTask
 from ..validation.scores import LogitTable, Score
+
+Validation = ValidationEpisodes | FoldedTask
+"""What learners are scored on, in `fit` and in `tune`."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,15 @@ class Instructions:
     """Send the best checkpoint again, because its reply was lost."""
 
 
+class Role(NamedTuple):
+    """A learner's part in `tune`."""
+
+    held_out: tuple[int, ...] | None = None
+    """The folds that it must not train on. None if it does not train at all."""
+    origin: Member | None = None
+    """The meta-trained member that it starts from."""
+
+
 @dataclass(frozen=True)
 class Start:
     """The first request: build the learner, or restore it from `best` and `last`."""
@@ -71,13 +85,14 @@ class Start:
     best: Checkpoint | None
     last: Snapshot | None
     instructions: Instructions
+    role: Role
 
 
 @dataclass(frozen=True)
 class Validate:
-    """The second request: keep these validation episodes, and score the untrained learner."""
+    """The second request: keep this validation and its images, and score the untrained learner."""
 
-    validation: ValidationEpisodes
+    validation: Validation
     images: Pixels
     instructions: Instructions
 

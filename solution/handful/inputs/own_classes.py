@@ -1,0 +1,139 @@
+"""Reads a user's own examples and pile for `tune`, and streams episodes from the examples."""
+
+import hashlib
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from handful_ingestion.errors import UnreadableImageError
+
+from ..core.arrays import Integers, Pixels
+from ..core.deadline import Deadline
+from ..core.episodes import Episode, Source
+from ..core.errors import HandfulError
+from ..validation.folds import TUNING_FOLDS, FoldedTask, deal_folds
+from .base_classes import SIDES
+from .duplicates import THUMBNAIL, related_groups, thumbnails_of
+from .images import Picture, read_chunks
+
+# Fitting costs the square of their number in time and memory, and every learner must embed them.
+_MOST_IMAGES, _MOST_UNLABELLED = 1500, 1000
+_REQUIRED_SHOTS = 10
+_WAYS, _IMAGES_A_CLASS = 16, 3
+_SAMPLED_IMAGES = 8
+
+
+def check_classes(given: Collection[Any], readable: Collection[Any]) -> None:
+    """Refuse labels that cannot make a predictor."""
+    if lost := set(given) - set(readable):
+        raise HandfulError(f"The class {min(lost, key=str)!r} has no readable image.")
+    if not readable:
+        raise HandfulError("The support set has no images.")
+    if len({isinstance(label, str) for label in readable}) > 1:
+        raise HandfulError("Labels must be all names or all numbers.")
+    if len(classes := list(set(readable))) < 2:
+        raise HandfulError(f"A support set needs two classes or more, not {classes}.")
+
+
+def side_of(images: Sequence[Picture]) -> int:
+    """The size that keeps the examples' detail, up to what encoders use."""
+    side, largest = SIDES
+    for image in images:
+        with suppress(UnreadableImageError):  # It is reported when it is read in earnest.
+            side = max(side, *image.open(largest).size)
+        if side >= largest:
+            break
+    return min(side, largest)
+
+
+def fingerprint(examples: Sequence[Picture], labels: Sequence[Any], pile: Sequence[Picture]) -> str:
+    """Every label and group, the pile's size, and a sample of the images."""
+    facts = labels, [example.group for example in examples], len(pile)
+    digest = hashlib.sha256(repr(facts).encode())
+    for images in (examples, pile):
+        for image in images[:: max(1, len(images) // _SAMPLED_IMAGES)]:
+            with suppress(UnreadableImageError):
+                digest.update(image.open(THUMBNAIL).tobytes())
+    return digest.hexdigest()
+
+
+def read_task(
+    examples: Sequence[Picture],
+    labels: Sequence[Any],
+    pile: Sequence[Picture],
+    seed: int,
+    deadline: Deadline,
+) -> tuple[FoldedTask, Pixels]:
+    """The folds, and the examples' images followed by the pile's.
+
+    Of more images than can be used, or read by the `deadline`, a random choice is kept.
+    """
+    check_classes(labels, labels)
+    random, side = np.random.default_rng(seed), side_of(examples)
+    classes, numbers = np.unique(labels, return_inverse=True)
+    order = random.permutation(len(labels))
+    order = order[_taking_turns(numbers[order])]
+    places, pixels, seen = list[int](), list[Pixels](), set[object]()
+    missing = set(range(len(classes)))
+    for at, key, image in _readable([examples[place] for place in order], side):
+        number = numbers[order[at]]
+        full = len(places) >= _MOST_IMAGES or deadline.passed
+        if full and not missing:
+            break
+        if (number, key) not in seen and (number in missing or not full):
+            seen |= {(number, key), key}
+            missing.discard(number)
+            places.append(order[at])
+            pixels.append(image)
+    check_classes(labels, [labels[place] for place in places])
+    turns = _taking_turns(numbers[places])  # Again, since some may have been unreadable.
+    places, pixels = [places[at] for at in turns], [pixels[at] for at in turns]
+    groups = [examples[place].group for place in places]
+    related = related_groups(list(thumbnails_of(np.stack(pixels))), groups)
+    folds = deal_folds(numbers[places], related, np.arange(len(places)) * 1.0, TUNING_FOLDS)
+
+    most = min(_MOST_IMAGES, len(places) + _MOST_UNLABELLED)
+    for _, key, image in _readable([pile[at] for at in random.permutation(len(pile))], side):
+        if len(pixels) >= most or deadline.passed:
+            break
+        if key not in seen:
+            seen.add(key)
+            pixels.append(image)
+    names = [examples[place].name for place in places]
+    required = int(np.minimum(np.bincount(numbers[places]), _REQUIRED_SHOTS).sum())
+    given = len(examples), len(pile)
+    task = FoldedTask(names, classes.tolist(), numbers[places], groups, folds, required, given)
+    return task, np.stack(pixels)
+
+
+def own_classes(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
+    """Batches of the examples, in which every class is as likely. Nothing validates by a stream."""
+    by_class = [np.flatnonzero(task.labels == number) for number in range(len(task.classes))]
+    random, each = np.random.default_rng(seed), _WAYS * _IMAGES_A_CLASS // min(_WAYS, len(by_class))
+
+    def episodes() -> Iterator[Episode]:
+        while True:
+            chosen = random.permutation(len(by_class))[:_WAYS]
+            rows = np.concatenate([random.permutation(by_class[c])[:each] for c in chosen])
+            yield Episode.of_batch(images[rows], task.labels[rows])
+
+    return Source(episodes, list)
+
+
+def _taking_turns(labels: Integers) -> Integers:
+    """The order that has each class's first image, then each one's second, and so on."""
+    counters = [itertools.count() for _ in range(labels.max() + 1)]
+    return np.argsort([next(counters[label]) for label in labels], kind="stable")
+
+
+def _readable(images: Sequence[Picture], side: int) -> Iterator[tuple[int, str, Pixels]]:
+    """The place, key and pixels of each image that can be read."""
+    places = itertools.count()
+    for chunk, pixels in read_chunks(images, side):
+        rows = iter(pixels)
+        for decoded, place in zip(chunk, places, strict=False):
+            if decoded.error is None:
+                yield place, decoded.key, next(rows)

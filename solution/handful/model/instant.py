@@ -1,0 +1,92 @@
+"""The model that needs no training: pretrained encoders, weighed anew for each support set."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import Any
+
+from ..config.hyperparameters import preset_path, read_config
+from ..core.arrays import pack_tensors
+from ..core.choices import Mode
+from ..core.errors import HandfulError
+from ..encoders.hub import is_within_reach
+from ..ensemble.combiner import Calibration, Combiner
+from ..ensemble.image_sets import Part
+from ..ensemble.weighing import Prior
+from ..heads.base import Head
+from ..heads.kernel_ridge import KernelRidge
+from ..heads.readout import Readout
+from ..heads.ridge import Ridge
+from ..heads.self_training import SCALE, SelfTraining
+from ..learners.base import Setup
+from ..learners.registry import is_built_in
+from .member import Member, build_learner
+from .model import MetaModel
+
+# Each mode's head and logit scale, and the calibrations, are means over development draws of the
+# benchmark's datasets. The support set corrects the calibrations.
+_HEADS: Mapping[Mode, tuple[Head, float]] = {
+    "independent": (Ridge(), 10.0),
+    "joint": (SelfTraining(), SCALE),
+    "balanced": (KernelRidge(), 0.6),
+}
+_CALIBRATIONS = (
+    Calibration(1.0, -0.13, 0.29),
+    Calibration(0.96, 0.14, 0.25),
+    Calibration(0.9, 0.31, 0.24),
+    Calibration(0.94, 0.41, 0.24),
+)
+_OUTPUT_WEIGHT = 4.0  # Of an encoder's final output, against each other depth and pooling.
+# Of a fine-tuned member's share. Its features gather a pile round its own mistakes.
+_WITH_A_PILE = 0.6
+
+log = logging.getLogger(__name__)
+
+
+def instant_model(encoder: str | None) -> MetaModel:
+    """The frozen learners of the `tune` preset or, if one is named, that encoder alone."""
+    specs = read_config(preset_path("tune")).learners
+    first, *others = (spec for spec in specs if spec.frozen and not spec.standby)
+    if encoder is not None:
+        members = {"encoder": _pretrained(first.settings | {"encoder": encoder})}
+    else:
+        members = {first.name: _pretrained(first.settings)}
+        for spec in others:
+            with suppress(HandfulError):
+                if is_within_reach(spec.settings["encoder"]):
+                    members[spec.name] = _pretrained(spec.settings)
+            if spec.name not in members:
+                text = "Answering without %s, which cannot be downloaded. That is less accurate."
+                log.warning(text, spec.settings["encoder"])
+    return weighed_model(members, [p for item in members.items() for p in frozen_priors(*item)])
+
+
+def frozen_priors(name: str, member: Member) -> list[Prior]:
+    """One for each depth and pooling of a member that has not seen the support set."""
+    if member.readout.metric or not is_built_in(member.kind):
+        return [Prior(Part(name), _OUTPUT_WEIGHT)]
+    layers, widths = zip(*member.blueprint["parts"], strict=True)
+    output = layers.index(-1) if -1 in layers else None
+    return [
+        Prior(Part(name, *edges), _OUTPUT_WEIGHT if place == output else 1.0)
+        for place, edges in enumerate(pairwise(accumulate(widths, initial=0)))
+    ]
+
+
+def weighed_model(members: Mapping[str, Member], priors: Sequence[Prior]) -> MetaModel:
+    """A model that serves every mode from the members' joined parts."""
+    together = [
+        p if p.held_out is None else p._replace(weight=_WITH_A_PILE * p.weight) for p in priors
+    ]
+    winners = {}
+    for mode, (head, scale) in _HEADS.items():
+        own = tuple(priors if mode == "independent" else together)
+        winners[mode] = Combiner("joined", tuple(members), {}, head, scale, _CALIBRATIONS, own)
+    return MetaModel(members, winners, {})
+
+
+def _pretrained(settings: dict[str, Any]) -> Member:
+    learner = build_learner("pretrained", settings, Setup())
+    weights = pack_tensors(learner.state())
+    return Member("pretrained", settings, learner.blueprint(), weights, Readout(None, {}, {}))

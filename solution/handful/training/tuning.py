@@ -1,0 +1,140 @@
+"""Training for one task: each learner's copies and folds, and the model that they end in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..config.hyperparameters import Config, LearnerSpec
+from ..core.arrays import Floats, Pixels
+from ..core.blas import one_blas_thread
+from ..core.episodes import Source
+from ..ensemble.image_sets import ImageSets
+from ..ensemble.tuned_share import tuned_priors
+from ..ensemble.weighing import Prior
+from ..model.instant import frozen_priors, weighed_model
+from ..model.model import MetaModel
+from ..runs.budget import Budget
+from ..runs.events import known, summarise
+from ..runs.folder import RunFolder
+from ..validation.folds import NEVER, TUNING_FOLDS, FoldedTask
+from ..worker.messages import Checkpoint, Role
+from .learner_state import LearnerState
+from .meta_learner import MetaTrainer
+from .supervisor import Tuning
+
+_COPIES = 3
+_TUNING_SHARE = (
+    4.0  # Of the time, for fine-tuning, against 1 for each meta-trained member as it is.
+)
+
+
+def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, Role]]:
+    """The learners for a meta-trained model, and the roles of those that start from its members.
+
+    Its members stand in for the frozen learners. Those that meta-training fine-tuned are also
+    tuned further, and then stand in for the other learners too.
+    """
+    specs, origins = [], {}
+    for name in model.winner("independent").members:
+        member = model.members[name]
+        spec = LearnerSpec(f"model-{name}", member.kind, member.settings)
+        specs.append(spec)
+        origins[spec.name] = Role(None, member)
+        if not spec.frozen:
+            specs.append(replace(spec, name=f"{spec.name}-tuned", share=_TUNING_SHARE))
+            origins[specs[-1].name] = Role((), member)
+    if all(spec.frozen for spec in specs):
+        tuned = [spec for spec in config.learners if not (spec.frozen or spec.standby)]
+        specs += [replace(spec, share=_TUNING_SHARE / len(tuned)) for spec in tuned]
+    return replace(config, learners=tuple(specs)), origins
+
+
+def tune_model(
+    trainer: MetaTrainer,
+    origins: Mapping[str, Role],
+    task: FoldedTask,
+    images: Pixels,
+    source: Source,
+    budget: Budget,
+    folder: RunFolder | None,
+) -> tuple[MetaModel, dict[str, Floats]]:
+    """The model, and its members' features of as many of the first `images` as time allowed."""
+    specs, roles, families = _copies(trainer.config.learners, origins, task)
+    budget.allow_for_fitting(len(images))
+    trainer = replace(trainer, config=replace(trainer.config, learners=tuple(specs)))
+    training, log = trainer.train(source, budget, folder, Tuning(task, images, roles))
+
+    best = _usable(training.learners, roles, task.required)
+    count = min(len(checkpoint.features) for checkpoint in best.values())
+    features = {name: checkpoint.features[:count] for name, checkpoint in best.items()}
+    examples = min(count, len(task.labels))
+    priors = [p for name, c in best.items() if c.frozen for p in frozen_priors(name, c.member)]
+    trained = {name for name, checkpoint in best.items() if not checkpoint.frozen}
+    tuned = [{n: roles[n].held_out or () for n in names if n in trained} for names in families]
+    support, labels = ImageSets.whole(features, examples), task.labels[:examples]
+    with one_blas_thread():
+        priors += tuned_priors(
+            priors, list(filter(None, tuned)), support, labels, task.folds[:examples]
+        )
+
+    used = _what_was_used(task, len(images), count)
+    facts = {"winner": "joined", "leaderboard": _leaderboard(training.learners, priors)}
+    log.record("decision", mode="independent", reason=used, **facts)
+    model = weighed_model({name: checkpoint.member for name, checkpoint in best.items()}, priors)
+    model.history = summarise(log.events)
+    return model, features
+
+
+def _copies(
+    learners: Sequence[LearnerSpec], origins: Mapping[str, Role], task: FoldedTask
+) -> tuple[list[LearnerSpec], dict[str, Role], list[list[str]]]:
+    """The learners to run, the role of each, and the names of each trained learner's copies."""
+    count = _COPIES if (task.folds != NEVER).any() else 1
+    specs, roles, families = [], {}, []
+    for spec in learners:
+        role = origins.get(spec.name) or Role(None if spec.frozen else ())
+        if role.held_out is None:
+            specs.append(spec)
+            roles[spec.name] = role
+            continue
+        families.append([f"{spec.name}/{copy + 1}" for copy in range(count)])
+        for copy, name in enumerate(families[-1]):
+            specs.append(replace(spec, name=name, share=spec.share / count))
+            roles[name] = Role(tuple(range(copy, TUNING_FOLDS, count)), role.origin)
+    return specs, roles, families
+
+
+def _usable(
+    learners: Sequence[LearnerState], roles: Mapping[str, Role], required: int
+) -> dict[str, Checkpoint]:
+    """Without copies that stayed untrained, or any that would cost the others required images."""
+    best = {one.name: one.best for one in learners if one.best}
+    best = {n: c for n, c in best.items() if roles[n].held_out is None or not c.frozen} or best
+    least = min(required, max(len(checkpoint.features) for checkpoint in best.values()))
+    return {name: c for name, c in best.items() if len(c.features) >= least}
+
+
+def _what_was_used(task: FoldedTask, read: int, embedded: int) -> str:
+    examples = min(embedded, len(task.labels))
+    labelled, unlabelled = task.given
+    text = f"Used {examples} of {labelled} examples, in {len(task.classes)} classes"
+    text += f", and {embedded - examples} of {unlabelled} unlabelled images." if unlabelled else "."
+    return text + " A longer time limit would allow more." * (embedded < read)
+
+
+def _leaderboard(learners: Sequence[LearnerState], priors: Sequence[Prior]) -> list[dict[str, Any]]:
+    tuned = {prior.part.member: prior.weight for prior in priors if prior.held_out is not None}
+    total = sum(tuned.values()) if len(tuned) == len(priors) else len(tuned)
+    verdicts = {prior.part.member: "frozen, and weighed by its evidence" for prior in priors}
+    verdicts |= {name: f"fine-tuned, {own / total:.0%} of the mix" for name, own in tuned.items()}
+    return [
+        {
+            "name": one.name,
+            "accuracy": known(one.best.score.accuracy) if one.best else None,
+            "seconds_an_image": one.best.seconds_an_image if one.best else None,
+            "members": [one.name],
+            "verdict": verdicts.get(one.name, f"left out: {one.outcome}"),
+        }
+        for one in learners
+        if one.best or one.failure or not one.spec.standby
+    ]
