@@ -5,7 +5,7 @@ As a program, it scores TIM on the one-shot suite of one dataset: python benchma
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +39,7 @@ class EasyFsl:
         }
 
     @torch.no_grad()
-    def features(self, images: np.ndarray) -> torch.Tensor:
+    def features(self, images: Sequence[np.ndarray]) -> torch.Tensor:
         """The class token, in plain fp32. Each image is embedded once."""
         keys = [image_key(image) for image in images]
         new = [(key, x) for key, x in zip(keys, images, strict=True) if key not in self._cache]

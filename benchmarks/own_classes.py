@@ -1,0 +1,102 @@
+"""Accuracy on a user's own classes, from five labels of each. See docs/benchmarks.md.
+
+python benchmarks/own_classes.py DATA [--seeds 0 1] [--time-limit 120] [--parts instant tune]
+"""
+
+import argparse
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+import handful
+from common import print_table
+from handful.api.tuning import run_tuning
+from own_draws import DATASETS, Draw, draw, read_classes
+
+Figures = Iterator[tuple[str, float]]
+PARTS = ("instant", "estimate", "tune", "logistic", "fine-tuning")
+_ESTIMATED_DRAWS = 10
+
+
+def instant(classes: dict, seed: int) -> Figures:
+    for pile in ("even", "long-tailed", "partial", "polluted"):
+        own = draw(classes, seed, pile)
+        alone, joint = (
+            own.accuracy(handful.load().fit(own.examples, own.labels, mode=mode).predict(own.pile))
+            for mode in ("independent", "joint")
+        )
+        if pile == "even":
+            yield "Instant, each image alone", alone
+            yield "Instant, `joint`", joint
+        yield f"`joint` less `independent`, {pile} pile", joint - alone
+
+
+def estimated(name: str, predictor: handful.Predictor, own: Draw) -> Figures:
+    estimate, truth = predictor.estimate(), own.accuracy(predictor.predict(own.pile))
+    low, high = estimate.interval
+    yield f"{name}: the estimate's bias", 100 * estimate.accuracy - truth
+    yield f"{name}: % of intervals that hold", 100 * (low <= truth / 100 <= high)
+
+
+def tuned(own: Draw, seconds: float) -> Figures:
+    """One run serves both modes. Alone, it forgets the pile, on which it is about to be scored."""
+    options, began = handful.MetaLearner(seconds, verbose=False), time.monotonic()
+    model, support, _ = run_tuning(
+        options, own.examples, own.labels, own.pile, None, None, False, began
+    )
+    yield "Tuned: seconds taken", time.monotonic() - began
+    together = handful.Predictor(model, support, "joint")
+    yield "Tuned with the pile, `joint`", own.accuracy(together.predict(own.pile))
+    alone = handful.Predictor(model, replace(support, pile={}, pile_keys=()), "independent")
+    yield "Tuned, each image alone", own.accuracy(alone.predict(own.pile))
+    yield from estimated("Tuned", alone, own)
+
+
+@cache
+def _encoder() -> object:
+    from peers import EasyFsl
+
+    return EasyFsl()
+
+
+def measure(part: str, classes: dict, seeds: list[int], seconds: float) -> Figures:
+    if part in ("logistic", "fine-tuning"):
+        import own_peers  # Only these need the benchmark extra.
+    for seed in range(seeds[0], seeds[0] + _ESTIMATED_DRAWS) if part == "estimate" else seeds:
+        own = draw(classes, seed)
+        if part == "instant":
+            yield from instant(classes, seed)
+        elif part == "estimate":
+            yield from estimated("Instant", handful.load().fit(own.examples, own.labels), own)
+        elif part == "tune":
+            yield from tuned(own, seconds)
+        elif part == "logistic":
+            answers = own_peers.logistic_regression(_encoder(), own)
+            yield "Logistic regression", own.accuracy(answers)
+        else:
+            yield "Plain fine-tuning", own.accuracy(own_peers.fine_tuning(own, seconds))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="a folder of zips")
+    parser.add_argument("--datasets", nargs="+", default=DATASETS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1], help="develop from 10 up")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--time-limit", type=float, default=120, help="360 without native bf16")
+    options = parser.parse_args()
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for dataset in options.datasets:
+        classes = read_classes(options.data / f"{dataset}.zip")
+        for part in options.parts:
+            for title, figure in measure(part, classes, options.seeds, options.time_limit):
+                found[title][dataset].append(figure)
+                print(f"{dataset}: {title}: {figure:.1f}", file=sys.stderr, flush=True)
+    means = {title: list(map(fmean, cells.values())) for title, cells in found.items()}
+    rows = ([title, *(f"{x:.1f}" for x in (*row, fmean(row)))] for title, row in means.items())
+    print_table(["", *options.datasets, "mean"], rows)

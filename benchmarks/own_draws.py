@@ -1,0 +1,72 @@
+"""Draws of the own-classes suite: a few labels a class, and the other images as a pile."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from handful.inputs.images import Picture, file_picture
+from handful_ingestion.data.datasets import read_dataset
+
+DATASETS = ("blood", "mstar", "weeds", "xsdd_steel", "leaves", "plankton")
+_MOST_CLASSES, _MOST_IMAGES, _MOST_A_CLASS = 20, 600, 60
+
+
+@dataclass(frozen=True)
+class Draw:
+    examples: list[Picture]
+    labels: list[str]
+    pile: list[Picture]
+    truth: list[str | None]
+    """None for an image of no class, which is not scored."""
+
+    def accuracy(self, answers: np.ndarray) -> float:
+        pairs = zip(answers, self.truth, strict=True)
+        return 100 * float(np.mean([answer == truth for answer, truth in pairs if truth]))
+
+
+def read_classes(path: Path) -> dict[str, list[Picture]]:
+    """The same images for every seed, from the test classes if the dataset has any."""
+    dataset = read_dataset(path)
+    names = dataset.declared_splits["test"] if dataset.declared_splits else sorted(dataset.classes)
+    names = names[:_MOST_CLASSES]
+    count = min(_MOST_A_CLASS, _MOST_IMAGES // len(names))
+    return {
+        name: [
+            file_picture(dataset.files, str(file))
+            for file in np.random.RandomState(seed).permutation(sorted(dataset.classes[name]))[
+                :count
+            ]
+        ]
+        for seed, name in enumerate(names)
+    }
+
+
+def draw(classes: dict[str, list[Picture]], seed: int, pile: str = "even", shots: int = 5) -> Draw:
+    """`pile` is even, long-tailed (10 to 1), partial (half the classes) or polluted.
+
+    In a polluted pile, a third of the classes have no examples.
+    """
+    ways = len(classes)
+    ranks = np.random.RandomState(seed + 1).permutation(ways)
+    result = Draw([], [], [], [])
+    for rank, (name, images) in zip(ranks, _shuffled(classes, seed), strict=True):
+        few, rest = images[:shots], images[shots:]
+        known = pile != "polluted" or rank >= round(ways / 3)
+        if pile == "long-tailed":
+            rest = rest[: max(2, round(len(rest) * 0.1 ** (rank / (ways - 1))))]
+        elif pile == "partial" and rank >= ways // 2:
+            rest = []
+        if known:
+            result.examples.extend(few)
+            result.labels.extend([name] * len(few))
+        result.pile.extend(rest)
+        result.truth.extend([name if known else None] * len(rest))
+    return result
+
+
+def _shuffled(classes: dict[str, list[Picture]], seed: int) -> Iterator[tuple[str, list[Picture]]]:
+    random = np.random.RandomState(seed)
+    for name, images in classes.items():
+        yield name, [images[place] for place in random.permutation(len(images))]
