@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test lint install
+.PHONY: run tune test lint install
 
 run: $(INSTALLED)
 	$(VENV)/bin/python run.py $(ARGS)
+
+tune: $(INSTALLED)
+	$(VENV)/bin/python examples/own_classes.py
 
 # Tests start hundreds of interpreters, each of which would otherwise compile the code again
 # where PYTHONDONTWRITEBYTECODE is set.
