@@ -30,7 +30,9 @@ def multiplied(dataset: Path, copies: int, out: Path) -> Path:
     return out
 
 
-def watch(command: list[str], kill_after: float = float("inf")) -> tuple[float, int]:
+def watch(
+    command: list[str], kill_after: float = float("inf"), statuses: tuple[int, ...] = (0,)
+) -> tuple[float, int]:
     """Seconds from start to exit, and the peak resident bytes of all its processes together."""
     began, peak = time.monotonic(), 0
     with psutil.Popen(command, stdout=sys.stderr) as process:
@@ -41,8 +43,8 @@ def watch(command: list[str], kill_after: float = float("inf")) -> tuple[float, 
             time.sleep(0.1)
         if process.poll() is None:
             process.kill()
-        elif process.returncode:
-            raise SystemExit("The fit failed.")
+        elif process.returncode not in statuses:
+            raise SystemExit("The command failed.")
     return time.monotonic() - began, peak
 
 

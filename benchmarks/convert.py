@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from handful_ingestion.data.datasets import SPLITS, Dataset, read_dataset
+from handful_ingestion.data.files import read_file
 from handful_ingestion.data.splits import ClassSet, split_classes
 
 
@@ -41,7 +42,7 @@ def write_records(
                         example = tf.train.Example()
                         fields = example.features.feature
                         fields["label"].int64_list.value.append(class_id)
-                        fields["image"].bytes_list.value.append(dataset.files.read(file_name))
+                        fields["image"].bytes_list.value.append(read_file(dataset.files, file_name))
                         writer.write(example.SerializeToString())
 
 
@@ -56,7 +57,7 @@ def write_album(train: Mapping[str, ClassSet], test: Mapping[str, ClassSet], out
         for name in classes.names:
             for file_name in classes.dataset.classes[name]:
                 rows.append((f"{len(rows)}{Path(file_name).suffix}", name))
-                image = classes.dataset.files.read(file_name)
+                image = read_file(classes.dataset.files, file_name)
                 (out / folder / "images" / rows[-1][0]).write_bytes(image)
         with (out / folder / "labels.csv").open("w", newline="", encoding="utf-8") as table:
             csv.writer(table).writerows(rows)

@@ -16,6 +16,7 @@ from statistics import fmean
 import handful
 from common import print_table
 from handful.api.tuning import run_tuning
+from handful_ingestion.data.images.rasters import Decoding
 from own_draws import DATASETS, Draw, draw, read_classes
 
 Figures = Iterator[tuple[str, float]]
@@ -47,7 +48,7 @@ def tuned(own: Draw, seconds: float) -> Figures:
     """One run serves both modes. Alone, it forgets the pile, on which it is about to be scored."""
     options, began = handful.MetaLearner(seconds, verbose=False), time.monotonic()
     model, support, _ = run_tuning(
-        options, own.examples, own.labels, own.pile, None, None, False, began
+        options, own.examples, own.labels, own.pile, Decoding(), None, None, False, began
     )
     yield "Tuned: seconds taken", time.monotonic() - began
     together = handful.Predictor(model, support, "joint")

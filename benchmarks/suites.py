@@ -9,7 +9,7 @@ import numpy as np
 from handful.core.choices import Mode
 from handful.inputs.base_classes import image_side
 from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.images.reading import resize_smooth
 from handful_ingestion.data.splits import ClassSet
 from handful_ingestion.tasks.sampler import Task, TaskSampler, TaskShape
 

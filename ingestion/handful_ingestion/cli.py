@@ -12,8 +12,10 @@ from .driver.ingest import DEFAULT_TIME_LIMIT, Ingestion, ingest, train_only
 from .driver.meta_test import SECONDS_A_TASK
 from .editions.protocols import PROTOCOLS, Protocol
 from .errors import InputError, SubmissionError
+from .terminal import printable_streams
 
 
+@printable_streams()
 def main() -> int:
     started = time.monotonic()
     parser = argparse.ArgumentParser(

@@ -9,5 +9,9 @@ class UnreadableImageError(InputError):
     """One image cannot be decoded."""
 
 
+class StackError(UnreadableImageError):
+    """An image has several pages, and the user must choose among them."""
+
+
 class SubmissionError(Exception):
     """The submission failed, overran or returned unusable predictions."""

@@ -10,12 +10,14 @@ from handful_ingestion.cli import episodes_and_seed
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_ingestion.editions.protocols import PROTOCOLS
 from handful_ingestion.errors import InputError, SubmissionError
+from handful_ingestion.terminal import printable_streams
 
 from .platforms import results_of_saved_model, results_without_labels, wait_for_ingestion
 from .results import Results, ScoringError, read_results
 from .score import Disclosure, retire_scores, score
 
 
+@printable_streams()
 def main() -> int:
     parser = argparse.ArgumentParser(description="Score a submission.", allow_abbrev=False)
     parser.add_argument("--results", "--results_dir", type=Path, help="ingestion's output")

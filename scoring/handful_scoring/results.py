@@ -55,7 +55,7 @@ def read_record(path: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
     except FileNotFoundError:
         raise ScoringError(f"{path} is missing: ingestion did not finish.") from None
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ScoringError(f"Cannot read {path}: {error}") from error
     if not isinstance(record, dict) or record.get("version") != VERSION:
         raise ScoringError(f"{path} is not in format version {VERSION}.")

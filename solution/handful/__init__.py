@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .api.decoding import DatasetPath as DatasetPath
     from .api.estimator import FewShotClassifier as FewShotClassifier
     from .api.meta_learner import MetaLearner as MetaLearner
     from .api.model import Model as Model
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
+    ".api.decoding": ["DatasetPath"],
     ".api.estimator": ["FewShotClassifier"],
     ".api.meta_learner": ["MetaLearner"],
     ".api.model": ["Model", "load", "load_predictor"],

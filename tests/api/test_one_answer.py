@@ -9,7 +9,7 @@ from handful.core.choices import MODES
 from handful.hosts.metadl import MyPredictor
 from handful.model.storage import load_model
 from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.images.reading import resize_smooth
 from handful_ingestion.data.splits import ClassSet
 from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
 

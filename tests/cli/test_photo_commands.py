@@ -63,6 +63,7 @@ def test_mistakes_exit_with_two_and_overwrite_nothing(photos, using, tmp_path):
         ((*using, photos / "new", "--out", tmp_path / "mine.csv"), "not a table of predictions"),
         ((*using, "--save", photos), "is not a predictor"),
         ((photos / "new",), "Pass --support"),
+        ((*using, photos / "new", "--nearest", 100_000_000), "--nearest is at most"),
     ]:
         result = handful("predict", *arguments)
         assert (result.returncode, result.stdout, words in result.stderr) == (2, "", True)

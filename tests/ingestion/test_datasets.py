@@ -1,21 +1,14 @@
 """Reading datasets as people have them."""
 
-import csv
-import io
 import json
 import shutil
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from handful_ingestion.data.datasets import read_dataset
 from handful_ingestion.data.glyphs import write_glyphs
-from handful_ingestion.data.images import decode_image
 from handful_ingestion.data.layouts import read_datasets
-from handful_ingestion.data.text import read_label_table, tidy
 from handful_ingestion.errors import InputError
 from support import write_class_folders
 
@@ -57,7 +50,7 @@ def test_layouts_that_could_be_misread_are_refused(album, tmp_path):
         write_class_folders(tmp_path / "splits" / split, 2, 1)
     with pytest.raises(InputError, match="are splits, not classes"):
         read_dataset(tmp_path / "splits")
-    with pytest.raises(InputError, match=r"both album/labels\.csv and folders of images"):
+    with pytest.raises(InputError, match=r"both .*album/labels\.csv and folders of images"):
         read_dataset(tmp_path)
 
 
@@ -96,18 +89,6 @@ def test_a_table_as_people_type_it(album, table):
     assert read_dataset(album).classes == CLASSES
 
 
-@given(
-    st.lists(st.text('abé ,;"07', min_size=1).filter(str.strip), min_size=1, max_size=5),
-    st.sampled_from(",;\t"),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
-)
-def test_any_class_name_survives_any_dialect(names, delimiter, encoding):
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows([("F", "C"), *(("x", name) for name in names)])
-    rows = read_label_table(text.getvalue().encode(encoding), "table", "F", "C")
-    assert [row.class_name for row in rows] == [tidy(name) for name in names]
-
-
 def test_pasted_spaces_do_not_split_a_class(album):
     (album / "labels.csv").write_text("path,label\na.png,big cat\nb.png,big\xa0cat\0\n", "utf-8")
     assert list(read_dataset(album).classes) == ["big cat"]
@@ -122,42 +103,25 @@ def test_info_names_the_columns(album):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("labels.csv", "a,b\n1,2", "no header with the columns FILE_NAME or path, and CATEGORY"),
+        ("labels.csv", "x,y\n1,2", "has no column that names images"),
         ("labels.csv", "FILE_NAME,CATEGORY\n", "no labelled images"),
         ("labels.csv", TABLE + "d.png,x", "line 5: there is no image d.png"),
         ("labels.csv", TABLE + "a.png,cat, tabby", "line 5: the row has more cells"),
         ("labels.csv", TABLE + 'a.png,"cat\nb.png,x', "Is a quote open"),
         ("labels.csv", TABLE + "a.png,x", "labelled both 'NA' and 'x'"),
-        ("labels.csv", TABLE + "a.png", "line 5: the row has no class"),
+        ("labels.csv", TABLE + ",x", "line 5: the row has no file name"),
+        ("splits.json", "[" * 100_000, "splits.json is nested too deeply"),
         ("info.json", "{", "info.json, line 1: not valid JSON"),
         ("splits.json", '{"train": ["cat"]}', "'cat' is not in the dataset"),
         ("splits.json", '{"train": ["NA"], "test": ["NA"]}', "in both train and test"),
         ("splits.json", '{"val": []}', "not 'val'"),
     ],
+    ids=lambda value: value[:40],
 )
 def test_a_mistake_is_named(album, name, text, words):
     (album / name).write_text(text)
     with pytest.raises(InputError, match=words):
         read_dataset(album)
-
-
-def encoded(image, form="PNG", **options):
-    raw = io.BytesIO()
-    image.save(raw, form, **options)
-    return raw.getvalue()
-
-
-@pytest.mark.parametrize("white", [255, 4095, 65535])
-def test_deep_grey_is_scaled_not_clipped(white):
-    image = Image.fromarray(np.array([[0, white // 5, white]], dtype=np.uint16))
-    assert np.asarray(decode_image(encoded(image)))[0, :, 0].tolist() == [0, 51, 255]
-
-
-def test_transparency_becomes_white_and_orientation_is_applied():
-    assert decode_image(encoded(Image.new("RGBA", (1, 1)))).getpixel((0, 0)) == (255, 255, 255)
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    assert decode_image(encoded(Image.new("RGB", (4, 2)), "JPEG", exif=exif)).size == (2, 4)
 
 
 def test_the_embedded_dataset_is_large_enough_and_always_the_same(tmp_path):

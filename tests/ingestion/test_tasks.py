@@ -9,7 +9,7 @@ from PIL import Image
 
 from handful.hosts import tf_streams
 from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.images import resize_aligned, resize_smooth
+from handful_ingestion.data.images.reading import resize_aligned, resize_smooth
 from handful_ingestion.data.splits import ClassSet, split_classes, unseen_classes
 from handful_ingestion.editions.gin_settings import StreamSettings
 from handful_ingestion.editions.tf_host import DataGenerator, query_dataset, support_dataset

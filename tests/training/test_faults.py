@@ -139,6 +139,12 @@ def test_a_stacker_that_stalls_is_skipped_and_the_model_is_on_time(tmp_path, mon
     assert model.winners["independent"].kind == "mean"
 
 
+def test_a_learner_that_never_starts_is_not_blamed_on_a_download(tmp_path):
+    learners = [tiny("stuck", fault="stall"), tiny("other")]
+    verdict = leaderboard_of(meta_fit(tmp_path, learners, seconds=8))["stuck"]["verdict"]
+    assert ("did not start" in verdict, "download" in verdict) == (True, False)
+
+
 def test_a_process_that_cannot_be_started_costs_only_its_job(tmp_path, monkeypatch):
     def train():
         yield from itertools.islice(source().train(), 3)

@@ -1,11 +1,13 @@
 """Reads the competitions' folders, which hold several datasets and say what each is for."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
 from .datasets import SPLITS, Dataset, read_dataset
+from .images.rasters import Decoding
 from .records import SPEC
 from .text import read_json_object
 
@@ -14,23 +16,26 @@ _RECORD_FOLDERS = {"meta_train": ("train", "valid"), "meta_test": ("test",)}
 _ALBUM_LISTS = {"meta-train": "train", "meta-test": "test"}
 
 
-def read_datasets(paths: Sequence[Path]) -> list[Dataset]:
+def read_datasets(
+    paths: Sequence[os.PathLike[str]], decoding: Decoding | None = None
+) -> list[Dataset]:
     """Read every dataset in `paths`. Names are made distinct, since scores are grouped by them."""
     datasets: list[Dataset] = []
     for number, path in enumerate(paths, start=1):
         taken = {dataset.name for dataset in datasets}
         for dataset in _read(path):
             name = f"{dataset.name} ({number})" if dataset.name in taken else dataset.name
-            datasets.append(replace(dataset, name=name))
+            datasets.append(replace(dataset, name=name, asked=decoding or Decoding()))
     return datasets
 
 
-def _read(path: Path) -> list[Dataset]:
+def _read(place: os.PathLike[str]) -> list[Dataset]:
+    path = Path(place)
     if (path / _META_SPLITS).is_file():
         return _album(path)
     found = [name for name in _RECORD_FOLDERS if (path / name / SPEC).is_file()]
     if not found:
-        return [read_dataset(path)]
+        return [read_dataset(place)]
     datasets = []
     for name in found:
         dataset = read_dataset(path / name)

@@ -1,9 +1,10 @@
 """Reads Meta-Dataset's `dataset_spec.json` and TFRecord files, without TensorFlow."""
 
+import io
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ..errors import InputError
 from .text import read_json_object
@@ -21,7 +22,10 @@ class Records:
         self.names: list[str] = []
         self._spans: dict[str, list[tuple[int, int]]] = {}
 
-    def read(self, name: str) -> bytes:
+    def has(self, name: str) -> bool:
+        return name in self.names
+
+    def open(self, name: str) -> IO[bytes]:
         file_name, _, row = name.rpartition("/")
         if file_name not in self._spans:
             self._spans[file_name] = list(_record_spans(self.path / file_name))
@@ -30,10 +34,10 @@ class Records:
         start, length = self._spans[file_name][int(row)]
         with (self.path / file_name).open("rb") as file:
             file.seek(start)
-            return _image_of(file.read(length))
+            return io.BytesIO(_image_of(file.read(length)))
 
     def peek(self, name: str, count: int) -> bytes:
-        return self.read(name)[:count]
+        return self.open(name).read(count)
 
 
 def read_records(path: Path) -> tuple[Records, dict[str, list[str]], dict[str, list[str]]]:

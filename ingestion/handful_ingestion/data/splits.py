@@ -1,6 +1,5 @@
 """Divides a dataset's classes into train, valid and test."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..terminal import printable_logger
 from .datasets import Dataset
 
 _HELD_OUT_SHARE = 0.2
 
-log = logging.getLogger(__name__)
+log = printable_logger(__name__)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def parse_gin(path: Path) -> None:
     """Bind what the file says, if it exists."""
     if path.is_file():
         try:
-            gin.parse_config(decode_text(path.read_bytes()).splitlines())
+            gin.parse_config(decode_text(path.read_bytes(), str(path)).splitlines())
         except Exception as error:  # Gin raises whatever its tokenizer does.
             raise SubmissionError(f"{path}: {error}") from error
 

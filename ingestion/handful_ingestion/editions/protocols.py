@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..data.images import Resize, resize_aligned, resize_smooth
+from ..data.images.reading import Resize, resize_aligned, resize_smooth
 from ..tasks.sampler import TaskShape
 
 

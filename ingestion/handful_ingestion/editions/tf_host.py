@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from ..data.images import resize_aligned
+from ..data.images.reading import resize_aligned
 from ..data.splits import ClassSet
 from ..tasks.sampler import Task, TaskSampler, TaskShape
 from .gin_settings import StreamSettings, parse_gin, read_stream_settings

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..data.images import resize_smooth
+from ..data.images.reading import resize_smooth
 from ..data.splits import ClassSet
 from ..errors import InputError
 from ..tasks.sampler import TaskSampler, TaskShape

@@ -1,6 +1,5 @@
 """Samples seeded few-shot tasks: first as indices, then with their pixels."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,16 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.images import Resize, decoding_threads, resize_smooth
+from ..data.images.reading import Resize, decoding_threads, resize_smooth
 from ..data.splits import ClassSet
 from ..errors import InputError, UnreadableImageError
+from ..terminal import printable_logger
 
 Indices = NDArray[np.int64]
 
 _CACHE_BYTES = 1 << 30
 _PHOTO_SIDE = 400  # From here on, decoding is worth threads.
 
-log = logging.getLogger(__name__)
+log = printable_logger(__name__)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
+from handful_ingestion.data.datasets import DatasetPath
+from handful_ingestion.data.images.rasters import Decoding
 from handful_ingestion.data.layouts import read_datasets
 
 from ..config.hyperparameters import preset_path, read_config
@@ -21,6 +23,7 @@ from ..model.storage import save_model
 from ..runs.budget import Budget
 from ..runs.folder import RunFolder
 from ..training.meta_learner import MetaTrainer
+from .decoding import Page, PixelRange, decoding_from
 from .loading import AnyPath
 from .model import Model
 
@@ -53,7 +56,13 @@ class MetaLearner:
     verbose: bool = True
 
     def meta_fit(
-        self, data: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, resume: bool = False
+        self,
+        data: AnyPath | Sequence[AnyPath],
+        *,
+        out: AnyPath | None = None,
+        resume: bool = False,
+        pixel_range: PixelRange | None = None,
+        page: Page | None = None,
     ) -> Model:
         """Train on base classes, and return the `Model`.
 
@@ -61,6 +70,7 @@ class MetaLearner:
             data: The path of a dataset (a folder, zip or label table), or a list of them.
             out: A folder in which the model is saved within the time limit, and the run is kept.
             resume: Go on with the unfinished run in `out`.
+            pixel_range, page: How to read deep images and stacks, as for `Model.fit`.
 
         Raises:
             HandfulError: An option or the data is wrong, or no learner was scored in time.
@@ -70,13 +80,15 @@ class MetaLearner:
         paths = [data] if isinstance(data, str | os.PathLike) else list(data)
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
+        places, decoding = list(map(DatasetPath.of, paths)), decoding_from(pixel_range, page)
         with as_handful_error():
-            return Model(fit(self, list(map(Path, paths)), Path(out) if out else None, resume)[0])
+            return Model(fit(self, places, decoding, Path(out) if out else None, resume)[0])
 
 
 def fit(
     options: MetaLearner,
-    data: Sequence[Path],
+    data: Sequence[DatasetPath],
+    decoding: Decoding,
     out: Path | None,
     resume: bool,
     started: float | None = None,
@@ -85,7 +97,7 @@ def fit(
     started = started or time.monotonic()
     trainer = make_trainer(options, "default")
     config = trainer.config
-    datasets = read_datasets(data)
+    datasets = read_datasets(data, decoding)
     source, splits = base_classes(datasets, options.seed)
 
     def train(total: float, used: float, folder: RunFolder | None) -> tuple[MetaModel, Budget]:

@@ -1,18 +1,24 @@
 """The public `Model`, and the functions that load models and predictors."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from ..core.choices import MODES
 from ..core.settings import one_of
 from ..inputs.images import labelled
+from ..model.manifests import naming_damage
 from ..model.model import MetaModel
 from ..model.storage import check_destination, save_model
 from ..reports.leaderboard import format_leaderboard
+from .decoding import Page, PixelRange, decoding_from
 from .loading import AnyPath, open_model, with_precision
 from .predictor import Predictor
-from .support import embed_support, read_predictor
+from .predictor_folder import MANIFEST, read_predictor, revision_of
+from .support import embed_support
 
 
 class Model:
@@ -25,7 +31,13 @@ class Model:
         self._model = model
 
     def fit(
-        self, support: Any, labels: Iterable[Any] | None = None, *, mode: str = "independent"
+        self,
+        support: Any,
+        labels: Iterable[Any] | None = None,
+        *,
+        mode: str = "independent",
+        pixel_range: PixelRange | None = None,
+        page: Page | None = None,
     ) -> Predictor:
         """Learn classes from a few examples of each, and return their `Predictor`.
 
@@ -35,6 +47,9 @@ class Model:
             labels: A name or a number for each image, if `support` holds only images.
             mode: "independent" judges each image alone. "joint" judges the images of a call
                 together, and "balanced" also assumes that every class has as many.
+            pixel_range: The values that become black and white in images of more than 8 bits.
+                None chooses them from the examples.
+            page: Of a TIFF stack, the page to read, from 1, or "max" for its brightest values.
 
         Raises:
             HandfulError: There are under two classes, a class has no readable image, the labels do
@@ -42,7 +57,8 @@ class Model:
         """
         checked = one_of(mode, MODES, "mode")
         self._model.winner(checked)
-        examples = embed_support(self._model, *labelled(support, labels))
+        decoding = decoding_from(pixel_range, page)
+        examples = embed_support(self._model, *labelled(support, labels), decoding)
         return Predictor(self._model, examples, checked)
 
     def save(self, path: AnyPath) -> None:
@@ -94,20 +110,31 @@ def load_predictor(
     mode: str | None = None,
     precision: str | None = None,
     allow: Collection[str] = (),
+    pixel_range: PixelRange | None = None,
+    page: Page | None = None,
 ) -> Predictor:
     """Return the `Predictor` that `Predictor.save` wrote to the folder `path`.
 
     Args:
-        mode: A query mode, as for `Model.fit`. None keeps the saved one.
+        mode, pixel_range, page: As for `Model.fit`. None keeps the saved one.
         precision, allow: As for `load`.
 
     Raises:
         HandfulError: The folder is no predictor or is damaged, or a learner is not allowed.
     """
-    model, support, saved_mode = read_predictor(Path(path), _kinds(allow))
-    return Predictor(
-        with_precision(model, precision), support, one_of(mode or saved_mode, MODES, "mode")
-    )
+    folder = Path(path)
+    revision = revision_of(folder)
+    model, support, saved_mode = read_predictor(folder, _kinds(allow))
+    support = replace(support, decoding=decoding_from(pixel_range, page, support.decoding))
+    with naming_damage(folder / MANIFEST):
+        checked = one_of(mode or saved_mode, MODES, "mode")
+        predictor = Predictor(with_precision(model, precision), support, checked)
+        # Most of a manifest is first used to answer, so an edit would otherwise show only then.
+        stripes = np.arange(support.side**2, dtype=np.uint8).reshape(support.side, support.side)
+        if not np.isfinite(predictor.predict_proba(stripes)).all():
+            raise ValueError("its answers are not numbers")
+    predictor._revisions[folder.resolve()] = revision
+    return predictor
 
 
 def _kinds(allow: Collection[str]) -> list[str]:

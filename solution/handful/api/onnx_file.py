@@ -25,6 +25,7 @@ from ..model.classifier import Classifier
 from ..model.member import Member
 from ..model.model import MetaModel
 from .outputs import replacing
+from .support import Support
 
 _PRODUCER = "handful"
 _MARK = (
@@ -36,8 +37,8 @@ _MOST_BYTES = 2_000_000_000
 log = logging.getLogger(__name__)
 
 
-def export_onnx(classifier: Classifier, side: int, path: Path, fallback: bool) -> None:
-    model = classifier.model
+def export_onnx(classifier: Classifier, support: Support, path: Path, fallback: bool) -> None:
+    model, side = classifier.model, support.side
     combiner = _choose(model, fallback)
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise HandfulError("Exporting needs the `onnx` extra, which installs onnx and onnxscript.")
@@ -48,7 +49,7 @@ def export_onnx(classifier: Classifier, side: int, path: Path, fallback: bool) -
         graph = _trace(
             _Classifier(replace(classifier, model=chosen, mode="independent"), side), side
         )
-        _finish(graph, side, classifier.classes.tolist())
+        _finish(graph, support, classifier.classes.tolist())
         partial.write_bytes(graph.SerializeToString())
 
 
@@ -163,11 +164,11 @@ def _quiet() -> Iterator[None]:
         exporter.setLevel(level)
 
 
-def _finish(model: Any, side: int, classes: Sequence[Any]) -> None:
+def _finish(model: Any, support: Support, classes: Sequence[Any]) -> None:
     """Take bytes of any height and width, and give class names as well as probabilities."""
     from onnx import TensorProto, helper
 
-    graph, node = model.graph, helper.make_node
+    graph, node, side = model.graph, helper.make_node, support.side
     names = [str(name).encode(errors="backslashreplace") for name in classes]
     graph.initializer.extend(
         [
@@ -194,4 +195,5 @@ def _finish(model: Any, side: int, classes: Sequence[Any]) -> None:
     graph.output.append(helper.make_tensor_value_info("label", TensorProto.STRING, ["images"]))
     model.producer_name, model.producer_version = _PRODUCER, __version__
     facts = {"classes": json.dumps(classes), "side": str(side), "format_version": "1"}
+    facts["pixel_ranges"] = json.dumps(support.decoding.ranges)
     helper.set_model_props(model, facts)

@@ -13,11 +13,13 @@ from ..core.blas import one_blas_thread
 from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..ensemble.image_sets import Features, ImageSets
-from ..inputs.images import Decoded, Picture, labelled, pictures, read_chunks
+from ..inputs.images import Decoded, Picture, decoded_as, labelled, pictures, read_chunks
 from ..model.estimate import Estimate
 from ..model.model import MetaModel
 from .loading import AnyPath
-from .support import Support, check_predictor_folder, embed_support, save_predictor
+from .locks import locked
+from .predictor_folder import check_predictor_folder, revision_of, save_predictor
+from .support import Support, embed_support
 
 MIN_FAMILIARITY = 0.1
 _MOST_TOGETHER = 2000  # Judging queries together costs the square of their number, in memory.
@@ -60,6 +62,8 @@ class Predictor:
     def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
         self._model, self._support = model, support
         self._classifier = support.classifier(model, mode)
+        self._revisions: dict[Path, str | None] = {}
+        """Of the folder that it was loaded from, as this predictor last saw it."""
         model.remember(support.pile, list(map(bytes.fromhex, support.pile_keys)))
 
     @property
@@ -71,6 +75,14 @@ class Predictor:
     def mode(self) -> Mode:
         """The query mode: see `Model.fit`."""
         return self._classifier.mode
+
+    @property
+    def pixel_ranges(self) -> list[tuple[float, float]]:
+        """The values that become black and white in images of more than 8 bits.
+
+        There is one pair for all channels or one for each, and none if no example was that deep.
+        """
+        return list(self._support.decoding.ranges)
 
     def __repr__(self) -> str:
         return (
@@ -124,7 +136,8 @@ class Predictor:
             raise HandfulError(f"A class is already named {unknown!r}, so it cannot mean unknown.")
         if unknown is not None or nearest:
             self._model.winner("independent")
-        return self._explain(pictures(images), top, nearest, unknown, min_familiarity)
+        decoded = decoded_as(self._support.decoding, pictures(images))
+        return self._explain(decoded, top, nearest, unknown, min_familiarity)
 
     def estimate(self) -> Estimate:
         """Return the `Estimate` of this predictor's accuracy on new images, each judged alone.
@@ -139,7 +152,8 @@ class Predictor:
     def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
         """Learn from more examples, of old classes or new, and return this predictor.
 
-        The arguments and errors are those of `Model.fit`.
+        An image that is already an example takes its new label. The arguments and errors are those
+        of `Model.fit`.
         """
         grown = embed_support(self._model, *labelled(support, labels), self._support)
         self._support, self._classifier = grown, grown.classifier(self._model, self.mode)
@@ -149,10 +163,21 @@ class Predictor:
         """Write the predictor to the folder `path`. It loads without the examples or a network.
 
         Raises:
-            HandfulError: The folder holds something other than a predictor, or cannot be written.
+            HandfulError: The folder holds something other than a predictor or cannot be written, or
+                it is where this one was loaded from, and another has been saved there since.
         """
-        check_predictor_folder(Path(path))
-        save_predictor(self._model, self._support, self.mode, Path(path))
+        check_predictor_folder(folder := Path(path))
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            now = revision_of(folder)
+            if now and self._revisions.get(folder.resolve(), now) != now:
+                raise HandfulError(
+                    f"{folder} has changed since this predictor was loaded, and saving would undo "
+                    "that. Load it again and add your examples, or save to another folder."
+                )
+            save_predictor(self._model, self._support, self.mode, folder)
+            if folder.resolve() in self._revisions:
+                self._revisions[folder.resolve()] = revision_of(folder)
 
     def export(self, path: AnyPath, *, fallback: bool = False) -> None:
         """Write one ONNX file, from pixels to probabilities in `independent` mode.
@@ -167,7 +192,7 @@ class Predictor:
         """
         from .onnx_file import export_onnx
 
-        export_onnx(self._classifier, self._support.side, Path(path), fallback)
+        export_onnx(self._classifier, self._support, Path(path), fallback)
 
     def _explain(
         self, images: Iterable[Picture], top: int, nearest: int, unknown: Any, least: float

@@ -1,30 +1,27 @@
-"""A predictor's examples as features, and the stored form of a predictor."""
+"""A predictor's examples as features."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from handful_ingestion.data.images.rasters import Decoding
+
 from ..core.arrays import Pixels
 from ..core.choices import Mode
-from ..core.errors import HandfulError
 from ..ensemble.image_sets import Features, ImageSets
 from ..inputs.duplicates import related_groups, thumbnails_of
-from ..inputs.images import Picture, read_chunks
-from ..inputs.own_classes import check_classes, side_of
+from ..inputs.images import Picture, decoded_as, decoding_for, read_chunks
+from ..inputs.labels import check_class_count, check_classes, latest_labels
+from ..inputs.own_classes import side_of
 from ..model.classifier import Classifier
 from ..model.estimate import Estimate, estimate
-from ..model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from ..model.model import MetaModel
-from ..model.storage import check_destination, dump_model, parse_model
 from ..validation.folds import TUNING_FOLDS
 
-_MANIFEST, _FORM = "predictor.json", "handful-predictor"
-_PLAIN_FIELDS = "side", "names", "labels", "keys", "groups", "folds", "pile_keys"
 _MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
 _MOST_CACHED = 1500  # Up to here, cross-validation keeps every part's Gram matrix.
 
@@ -50,6 +47,7 @@ class Support:
     pile: Features = field(default_factory=dict)
     """Of the unlabelled images that `tune` was given."""
     pile_keys: Sequence[str] = ()
+    decoding: Decoding = field(default_factory=Decoding)
 
     def classifier(self, model: MetaModel, mode: Mode) -> Classifier:
         """The model fitted to these examples."""
@@ -97,9 +95,13 @@ def embed_support(
     model: MetaModel,
     images: Sequence[Picture],
     labels: Sequence[Any],
-    earlier: Support | None = None,
+    start: Support | Decoding,
 ) -> Support:
-    """Unreadable images are named and left out. The result includes `earlier`."""
+    """`start` is earlier examples, or else how to decode. Unreadable images are left out."""
+    earlier = start if isinstance(start, Support) else None
+    check_class_count({*labels, *(earlier.labels if earlier else ())})
+    decoding = decoding_for(images, start.decoding if isinstance(start, Support) else start)
+    images = list(decoded_as(decoding, images))
     side = earlier.side if earlier else side_of(images)
     parts, decoded, thumbnails = [earlier.features] if earlier else [], [], []
     for chunk, pixels in read_chunks(images, side):
@@ -112,54 +114,16 @@ def embed_support(
     check_classes(labels, [*old.labels, *(labels[place] for place in good)])
     if old.thumbnails is not None:
         thumbnails.insert(0, old.thumbnails)
+    names = [*old.names, *(images[place].name for place in good)]
+    keys = [*old.keys, *(decoded[place].key for place in good)]
+    given = [*old.labels, *(labels[place] for place in good)]
     return replace(
         old,
-        names=[*old.names, *(images[place].name for place in good)],
-        labels=[*old.labels, *(labels[place] for place in good)],
-        keys=[*old.keys, *(decoded[place].key for place in good)],
+        names=names,
+        labels=latest_labels(names, keys, given, len(old.keys)),
+        keys=keys,
         features={name: np.concatenate([part[name] for part in parts]) for name in model.members},
         groups=[*old.groups, *(images[place].group for place in good)],
         thumbnails=None if earlier and old.thumbnails is None else np.concatenate(thumbnails),
+        decoding=decoding,
     )
-
-
-def check_predictor_folder(folder: Path) -> None:
-    check_destination(folder, "predictor")
-
-
-def save_predictor(
-    model: MetaModel,
-    support: Support,
-    mode: Mode,
-    folder: Path,
-    at_hand: Mapping[str, Path] | None = None,
-) -> None:
-    contents = FolderContents()
-    saved = {key: getattr(support, key) for key in _PLAIN_FIELDS} | {
-        "features": contents.add(dict(support.features)),
-        "pile": contents.add(dict(support.pile)) if support.pile else None,
-        "thumbnails": None
-        if support.thumbnails is None
-        else contents.add({"pixels": support.thumbnails}),
-    }
-    record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
-    contents.add_json(_MANIFEST, _FORM, record)
-    try:
-        contents.write(folder, at_hand)
-    except OSError as error:
-        raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
-
-
-def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Support, Mode]:
-    record = read_json(folder, _MANIFEST, _FORM)
-    with naming_damage(folder / _MANIFEST):
-        model, saved = parse_model(folder, record["model"], allow), record["support"]
-        support = Support(
-            **{key: saved[key] for key in _PLAIN_FIELDS},
-            features=read_tensors(folder, saved["features"]),
-            pile=read_tensors(folder, saved["pile"]),
-            thumbnails=read_tensors(folder, saved["thumbnails"]).get("pixels"),
-        )
-        if any(len(support.features[name]) != len(support.labels) for name in model.members):
-            raise ValueError("the labels do not match the examples")
-        return model, support, record["mode"]

@@ -8,23 +8,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from handful_ingestion.data.images.rasters import Decoding
+
 from ..core.arrays import Floats, Pixels
 from ..core.deadline import Deadline
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from ..inputs.duplicates import thumbnails_of
-from ..inputs.images import Picture, labelled, pictures
+from ..inputs.images import Picture, decoded_as, decoding_for, labelled, pictures
 from ..inputs.own_classes import fingerprint, own_classes, read_task
 from ..model.model import MetaModel
 from ..runs.budget import Budget
 from ..runs.folder import RunFolder
 from ..training.tuning import starting_from, tune_model
 from ..validation.folds import FoldedTask
+from .decoding import Page, PixelRange, decoding_from
 from .loading import AnyPath
 from .meta_learner import MetaLearner, make_trainer
 from .model import Model, load
 from .predictor import Predictor
-from .support import Support, save_predictor
+from .predictor_folder import save_predictor
+from .support import Support
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +42,8 @@ def tune(
     time_limit: float | None = None,
     out: AnyPath | None = None,
     resume: bool = False,
+    pixel_range: PixelRange | None = None,
+    page: Page | None = None,
     preset: str | None = None,
     config: AnyPath | None = None,
     seed: int = 0,
@@ -51,7 +57,7 @@ def tune(
     """Fine-tune on your own few examples within a time limit, and return their `Predictor`.
 
     Args:
-        support, labels: The examples, as for `Model.fit`.
+        support, labels, pixel_range, page: The examples and how to read them, as for `Model.fit`.
         unlabelled: More images of the same classes, in any form that `Predictor.predict` takes.
         model: A meta-trained `Model` to start from, or its folder. `allow` is as for `load`.
         time_limit: Seconds from this call to its result. None takes the preset's, which is 120.
@@ -79,10 +85,11 @@ def tune(
     )
     if not (model is None or isinstance(model, Model)):
         model = load(model, allow=allow)
+    decoding = decoding_from(pixel_range, page)
     pile = [] if unlabelled is None else list(pictures(unlabelled))
     images, given = labelled(support, labels)
     how = model._model if model else None, Path(out) if out else None, resume, started
-    tuned, examples, _ = run_tuning(options, images, given, pile, *how)
+    tuned, examples, _ = run_tuning(options, images, given, pile, decoding, *how)
     if verbose:
         log.warning(tuned.history["decisions"]["independent"]["reason"])
     return Predictor(tuned, examples, "independent")
@@ -93,6 +100,7 @@ def run_tuning(
     examples: Sequence[Picture],
     labels: Sequence[Any],
     pile: Sequence[Picture],
+    decoding: Decoding,
     origin: MetaModel | None,
     out: Path | None,
     resume: bool,
@@ -102,6 +110,8 @@ def run_tuning(
     trainer = make_trainer(options, "tune")
     config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
     trainer = replace(trainer, config=config)
+    decoding = decoding_for(examples, decoding)
+    examples, pile = (list(decoded_as(decoding, images)) for images in (examples, pile))
     identity = {
         "data": fingerprint(examples, labels, pile),
         "model": origin and [member.sha256 for member in origin.members.values()],
@@ -119,7 +129,7 @@ def run_tuning(
         assert isinstance(task, FoldedTask)
         source = own_classes(task, images, (options.seed, round(1000 * used)))
         model, features = tune_model(trainer, origins, task, images, source, budget, folder)
-        support = _support(model, task, images, features)
+        support = replace(_support(model, task, images, features), decoding=decoding)
         if out and folder:
             save_predictor(model, support, "independent", out, folder.writer.at_hand)
             folder.saved = True

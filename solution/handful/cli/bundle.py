@@ -11,7 +11,7 @@ from pathlib import Path
 from ..api.outputs import replacing
 from ..config.hyperparameters import preset_path, read_config, read_values
 from ..core.errors import HandfulError
-from ..encoders.hub import hub_repository
+from ..encoders.hub import hub_repository, verified
 from ..hosts.environment import BUNDLED_CONFIG
 from ..learners.own_code import is_installed, own_code
 from ..learners.registry import is_built_in
@@ -101,7 +101,9 @@ def _weights(encoder: str, prefix: str) -> dict[str, Path]:
     files = {}
     for name in ("config.json", "model.safetensors", "preprocessor_config.json"):
         try:
-            files[f"{prefix}/{name}"] = Path(hf_hub_download(repository, name))
+            files[f"{prefix}/{name}"] = verified(hf_hub_download(repository, name))
+        except HandfulError:
+            raise
         except Exception as error:  # Hub clients raise many unrelated types.
             if name != "preprocessor_config.json":
                 raise HandfulError(

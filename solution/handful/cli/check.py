@@ -10,13 +10,13 @@ from statistics import median_low
 from typing import Any
 
 from handful_ingestion.data.datasets import Dataset
-from handful_ingestion.data.images import decoding_threads
-from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.data.images.reading import decoding_threads
 from handful_ingestion.errors import UnreadableImageError
 
 from ..core.arrays import Pixels
 from ..inputs.duplicates import THUMBNAIL, look_alikes, thumbnail
 from ..runs.progress import progress_bar
+from .reading import datasets_of
 
 _TO_TRAIN, _TO_EVALUATE = 2, 20
 _SHOWN = 10
@@ -44,13 +44,14 @@ class _Entry:
 
 
 def main(arguments: Namespace) -> None:
-    findings = audit(read_datasets(arguments.data))
+    findings = audit(datasets_of(arguments))
     print(json.dumps(findings) if arguments.json else _describe(findings))
 
 
 def audit(datasets: Sequence[Dataset]) -> dict[str, Any]:
     entries = []
     for dataset in datasets:
+        _ = dataset.decoding  # Chosen once, and not by each thread.
         splits = {c: split for split, held in (dataset.declared_splits or {}).items() for c in held}
         for label, files in dataset.classes.items():
             entries += [_Entry(dataset, file, label, splits.get(label)) for file in files]

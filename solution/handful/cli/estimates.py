@@ -2,12 +2,13 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ..api.outputs import replacing
-from ..inputs.images import labelled
-from ..model.estimate import Estimate
+from ..api.predictor import Predictor
+from ..inputs.images import Picture
 from ..reports.estimate import estimate_as_json, estimate_page, format_estimate
 from ..reports.evaluation_page import MARK
 
@@ -19,8 +20,11 @@ def report_file(arguments: Namespace) -> AbstractContextManager[Path | None]:
     return replacing(arguments.report, MARK, "one of our reports")
 
 
-def show_estimate(estimate: Estimate, arguments: Namespace, page: Path | None) -> None:
+def show_estimate(
+    predictor: Predictor, examples: Sequence[Picture], arguments: Namespace, page: Path | None
+) -> None:
+    estimate = predictor.estimate()
     if page:
-        examples = labelled(arguments.support, None)[0] if arguments.support else []
-        page.write_text(estimate_page(estimate, examples), "utf-8", "backslashreplace")
+        text = estimate_page(estimate, examples, predictor._support.decoding)
+        page.write_text(text, "utf-8", "backslashreplace")
     print(json.dumps(estimate_as_json(estimate)) if arguments.json else format_estimate(estimate))

@@ -4,14 +4,14 @@ import json
 import logging
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from handful_ingestion.data.datasets import Dataset
-from handful_ingestion.data.images import resize_smooth
-from handful_ingestion.data.layouts import read_datasets
+from handful_ingestion.data.images.reading import resize_smooth
 from handful_ingestion.data.splits import unseen_classes
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
@@ -25,6 +25,7 @@ from ..reports.estimate import format_recall
 from ..reports.evaluation_page import Confusion, Mistake, render
 from .estimates import report_file, show_estimate
 from .predictors import model_from, predictor_from
+from .reading import datasets_of, examples_of
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> None:
     if not arguments.data:
         _estimate(arguments)
         return
-    datasets, confusion = read_datasets(arguments.data), Confusion()
+    datasets, confusion = datasets_of(arguments), Confusion()
     with report_file(arguments) as page:
         scores = (_against_support if fixed else _on_episodes)(arguments, datasets, confusion)
         over = f"{confusion.counts.total()} images" if fixed else f"{scores['episodes']} episodes"
@@ -61,8 +62,8 @@ def _estimate(arguments: Namespace) -> None:
     if arguments.mode not in (None, "independent"):
         raise HandfulError("An estimate is for images that are judged alone: leave out --mode.")
     with report_file(arguments) as page:
-        found = predictor_from(arguments).estimate()
-        show_estimate(found, arguments, page)
+        examples = examples_of(arguments)
+        show_estimate(predictor_from(arguments, examples), examples[0], arguments, page)
 
 
 def _on_episodes(
@@ -75,7 +76,7 @@ def _on_episodes(
     shape = TaskShape(arguments.ways or (5, 5), arguments.shots or (1, 1), arguments.queries or 19)
     sampler = TaskSampler("test", sets, shape, image_side(sets), resize_smooth)
     sampler.warn_of_small_classes()
-    files = {dataset.name: dataset.files for dataset in datasets}
+    by_name = {dataset.name: dataset for dataset in datasets}
     several = sum(bool(classes.names) for classes in sets) > 1
     names = [f"{s.dataset.name}: {name}" if several else name for s in sets for name in s.names]
     tasks, results = sampler.take(arguments.episodes or 600, arguments.seed), []
@@ -86,7 +87,8 @@ def _on_episodes(
         pairs = [(named[t], named[a]) for t, a in np.stack([truth, answers], axis=1).tolist()]
         confusion.counts.update(pairs)
         for place in np.flatnonzero(truth != answers).tolist() if arguments.report else ():
-            picture = file_picture(files[task.dataset], task.files[place - len(truth)])
+            dataset, file = by_name[task.dataset], task.files[place - len(truth)]
+            picture = replace(file_picture(dataset.files, file), decoding=dataset.decoding)
             confusion.add_mistake(Mistake(picture, *pairs[place], rows[place].max()))
     accuracy = estimate([result.accuracy for result in results])
     return {
@@ -105,7 +107,7 @@ def _against_support(
     if foreign := sorted({name for dataset in datasets for name in dataset.classes} - known):
         log.warning("Left out, since the support set lacks them: %s", ", ".join(foreign))
     queries = [
-        (file_picture(dataset.files, file), name)
+        (replace(file_picture(dataset.files, file), decoding=predictor._support.decoding), name)
         for dataset in datasets
         for name, files in dataset.classes.items()
         for file in (files if name in known else ())

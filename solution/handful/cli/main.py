@@ -1,8 +1,8 @@
 """The `handful` command. Heavy modules are imported by the command that needs them."""
 
 import argparse
+import errno
 import importlib
-import io
 import logging
 import os
 import sys
@@ -12,16 +12,20 @@ from pathlib import Path
 
 from handful_ingestion import options
 from handful_ingestion.errors import InputError, SubmissionError
+from handful_ingestion.terminal import printable_streams
 
 from ..core.choices import BACKENDS, MODES, PRECISIONS
 from ..core.errors import HandfulError, TrainingError
 from ..core.version import __version__
 
+_CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 
+
+@printable_streams()
 def main(argv: Sequence[str] | None = None) -> int:
     started = time.monotonic()
     arguments = _parser().parse_args(argv, argparse.Namespace(started=started))
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not be valid text.
     logging.basicConfig(format="%(message)s")
     if getattr(arguments, "verbose", True):
@@ -29,19 +33,30 @@ def main(argv: Sequence[str] | None = None) -> int:
             logging.getLogger(package).setLevel(logging.INFO)
     try:
         importlib.import_module(f".{arguments.command}", __package__).main(arguments)
+        print(end="", flush=True)
     except (HandfulError, InputError, SubmissionError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1 if isinstance(error, TrainingError | SubmissionError) else 2
-    except PermissionError as error:
-        print(f"error: Cannot open {error.filename}: {error.strerror}.", file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:  # As after `| head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
+    except OSError as error:
+        if error.filename is None and error.errno not in _CANNOT_WRITE:
+            raise
+        what = "write the output" if error.filename is None else f"open {error.filename}"
+        print(f"error: Cannot {what}: {error.strerror}.", file=sys.stderr)
+        if error.filename is None:
+            _discard_output()
+        return 2
     return 0
+
+
+def _discard_output() -> None:
+    """Or Python would fail again as it exits, on what is still in the buffer."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _span(text: str) -> tuple[int, int]:
@@ -59,6 +74,10 @@ def _ways(text: str) -> tuple[int, int]:
     if _span(text)[0] < 2:
         raise argparse.ArgumentTypeError("a task has at least 2 ways")
     return _span(text)
+
+
+def _page(text: str) -> int | str:
+    return text if text == "max" else options.count(text)
 
 
 def _share(text: str) -> float:
@@ -167,6 +186,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.set_defaults(mode="independent")
 
+    for reader in (fit, tune, predict, evaluate, check, export):
+        _add_reading(reader)
+
     leaderboard = command("leaderboard", "Show a model's candidates, and why the winner won.")
     leaderboard.add_argument("model", type=Path, help="the model's folder")
     _add_mode(leaderboard)
@@ -181,6 +203,26 @@ def _parser() -> argparse.ArgumentParser:
     bundle.add_argument("--platform", choices=["codalab", "codabench"], default="codalab")
     _add_training(bundle)
     return parser
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading files", "Needed only if a message asks for them.")
+    for flag, what in (
+        ("--image-column", "names the images"),
+        ("--label-column", "has the classes"),
+    ):
+        group.add_argument(
+            flag, metavar="COLUMN", help=f"the heading or number of the one that {what}"
+        )
+    group.add_argument("--encoding", help="of a table or of the names in a zip, such as cp1251")
+    group.add_argument(
+        "--pixel-range",
+        type=float,
+        nargs=2,
+        metavar=("BLACK", "WHITE"),
+        help="for images of more than 8 bits (default: chosen from the examples)",
+    )
+    group.add_argument("--page", type=_page, metavar="N|max", help="of TIFF stacks, from 1")
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:

@@ -7,39 +7,52 @@ from argparse import Namespace
 from contextlib import nullcontext
 from typing import TextIO
 
+from handful_ingestion.data.tables.label_table import ANSWER_COLUMNS, FAMILIARITY, UNKNOWN
+from handful_ingestion.data.tables.sheets import protected
+
+from ..api.locks import locked
 from ..api.outputs import replacing
 from ..api.predictor import MIN_FAMILIARITY, Prediction, Predictor
-from ..api.support import check_predictor_folder
+from ..api.predictor_folder import check_predictor_folder
 from ..core.errors import HandfulError
 from ..inputs.images import pictures
 from ..runs.progress import progress_bar
 from .predictors import predictor_from
+from .reading import places
 
-_COLUMNS = ["path", "label", "confidence"]
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_MOST_NEAREST = 10_000  # Each is a column, and spreadsheets have few more.
 
 
 def main(arguments: Namespace) -> None:
     if not (arguments.images or arguments.save):
         raise HandfulError("Name the images to label, or pass --save to keep the predictor.")
+    if arguments.nearest > _MOST_NEAREST:
+        raise HandfulError(f"--nearest is at most {_MOST_NEAREST}, not {arguments.nearest}.")
+    arguments.images = places(arguments, arguments.images)
     total = sum(1 for _ in pictures(arguments.images))  # Finds a wrong path before any work.
     if arguments.save:
         check_predictor_folder(arguments.save)
     out = arguments.out if total else None
     if out and arguments.support and out.resolve() == arguments.support.resolve():
         raise HandfulError(f"{out} is the support table itself. Choose another --out.")
-    mark = ",".join(_COLUMNS).encode()
+    mark = ",".join(ANSWER_COLUMNS).encode()
     with (
         replacing(out, mark, "a table of predictions", keep=True) if out else nullcontext() as path
     ):
-        predictor = predictor_from(arguments)
-        if arguments.save:
-            predictor.save(arguments.save)
-            print(f"Saved the predictor to {arguments.save}.", file=sys.stderr)
+        predictor = _saved(arguments) if arguments.save else predictor_from(arguments)
         if total:
             file = path and path.open("w", encoding="utf-8", newline="")
             with file or nullcontext(sys.stdout) as stream:
                 _label(predictor, arguments, total, stream)
+
+
+def _saved(arguments: Namespace) -> Predictor:
+    """Commands that add to one predictor take turns, so that each starts from the last's result."""
+    with locked(arguments.save) if arguments.save.is_dir() else nullcontext():
+        predictor = predictor_from(arguments)
+        predictor.save(arguments.save)
+    print(f"Saved the predictor to {arguments.save}.", file=sys.stderr)
+    return predictor
 
 
 def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextIO) -> None:
@@ -49,10 +62,10 @@ def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextI
         arguments.images,
         top=top,
         nearest=nearest,
-        unknown="unknown" if rejecting else None,
+        unknown=UNKNOWN if rejecting else None,
         min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY,
     )
-    columns = _COLUMNS + ["familiarity"] * rejecting
+    columns = [*ANSWER_COLUMNS] + [FAMILIARITY] * rejecting
     columns += [f"{name}_{n + 1}" for n in range(top) for name in ("label", "confidence")]
     columns += [f"nearest_{n + 1}" for n in range(nearest)]
     table = csv.writer(stream, lineterminator="\n")
@@ -79,6 +92,4 @@ def _cells(answer: Prediction, with_familiarity: bool) -> list[str]:
 
 
 def _text(value: object) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    text = os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " ")
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return protected(os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " "))

@@ -3,13 +3,16 @@
 import os
 import sys
 from argparse import Namespace
+from typing import Any
 
 from ..api.loading import open_model
 from ..api.model import Model, load_predictor
 from ..api.predictor import Predictor
 from ..core.errors import HandfulError
-from ..inputs.images import labelled
+from ..inputs.images import Picture
+from ..inputs.labels import check_class_count
 from ..model.model import MetaModel
+from .reading import examples_of
 
 
 def model_from(arguments: Namespace) -> MetaModel:
@@ -22,16 +25,20 @@ def allowed(arguments: Namespace) -> list[str]:
     return list(arguments.allow)
 
 
-def predictor_from(arguments: Namespace) -> Predictor:
-    """From `--support`, from `--predictor`, or from both: the examples are then added."""
+def predictor_from(
+    arguments: Namespace, examples: tuple[list[Picture], list[Any]] | None = None
+) -> Predictor:
+    """From `--support`, whose `examples` may be at hand, from `--predictor`, or from both."""
     if not (arguments.support or arguments.predictor):
         raise HandfulError("Pass --support with the labelled examples, or a saved --predictor.")
-    examples = arguments.support and labelled(arguments.support, None)
+    images, labels = examples or examples_of(arguments)
+    check_class_count(set(labels))  # Before the wait for a model.
+    reading = {"pixel_range": arguments.pixel_range, "page": arguments.page}
     if arguments.predictor is None:
         model = Model(model_from(arguments))
-        return model.fit(*examples, mode=arguments.mode or "independent")
+        return model.fit(images, labels, mode=arguments.mode or "independent", **reading)
     if arguments.model or arguments.encoder:
         raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
-    options = {"mode": arguments.mode, "precision": arguments.precision}
+    options = {"mode": arguments.mode, "precision": arguments.precision, **reading}
     predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
-    return predictor.add(*examples) if examples else predictor
+    return predictor.add(images, labels) if images else predictor

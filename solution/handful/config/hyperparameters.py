@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import chardet
 import json5
 from pydantic import Field
 
@@ -24,6 +25,7 @@ from ..heads.readout import MetricSettings
 from ..learners.registry import is_built_in, learner_class, settings_class
 
 _PRESETS = Path(__file__).with_name("presets")
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"
 _DEFAULT_HEADS = {
     "independent": {"kind": "ridge"},
     "joint": {"kind": "self_training"},
@@ -150,10 +152,7 @@ def read_values(path: Path, what: str = "hyperparameter file") -> Any:
 
 def _text(path: Path) -> str:
     raw = path.read_bytes()
-    try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    return raw.decode(chardet.detect(raw, include_encodings=_ENCODINGS)["encoding"] or "utf-8")
 
 
 def _parse(values: object, folder: Path) -> Config:

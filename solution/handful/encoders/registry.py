@@ -12,7 +12,7 @@ from ..core.errors import WEIGHTS_REMEDY, HandfulError
 from . import dinov2, resnet
 from .base import IMAGENET_INPUTS, Backbone
 from .convnet import convnet_backbone
-from .hub import find_file, read_json
+from .hub import find_file, read_json, verified
 
 _NATIVE = {"dinov2": dinov2, "resnet": resnet}
 
@@ -26,6 +26,8 @@ def build_backbone(name: str, blueprint: dict[str, Any] | None) -> Backbone:
         return cast(Backbone, _module_of(library).rebuild(blueprint))
     try:
         return fetch_native(name) or cast(Backbone, _module_of(library).fetch(name))
+    except HandfulError:
+        raise
     except Exception as error:  # Hub clients raise many unrelated types.
         cause = str(error).strip().partition("\n")[0]
         raise HandfulError(
@@ -42,8 +44,9 @@ def fetch_native(name: str) -> Backbone | None:
         if (sizes := module.sizes_of(config)) and (file := find_file(name, "model.safetensors")):
             blueprint = {"library": library, "sizes": sizes} | _mean_and_std(name, config)
             backbone: Backbone = module.rebuild(blueprint)
+            weights = load_file(verified(file))
             with suppress(KeyError, RuntimeError):  # Saved under other names, or with a head.
-                backbone.network.load_state_dict(module.convert_weights(load_file(file), sizes))
+                backbone.network.load_state_dict(module.convert_weights(weights, sizes))
                 return backbone
     return None
 

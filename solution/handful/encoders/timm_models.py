@@ -9,9 +9,12 @@ from huggingface_hub import hf_hub_download
 
 from ..core.errors import HandfulError
 from .base import Backbone
+from .hub import check_cached_weights, verified
 
 
 def fetch(name: str) -> Backbone:
+    if name.startswith("hf-hub:") or Path(name).is_dir():
+        check_cached_weights(name)
     source = name.removeprefix("timm/")
     options: dict[str, Any] = {}
     model_args = {}
@@ -53,9 +56,10 @@ def _cached_weights(name: str) -> str | None:
     if config is None or not config.hf_hub_id:
         return None
     try:
-        return hf_hub_download(config.hf_hub_id, "model.safetensors", local_files_only=True)
+        path = hf_hub_download(config.hf_hub_id, "model.safetensors", local_files_only=True)
     except OSError:
         return None
+    return str(verified(path))
 
 
 def _create(name: str, **options: Any) -> Any:

@@ -13,12 +13,14 @@ from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
 from .base import IMAGENET_INPUTS, Backbone
+from .hub import check_cached_weights
 
 # Through these a configuration can name code or weights elsewhere, and a saved one must not.
 _OUTSIDE = ("implementation", "auto_map", "quantization", "backbone", "kernel_config", "_path")
 
 
 def fetch(name: str) -> Backbone:
+    check_cached_weights(name)
     try:
         return _load(name, offline=True)  # A cached model should not wait on the network.
     except OSError:

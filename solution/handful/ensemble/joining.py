@@ -31,7 +31,7 @@ def join_support(parts: Iterable[SupportSets], shares: Floats) -> SupportSets:
     """The support sets on concatenated features. `shares` is [parts, E]."""
     gram: Any = 0  # Parts come one at a time, since all together may not fit in memory.
     for part, share in zip(parts, shares[:, :, None, None], strict=True):
-        gram = gram + share * part.gram
+        gram += share * part.gram
     return SupportSets(gram, part.labels)
 
 

@@ -2,17 +2,18 @@
 
 import hashlib
 import itertools
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from handful_ingestion.data.datasets import Dataset
-from handful_ingestion.data.images import resize_smooth
+from handful_ingestion.data.images.rasters import Decoding
+from handful_ingestion.data.images.reading import resize_smooth
 from handful_ingestion.data.splits import ClassSet, split_classes
 from handful_ingestion.errors import UnreadableImageError
 from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
+from handful_ingestion.terminal import printable_logger
 
 from ..core.episodes import Episode, Source, Stream
 from ..core.errors import HandfulError
@@ -28,7 +29,7 @@ _FEWEST_CLASSES = 4
 _FEW_IMAGES = 10
 _TUNE = "To recognise these very classes, use `handful tune`."
 
-log = logging.getLogger(__name__)
+log = printable_logger(__name__)
 
 
 def fingerprint(datasets: Sequence[Dataset]) -> str:
@@ -38,8 +39,10 @@ def fingerprint(datasets: Sequence[Dataset]) -> str:
         digest.update(repr((list(dataset.classes.items()), dataset.declared_splits)).encode())
         files = [name for held in dataset.classes.values() for name in held]
         for name in files[:: max(1, len(files) // _SAMPLED_FILES)]:
-            with suppress(OSError):
-                digest.update(dataset.files.read(name))
+            with suppress(OSError), dataset.files.open(name) as file:
+                digest.update(file.read())
+        if dataset.asked != Decoding():
+            digest.update(repr(dataset.asked).encode())
     return digest.hexdigest()
 
 
@@ -63,6 +66,8 @@ def base_classes(
         [ClassSet(d, classes[split]) for d, classes in zip(datasets, splits, strict=True)]
         for split in ("train", "valid")
     )
+    if not any(classes.names for classes in train):
+        raise HandfulError(f"The splits.json of {datasets[0].files.path} lists no train classes.")
     new_domains = sum(bool(classes.names) for classes in train) > 1
     if new_domains:
         # Only a domain that training never saw says how learners will fare on the next one.
@@ -128,13 +133,15 @@ def _set_aside(classes: ClassSet, seed: int) -> tuple[list[ClassSet], list[Class
 
 def _fitting_shape(split: str, sets: Sequence[ClassSet], ways: int, images: int) -> tuple[int, int]:
     """The ways and images a class, reduced until most classes of every dataset can serve."""
-    for classes in (classes for classes in sets if classes.names):
+    for classes in [classes for classes in sets if classes.names] or sets:
         sizes = np.array([len(classes.dataset.classes[name]) for name in classes.names])
         sizes = sizes[sizes >= 2]
         if len(sizes) < 2:
-            raise HandfulError(
-                f"{classes.dataset.files.path} needs two {split} classes with two images each."
+            problem = f"{classes.dataset.files.path} needs two {split} classes with two images each"
+            remedy = ": list more in its splits.json" * (
+                classes.dataset.declared_splits is not None
             )
+            raise HandfulError(f"{problem}{remedy}.")
         images = min(images, int(np.quantile(sizes, 0.25, method="lower")))
         ways = min(ways, int((sizes >= images).sum()))
     return ways, images

@@ -1,6 +1,6 @@
 """Finds images that are the same, also after resizing or saving again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -9,7 +9,8 @@ from ..core.arrays import Integers, Pixels
 
 THUMBNAIL = 16
 _TOLERANCE = 0.12  # Of an image's own contrast.
-_ROWS_A_BLOCK = 512
+_MOST_COMPARED = 3000  # Up to here, every pair of images is compared.
+_LEAF_IMAGES, _TREES = 256, 8
 
 
 def thumbnail(image: Image.Image) -> Pixels:
@@ -38,29 +39,43 @@ def look_alikes(thumbnails: Sequence[Pixels]) -> list[list[int]]:
 
     if not len(thumbnails):
         return []
-    rows = np.stack(thumbnails).reshape(len(thumbnails), -1).astype(np.float32)
-    means = rows.mean(axis=1)
-    rows -= means[:, None]
-    contrasts = np.linalg.norm(rows, axis=1)
-    # Only images of about equal contrast can match, which spares most comparisons.
-    order = contrasts.argsort()
-    rows, means, contrasts = rows[order], means[order], contrasts[order]
-    pairs = []
-    for start in range(0, len(rows), _ROWS_A_BLOCK):
-        block = slice(start, start + _ROWS_A_BLOCK)
-        others = slice(
-            start, contrasts.searchsorted(contrasts[block][-1] * (1 + _TOLERANCE), "right")
-        )
-        own = contrasts[block, None] ** 2
-        squares = own + contrasts[others] ** 2 - 2 * rows[block] @ rows[others].T
-        squares += rows.shape[1] * (means[block, None] - means[others]) ** 2
-        close = squares <= _TOLERANCE**2 * own
-        first = close.argmax(axis=0)  # One link each joins a group, however large it is.
-        linked = np.flatnonzero(close.any(axis=0))
-        pairs.append(order[start + np.stack([first[linked], linked])])
-    links = np.concatenate(pairs, axis=1)
+    rows = np.stack(thumbnails).reshape(len(thumbnails), -1)
+    links = np.concatenate([places[_links(rows[places])] for places in _neighbourhoods(rows)], 1)
     graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(rows), len(rows)))
     groups: dict[int, list[int]] = {}
     for place, group in enumerate(csgraph.connected_components(graph, directed=False)[1].tolist()):
         groups.setdefault(group, []).append(place)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _neighbourhoods(rows: Pixels) -> Iterator[Integers]:
+    """Small sets of places, such that two look-alikes almost surely share one.
+
+    They are the leaves of trees that halve the images again and again along random directions.
+    """
+    if len(rows) <= _MOST_COMPARED:
+        yield np.arange(len(rows))
+        return
+    random, depth = np.random.default_rng(0), int(np.ceil(np.log2(len(rows) / _LEAF_IMAGES)))
+    directions = random.standard_normal((rows.shape[1], _TREES * depth), np.float32)
+    blocks = np.array_split(rows, len(rows) // _MOST_COMPARED)
+    positions = np.concatenate([block @ directions for block in blocks])
+    for tree in np.split(positions.T, _TREES):
+        leaves = [random.permutation(len(rows))]  # So that many equal images split differently.
+        for along in tree:
+            ordered = (leaf[along[leaf].argsort(kind="stable")] for leaf in leaves)
+            leaves = [half for leaf in ordered for half in np.array_split(leaf, 2)]
+        yield from leaves
+
+
+def _links(thumbnails: Pixels) -> Integers:
+    """[2, links]: each image with its first look-alike, which joins a group of any size."""
+    rows = thumbnails.astype(np.float32)
+    means = rows.mean(axis=1)
+    rows -= means[:, None]
+    own = np.square(rows).sum(axis=1)
+    squares = own[:, None] + own - 2 * rows @ rows.T + rows.shape[1] * (means[:, None] - means) ** 2
+    close = squares <= _TOLERANCE**2 * np.minimum.outer(own, own)
+    np.fill_diagonal(close, False)
+    linked = np.flatnonzero(close.any(axis=0))
+    return np.stack([close.argmax(axis=0)[linked], linked])

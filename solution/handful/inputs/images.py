@@ -1,41 +1,43 @@
 """Reads images as users have them: paths, Pillow images, arrays, tensors and torch datasets."""
 
 import itertools
-import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from handful_ingestion.data.datasets import read_dataset
+from handful_ingestion.data.datasets import DatasetPath, read_dataset
 from handful_ingestion.data.files import Files, Folder, open_files
-from handful_ingestion.data.images import (
+from handful_ingestion.data.images.colour import to_rgb
+from handful_ingestion.data.images.rasters import Decoding, Raster, Sample
+from handful_ingestion.data.images.reading import (
     decoding_threads,
+    fit_decoding,
     is_image,
     read_image,
+    read_sample,
     resize_smooth,
-    to_bytes,
-    to_rgb,
 )
 from handful_ingestion.errors import InputError, UnreadableImageError
+from handful_ingestion.terminal import printable_logger
 
 from ..core.arrays import Pixels
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
+from .arrays import CHANNELS, array_of, deep_raster, reduced
+from .blanks import BlankWatch
 
 _CHUNK = 64
-_CHANNELS = (1, 3, 4)
-_OVERSHOOT = 0.15  # As from bicubic resizing. Normalised pixels go far lower.
-_KEPT_SIDE = 448
 
-log = logging.getLogger(__name__)
+log = printable_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,16 @@ class Picture:
 
     name: str
     """Its path, or else its place among the images given."""
-    open: Callable[[int], Image.Image]
-    """Takes the side that it is bound for."""
+    decode: Callable[[int, Decoding], Image.Image]
+    sample: Callable[[Decoding], Sample | None] = lambda _: None
+    """Its values, if it has more than 8 bits."""
     group: str | None = None
     """Where it comes from, such as a patient or a video, if a label table says so."""
+    decoding: Decoding = field(default_factory=Decoding)
+
+    def open(self, side: int) -> Image.Image:
+        """In RGB, and at least as large as needed for that `side`."""
+        return self.decode(side, self.decoding)
 
 
 class Decoded(NamedTuple):
@@ -83,7 +91,7 @@ def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture],
         return found, given
     if isinstance(support, str | os.PathLike):
         with as_handful_error():
-            dataset = read_dataset(Path(support))
+            dataset = read_dataset(support)
         pairs = [
             (replace(file_picture(dataset.files, f), group=dataset.groups.get(f)), c)
             for c, held in dataset.classes.items()
@@ -102,6 +110,16 @@ def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture],
     return [picture for picture, _ in pairs], [label for _, label in pairs]
 
 
+def decoding_for(examples: Sequence[Picture], given: Decoding) -> Decoding:
+    """What was `given`, with ranges that suit the examples if it has none."""
+    with as_handful_error():
+        return fit_decoding(given, examples, lambda picture, decoding: picture.sample(decoding))
+
+
+def decoded_as(decoding: Decoding, images: Iterable[Picture]) -> Iterator[Picture]:
+    return (replace(image, decoding=decoding) for image in images)
+
+
 def read_chunks(images: Iterable[Picture], side: int) -> Iterator[tuple[list[Decoded], Pixels]]:
     """Some pictures at a time, with the readable ones' pixels. The next are decoded meanwhile."""
 
@@ -113,12 +131,15 @@ def read_chunks(images: Iterable[Picture], side: int) -> Iterator[tuple[list[Dec
         return Decoded(picture.name, None, image_key(pixels).hex()), pixels
 
     remaining = iter(images)
-    with ThreadPoolExecutor(decoding_threads()) as pool:
+    with ThreadPoolExecutor(decoding_threads()) as pool, BlankWatch() as blanks:
         ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
         while ready := list(ahead):
             ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
-            for error in filter(None, (decoded.error for decoded, _ in ready)):
-                log.warning("%s.", error.rstrip("."))
+            for decoded, pixels in ready:
+                if pixels is None:
+                    log.warning("%s.", str(decoded.error).rstrip("."))
+                else:
+                    blanks.see(decoded.name, pixels)
             good = np.array([pixels for _, pixels in ready if pixels is not None], np.uint8)
             yield [decoded for decoded, _ in ready], good.reshape(-1, side, side, 3)
 
@@ -132,9 +153,7 @@ def _items(images: Any) -> Iterable[Any]:
         if not is_tensor and array.dtype.kind in "OUS":
             return list(array.ravel())
         shape = array.shape
-        colour = len(shape) == 3 and (
-            shape[2] in _CHANNELS or (is_tensor and shape[0] in _CHANNELS)
-        )
+        colour = len(shape) == 3 and (shape[2] in CHANNELS or (is_tensor and shape[0] in CHANNELS))
         return [array] if len(shape) <= 2 or colour else array
     if isinstance(images, Iterable):
         return images
@@ -147,30 +166,35 @@ def _pictures_of(item: Any, place: int) -> Iterable[Picture]:
     if isinstance(item, Picture):
         return [item]
     if isinstance(item, str | os.PathLike):
-        return _pictures_at(Path(item))
+        return _pictures_at(DatasetPath.of(item))
     name = f"image {place}"
-    image = item if isinstance(item, Image.Image) else _from_array(item, name)
+    image = item if isinstance(item, Image.Image) else array_of(item, name)
     try:
-        converted = _reduced(to_rgb(image))  # At once: the caller may close or reuse it.
+        kept = _kept(image)  # At once: the caller may close or reuse it.
     except Exception as error:  # Decoders raise many unrelated types on damaged files.
         return [Picture(name, partial(_refuse, f"Cannot read {name}: {error}"))]
-    return [Picture(name, lambda _: converted)]
+    if isinstance(kept, Raster):
+        return [Picture(name, lambda _, how: to_rgb(kept.to_image(how)), lambda _: kept.sample())]
+    return [Picture(name, lambda *_: kept)]
 
 
-def _reduced(image: Image.Image) -> Image.Image:
-    """Small enough to keep by the thousand, with twice the detail that any encoder is shown."""
-    return image.reduce(max(1, min(image.size) // _KEPT_SIDE))
+def _kept(image: Image.Image | NDArray[Any]) -> Image.Image | Raster:
+    if isinstance(image, Image.Image):
+        is_deep = image.mode[0] in "IF"
+        return deep_raster(np.asarray(image), image.info) if is_deep else reduced(to_rgb(image))
+    return _kept(Image.fromarray(image)) if image.dtype == np.uint8 else deep_raster(image)
 
 
-def _refuse(message: str, side: int) -> Image.Image:
+def _refuse(message: str, *_: object) -> Image.Image:
     raise UnreadableImageError(message)
 
 
-def _pictures_at(path: Path) -> Iterable[Picture]:
-    if path.is_file() and path.suffix.lower() != ".zip":
+def _pictures_at(given: DatasetPath) -> Iterable[Picture]:
+    path = Path(given)
+    if os.path.isfile(path) and path.suffix.lower() != ".zip":
         return [file_picture(Folder(path.parent), path.name)]
     with as_handful_error():
-        files = open_files(path)
+        files = open_files(path, given.encoding)
         names = [name for name in files.names if is_image(files, name)]
     if not names:
         raise HandfulError(f"{path} holds no images.")
@@ -178,27 +202,10 @@ def _pictures_at(path: Path) -> Iterable[Picture]:
 
 
 def file_picture(files: Files, name: str) -> Picture:
-    return Picture(str(files.path / name), lambda side: _reduced(read_image(files, name, side)))
+    def decode(side: int, decoding: Decoding) -> Image.Image:
+        return reduced(read_image(files, name, side, decoding))
 
-
-def _from_array(item: Any, name: str) -> Image.Image:
-    is_tensor = hasattr(item, "detach")
-    if is_tensor:
-        item = (item.float() if item.is_floating_point() else item).detach().cpu()
-    array = np.asarray(item)
-    if array.ndim == 3 and array.shape[0] in _CHANNELS:
-        channels_first = is_tensor or array.shape[2] not in _CHANNELS
-        array = np.moveaxis(array, 0, 2) if channels_first else array
-    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)
-    if not shaped or not array.size or array.dtype.kind not in "buif":
-        raise HandfulError(f"{name} is no image: it has shape {array.shape}, of {array.dtype}.")
-    if not (array.max() <= 65535 and array.min() >= -_OVERSHOOT * max(1, array.max())):
-        raise HandfulError(
-            f"{name} has values from {array.min():g} to {array.max():g}. Pass pixels as they "
-            "are, 0 to 255 or 0 to 1, with no normalisation."
-        )
-    pixels = to_bytes(array)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    return Picture(str(files.path / name), decode, partial(read_sample, files, name))
 
 
 def _plain(label: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,29 +13,17 @@ from handful_ingestion.errors import UnreadableImageError
 from ..core.arrays import Integers, Pixels
 from ..core.deadline import Deadline
 from ..core.episodes import Episode, Source
-from ..core.errors import HandfulError
 from ..validation.folds import TUNING_FOLDS, FoldedTask, deal_folds
 from .base_classes import SIDES
 from .duplicates import THUMBNAIL, related_groups, thumbnails_of
 from .images import Picture, read_chunks
+from .labels import check_class_count, check_classes, latest_labels
 
 # Fitting costs the square of their number in time and memory, and every learner must embed them.
 _MOST_IMAGES, _MOST_UNLABELLED = 1500, 1000
 _REQUIRED_SHOTS = 10
 _WAYS, _IMAGES_A_CLASS = 16, 3
 _SAMPLED_IMAGES = 8
-
-
-def check_classes(given: Collection[Any], readable: Collection[Any]) -> None:
-    """Refuse labels that cannot make a predictor."""
-    if lost := set(given) - set(readable):
-        raise HandfulError(f"The class {min(lost, key=str)!r} has no readable image.")
-    if not readable:
-        raise HandfulError("The support set has no images.")
-    if len({isinstance(label, str) for label in readable}) > 1:
-        raise HandfulError("Labels must be all names or all numbers.")
-    if len(classes := list(set(readable))) < 2:
-        raise HandfulError(f"A support set needs two classes or more, not {classes}.")
 
 
 def side_of(images: Sequence[Picture]) -> int:
@@ -71,24 +59,20 @@ def read_task(
 
     Of more images than can be used, or read by the `deadline`, a random choice is kept.
     """
+    check_class_count(set(labels))
     check_classes(labels, labels)
     random, side = np.random.default_rng(seed), side_of(examples)
-    classes, numbers = np.unique(labels, return_inverse=True)
-    order = random.permutation(len(labels))
-    order = order[_taking_turns(numbers[order])]
-    places, pixels, seen = list[int](), list[Pixels](), set[object]()
-    missing = set(range(len(classes)))
-    for at, key, image in _readable([examples[place] for place in order], side):
-        number = numbers[order[at]]
-        full = len(places) >= _MOST_IMAGES or deadline.passed
-        if full and not missing:
-            break
-        if (number, key) not in seen and (number in missing or not full):
-            seen |= {(number, key), key}
-            missing.discard(number)
-            places.append(order[at])
-            pixels.append(image)
-    check_classes(labels, [labels[place] for place in places])
+    read = _read_examples(examples, labels, side, random, deadline)
+    check_classes(labels, [labels[place] for place in read])
+    given_order = sorted(read)
+    names, keys = [examples[p].name for p in given_order], [read[p][0] for p in given_order]
+    settled = latest_labels(names, keys, [labels[place] for place in given_order])
+    classes, own_numbers = np.unique(settled, return_inverse=True)
+    numbers = np.zeros(len(labels), int)
+    numbers[given_order] = own_numbers
+    distinct = {key: place for place, (key, _) in read.items()}
+    places, seen = list(distinct.values()), set(distinct)
+    pixels = [read[place][1] for place in places]
     turns = _taking_turns(numbers[places])  # Again, since some may have been unreadable.
     places, pixels = [places[at] for at in turns], [pixels[at] for at in turns]
     groups = [examples[place].group for place in places]
@@ -107,6 +91,28 @@ def read_task(
     given = len(examples), len(pile)
     task = FoldedTask(names, classes.tolist(), numbers[places], groups, folds, required, given)
     return task, np.stack(pixels)
+
+
+def _read_examples(
+    examples: Sequence[Picture],
+    labels: Sequence[Any],
+    side: int,
+    random: np.random.Generator,
+    deadline: Deadline,
+) -> dict[int, tuple[str, Pixels]]:
+    """By place, the key and pixels of as many as can be used, and of one in each class at least."""
+    numbers = np.unique(labels, return_inverse=True)[1]
+    order = random.permutation(len(labels))
+    order = order[_taking_turns(numbers[order])].tolist()
+    read, missing = dict[int, tuple[str, Pixels]](), set(numbers.tolist())
+    for at, key, image in _readable([examples[place] for place in order], side):
+        full = len(read) >= _MOST_IMAGES or deadline.passed
+        if full and not missing:
+            break
+        if numbers[order[at]] in missing or not full:
+            missing.discard(numbers[order[at]])
+            read[order[at]] = key, image
+    return read
 
 
 def own_classes(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:

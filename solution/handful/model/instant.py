@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -53,12 +52,12 @@ def instant_model(encoder: str | None) -> MetaModel:
     else:
         members = {first.name: _pretrained(first.settings)}
         for spec in others:
-            with suppress(HandfulError):
-                if is_within_reach(spec.settings["encoder"]):
-                    members[spec.name] = _pretrained(spec.settings)
-            if spec.name not in members:
-                text = "Answering without %s, which cannot be downloaded. That is less accurate."
-                log.warning(text, spec.settings["encoder"])
+            try:
+                if not is_within_reach(name := spec.settings["encoder"]):
+                    raise HandfulError("It cannot be downloaded.")
+                members[spec.name] = _pretrained(spec.settings)
+            except HandfulError as error:
+                log.warning("Answering without %s, which is less accurate. %s", name, error)
     return weighed_model(members, [p for item in members.items() for p in frozen_priors(*item)])
 
 

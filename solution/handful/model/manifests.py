@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
+from pydantic import ValidationError
 
 from ..core.arrays import Tensors, pack_tensors
 from ..core.errors import HandfulError
@@ -22,6 +23,7 @@ from .migrations import upgrade
 VERSION = 2
 _DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")
 _PARTIAL = ".handful-partial"
+_DAMAGE = LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RuntimeError
 
 
 class FolderContents:
@@ -71,6 +73,8 @@ def read_json(folder: Path, name: str, form: str) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         what = form.removeprefix("handful-")
         raise HandfulError(f"{folder} is not a saved {what}: it has no {name}.") from None
+    except RecursionError:
+        raise HandfulError(f"Cannot read {folder / name}: it is nested too deeply.") from None
     except (OSError, ValueError) as error:
         raise HandfulError(f"Cannot read {folder / name}: {error}") from error
     if not isinstance(record, dict) or record.get("format") != form:
@@ -104,8 +108,15 @@ def read_tensors(folder: Path, name: str | None) -> Tensors:
 def naming_damage(manifest: Path) -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise HandfulError(f"{manifest} is damaged: {error!r}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise HandfulError(f"{manifest} is damaged at {place}: {first['msg']}.") from error
+    except _DAMAGE as error:
+        cause = (
+            f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        )
+        raise HandfulError(f"{manifest} is damaged: {cause}") from error
 
 
 def _data_name(sha256: str) -> str:

@@ -27,6 +27,7 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
         if support := record.get("support"):
             support |= {"groups": [None] * len(support["labels"]), "folds": {}}
             support |= {"pile": None, "pile_keys": [], "thumbnails": None}
+            support["decoding"] = {"ranges": [], "page": None, "by_brightest": True}
     return record
 
 

@@ -61,7 +61,7 @@ def load_model(folder: Path, allow: Collection[str] = ()) -> MetaModel:
     manifest = read_json(folder, MANIFEST, _FORM)
     with naming_damage(folder / MANIFEST):
         model = parse_model(folder, manifest, allow)
-    with suppress(OSError, ValueError):  # Only so that a copy keeps the log.
+    with suppress(OSError, ValueError, RecursionError):  # Only so that a copy keeps the log.
         model.events = list(map(json.loads, (folder / EVENTS).read_bytes().splitlines()))
     return model
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from handful_ingestion.data.files import Folder
+from handful_ingestion.data.images.rasters import Decoding
 
 from ..inputs.images import Picture, file_picture
 from ..model.estimate import Estimate
@@ -57,12 +59,13 @@ def estimate_as_json(estimate: Estimate) -> dict[str, Any]:
     }
 
 
-def estimate_page(estimate: Estimate, examples: Iterable[Picture]) -> str:
+def estimate_page(estimate: Estimate, examples: Iterable[Picture], decoding: Decoding) -> str:
     """An example that is not among `examples` is looked for at its path."""
     confusion, pictures = Confusion(), {picture.name: picture for picture in examples}
     confusion.counts.update({(str(a), str(b)): n for (a, b), n in estimate.confusions.items()})
     for name, label, answer, probability in estimate.suspects:
         picture = pictures.get(name) or file_picture(Folder(Path(name).parent), Path(name).name)
+        picture = replace(picture, decoding=decoding)
         confusion.add_mistake(Mistake(picture, str(label), str(answer), probability))
     method = (
         f"The expected accuracy on new images. Each of {confusion.counts.total()} examples was "

@@ -96,7 +96,7 @@ class RunFolder:
                 )
         kinds = {learner["kind"] for learner in self._identity["settings"]["learners"]}
         self.restored = parse_state(self.path / STATE, saved, kinds)
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, RecursionError):
             for line in (self.path / EVENTS).read_bytes().splitlines():
                 self.events.append(json.loads(line))
 

@@ -8,6 +8,8 @@ from ..backends.base import Backend, DeviceRequest
 from ..config.hyperparameters import Config
 from ..core.devices import Device
 from ..core.errors import WEIGHTS_REMEDY
+from ..encoders.hub import needs_download
+from ..learners.registry import is_built_in
 from ..runs.budget import Budget
 from ..runs.events import EventLog, known
 from ..worker.messages import Report
@@ -189,8 +191,9 @@ class Roster:
             elif self._backend.lost:
                 outcome = "lost its cluster"
             elif learner.phase is Phase.STARTING and silent > self._budget.slow_start:
-                outcome = f"did not start in {silent:.0f} s. Was a download stalled? "
-                outcome += WEIGHTS_REMEDY
+                outcome, spec = f"did not start in {silent:.0f} s", learner.spec
+                if is_built_in(spec.kind) and needs_download(spec.settings["encoder"]):
+                    outcome += f". Was a download stalled? {WEIGHTS_REMEDY}"
                 self._log.record("note", text=f"{learner.name} {outcome}")
             else:
                 outcome = "ran out of time" if learner.device else "had no device to run on"

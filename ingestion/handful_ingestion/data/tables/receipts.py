@@ -1,0 +1,46 @@
+"""The hidden note beside an output, which proves that the output is ours and untouched."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_FORM, _VERSION = "handful-receipt", 1
+
+
+def receipt_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.handful")
+
+
+def write_receipt(path: Path) -> None:
+    """Without one, the output is only kept as if it were the user's, so a failure is no error."""
+    with suppress(OSError, ValueError):
+        base = Path(os.path.relpath(Path.cwd(), path.parent.resolve())).as_posix()
+        record = {"format": _FORM, "version": _VERSION, "sha256": _sha256(path), "base": base}
+        receipt_of(path).write_text(json.dumps(record))
+
+
+def is_untouched(path: Path) -> bool:
+    recorded = _read(path).get("sha256")
+    return bool(recorded) and path.is_file() and recorded == _sha256(path)
+
+
+def base_of(path: Path) -> str | None:
+    """The folder that paths in our table are relative to, itself relative to the table's."""
+    base = _read(path).get("base")
+    return base if isinstance(base, str) else None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, RecursionError):
+        record = json.loads(receipt_of(path).read_bytes())
+        if isinstance(record, dict) and record.get("format") == _FORM:
+            return record
+    return {}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

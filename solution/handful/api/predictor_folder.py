@@ -1,0 +1,100 @@
+"""The stored form of a predictor."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from handful_ingestion.data.images.rasters import Decoding
+
+from ..core.choices import Mode
+from ..core.errors import HandfulError
+from ..inputs.base_classes import SIDES
+from ..inputs.labels import check_classes
+from ..model.manifests import FolderContents, naming_damage, read_json, read_tensors
+from ..model.model import MetaModel
+from ..model.storage import check_destination, dump_model, parse_model
+from .support import Support
+
+MANIFEST, _FORM = "predictor.json", "handful-predictor"
+_Key = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
+
+
+class _Examples(BaseModel, defer_build=True):
+    """The fields of `Support` that the manifest holds as they are."""
+
+    side: int = Field(ge=SIDES[0], le=SIDES[1])
+    names: list[str]
+    labels: list[str | bool | int | float]
+    keys: list[_Key]
+    groups: list[str | None]
+    folds: dict[_Key, int]
+    pile_keys: list[_Key]
+
+
+class _Decoding(BaseModel, defer_build=True):
+    ranges: list[tuple[FiniteFloat, FiniteFloat]]
+    page: Annotated[int, Field(ge=1)] | Literal["max"] | None
+    by_brightest: bool
+
+
+def check_predictor_folder(folder: Path) -> None:
+    check_destination(folder, "predictor")
+
+
+def revision_of(folder: Path) -> str | None:
+    """A value that changes whenever another predictor is saved there."""
+    with suppress(OSError):
+        return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest()
+    return None
+
+
+def save_predictor(
+    model: MetaModel,
+    support: Support,
+    mode: Mode,
+    folder: Path,
+    at_hand: Mapping[str, Path] | None = None,
+) -> None:
+    contents = FolderContents()
+    saved = {key: getattr(support, key) for key in _Examples.model_fields} | {
+        "decoding": {key: getattr(support.decoding, key) for key in _Decoding.model_fields},
+        "features": contents.add(dict(support.features)),
+        "pile": contents.add(dict(support.pile)) if support.pile else None,
+        "thumbnails": None
+        if support.thumbnails is None
+        else contents.add({"pixels": support.thumbnails}),
+    }
+    record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
+    contents.add_json(MANIFEST, _FORM, record)
+    try:
+        contents.write(folder, at_hand)
+    except OSError as error:
+        raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
+
+
+def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Support, Mode]:
+    record = read_json(folder, MANIFEST, _FORM)
+    with naming_damage(folder / MANIFEST):
+        model, saved = parse_model(folder, record["model"], allow), record["support"]
+        decoding = Decoding(**_Decoding.model_validate(saved["decoding"]).model_dump())
+        support = Support(
+            **_Examples.model_validate(saved).model_dump(),
+            features=read_tensors(folder, saved["features"]),
+            pile=read_tensors(folder, saved["pile"]),
+            thumbnails=read_tensors(folder, saved["thumbnails"]).get("pixels"),
+            decoding=decoding,
+        )
+        lists = support.names, support.labels, support.keys, support.groups
+        if len({*map(len, lists), *(len(support.features[name]) for name in model.members)}) > 1:
+            raise ValueError("its lists of names, labels and keys do not match the examples")
+        if record["mode"] not in model.winners or any(a >= b for a, b in decoding.ranges):
+            raise ValueError("its mode or its pixel range is impossible")
+        try:
+            check_classes(support.labels, support.labels)
+        except HandfulError as error:
+            raise ValueError(str(error)) from error
+        return model, support, record["mode"]
