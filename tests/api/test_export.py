@@ -30,7 +30,7 @@ def assert_agrees(path, predictor, resized=True):
 def test_an_untrained_encoder_exports(encoder_folder, tmp_path):
     predictor = handful.load(encoder=encoder_folder, precision="fp32").fit(SUPPORT, LABELS)
     predictor.export(tmp_path / "one.onnx")
-    assert [path.name for path in tmp_path.iterdir()] == ["one.onnx"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".one.onnx.handful", "one.onnx"]
     assert_agrees(tmp_path / "one.onnx", predictor)
 
 

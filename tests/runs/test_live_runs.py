@@ -18,6 +18,7 @@ from handful.backends.base import GRACE
 from handful.core.deadline import Deadline
 from handful.model import manifests as archive
 from handful.model.storage import load_model
+from handful_ingestion.data.images.rasters import Decoding
 from support import (
     events_in,
     handful,
@@ -212,7 +213,8 @@ def test_a_slow_disk_is_measured_and_the_model_is_still_on_time(dataset, tmp_pat
     monkeypatch.setattr(archive, "_write", slowly)
     learner = tiny("heavy", noise=400, growth=0.98, sleep=0.05, ballast=12_000_000)
     config, deadline = write_config(tmp_path, [learner], validation=PATIENT), Deadline.after(14)
-    _, budget = fit(MetaLearner(14, config=config), [dataset], tmp_path / "model", resume=False)
+    options = MetaLearner(14, config=config)
+    _, budget = fit(options, [dataset], Decoding(), tmp_path / "model", resume=False)
     assert not deadline.passed
     # The other reserves would hide an unmeasured disk, in a run as short as this.
     assert budget.selection_end(0).at - budget.selection_end(12_000_000).at >= 3
