@@ -10,7 +10,14 @@ from support import WITHOUT_KERAS, meta_fit, tiny, write_class_folders
 
 # No process may reach a model hub, but for that of the test of the default encoder.
 os.environ["HF_HUB_OFFLINE"] = "1"
-for name in ("HANDFUL_CONFIG", "HANDFUL_TIME_LIMIT", "HANDFUL_SEED", "RAY_ADDRESS"):
+os.environ["HANDFUL_CACHE"] = "off"  # Tests of the cache give it a folder of their own.
+for name in (
+    "HANDFUL_CONFIG",
+    "HANDFUL_TIME_LIMIT",
+    "HANDFUL_SEED",
+    "HANDFUL_CACHE_GB",
+    "RAY_ADDRESS",
+):
     os.environ.pop(name, None)
 # Tests run side by side, so an idle thread that spins takes its core from another test.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

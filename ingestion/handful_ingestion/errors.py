@@ -15,3 +15,7 @@ class StackError(UnreadableImageError):
 
 class SubmissionError(Exception):
     """The submission failed, overran or returned unusable predictions."""
+
+
+class NoLabelsError(InputError):
+    """A dataset can be read, but none of its images has a class."""

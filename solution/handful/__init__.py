@@ -9,14 +9,20 @@ from typing import TYPE_CHECKING, Any
 from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .api.answers import Prediction as Prediction
+    from .api.cache import clear_cache as clear_cache
+    from .api.cache import set_cache as set_cache
     from .api.decoding import DatasetPath as DatasetPath
     from .api.estimator import FewShotClassifier as FewShotClassifier
     from .api.meta_learner import MetaLearner as MetaLearner
     from .api.model import Model as Model
     from .api.model import load as load
     from .api.model import load_predictor as load_predictor
-    from .api.predictor import Prediction as Prediction
+    from .api.model import suggest as suggest
     from .api.predictor import Predictor as Predictor
+    from .api.review import Count as Count
+    from .api.review import Review as Review
+    from .api.suggestions import Suggestion as Suggestion
     from .api.tuning import tune as tune
     from .core.episodes import Episode as Episode
     from .core.errors import HandfulError as HandfulError
@@ -28,11 +34,15 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
+    ".api.answers": ["Prediction"],
+    ".api.cache": ["clear_cache", "set_cache"],
     ".api.decoding": ["DatasetPath"],
     ".api.estimator": ["FewShotClassifier"],
     ".api.meta_learner": ["MetaLearner"],
-    ".api.model": ["Model", "load", "load_predictor"],
-    ".api.predictor": ["Prediction", "Predictor"],
+    ".api.model": ["Model", "load", "load_predictor", "suggest"],
+    ".api.predictor": ["Predictor"],
+    ".api.review": ["Count", "Review"],
+    ".api.suggestions": ["Suggestion"],
     ".api.tuning": ["tune"],
     ".core.episodes": ["Episode"],
     ".core.errors": ["HandfulError"],

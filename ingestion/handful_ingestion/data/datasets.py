@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..errors import InputError
+from ..errors import InputError, NoLabelsError
 from ..terminal import printable_logger
 from .files import Files, open_files, read_file
 from .folders import ClassFolders
@@ -93,7 +93,7 @@ def read_dataset(place: str | os.PathLike[str]) -> Dataset:
         classes, groups = table.read() if table else (dict(folders.read()), {})
         root, names = table.name if table else folders.root, files.names
     if not classes:
-        raise InputError(
+        raise NoLabelsError(
             f"{path} holds no labelled images. Expected a folder of images for each class, "
             "or a table that names images and their classes."
         )

@@ -1,4 +1,4 @@
-"""The public `Model`, and the functions that load models and predictors."""
+"""The public `Model`, the functions that load models and predictors, and `suggest`."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -7,17 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.arrays import Floats
 from ..core.choices import MODES
 from ..core.settings import one_of
-from ..inputs.images import labelled
+from ..inputs.images import labelled, pictures
 from ..model.manifests import naming_damage
 from ..model.model import MetaModel
 from ..model.storage import check_destination, save_model
+from ..pile.vectors import embed_pile
 from ..reports.leaderboard import format_leaderboard
 from .decoding import Page, PixelRange, decoding_from
 from .loading import AnyPath, open_model, with_precision
+from .naming import Classes, descriptions_of, with_names
 from .predictor import Predictor
 from .predictor_folder import MANIFEST, read_predictor, revision_of
+from .suggestions import Suggestion, check_request, first_suggestions
 from .support import embed_support
 
 
@@ -32,9 +36,10 @@ class Model:
 
     def fit(
         self,
-        support: Any,
+        support: Any = (),
         labels: Iterable[Any] | None = None,
         *,
+        classes: Classes | None = None,
         mode: str = "independent",
         pixel_range: PixelRange | None = None,
         page: Page | None = None,
@@ -45,6 +50,8 @@ class Model:
             support: A dataset's path, a mapping from class to images, (image, label) pairs, or
                 images with `labels` beside them, in any form that `Predictor.predict` takes.
             labels: A name or a number for each image, if `support` holds only images.
+            classes: Names for an image-text encoder to read, or a mapping from class to
+                description. With them, a class needs no example. It needs the `names` extra.
             mode: "independent" judges each image alone. "joint" judges the images of a call
                 together, and "balanced" also assumes that every class has as many.
             pixel_range: The values that become black and white in images of more than 8 bits.
@@ -58,8 +65,23 @@ class Model:
         checked = one_of(mode, MODES, "mode")
         self._model.winner(checked)
         decoding = decoding_from(pixel_range, page)
-        examples = embed_support(self._model, *labelled(support, labels), decoding)
-        return Predictor(self._model, examples, checked)
+        model, names, (images, given) = self._model, None, labelled(support, labels)
+        if classes is not None:
+            model, names = with_names(model, descriptions_of(classes, given))
+        return Predictor(model, embed_support(model, images, given, decoding, names), checked)
+
+    def embed(
+        self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None
+    ) -> tuple[list[str], Floats]:
+        """Return the readable images' paths, and their features [images, dimensions].
+
+        A row has length 1, so the product of two is their cosine similarity.
+
+        Args:
+            images: As for `Predictor.predict`, whose errors it raises too.
+            pixel_range, page: As for `fit`.
+        """
+        return embed_pile(self._model, list(pictures(images)), decoding_from(pixel_range, page))
 
     def save(self, path: AnyPath) -> None:
         """Write the model to the folder `path`, for `load`.
@@ -135,6 +157,32 @@ def load_predictor(
             raise ValueError("its answers are not numbers")
     predictor._revisions[folder.resolve()] = revision
     return predictor
+
+
+def suggest(
+    images: Any,
+    count: int = 20,
+    *,
+    seed: int = 0,
+    skip: Any = (),
+    model: Model | AnyPath | None = None,
+    pixel_range: PixelRange | None = None,
+    page: Page | None = None,
+) -> list[Suggestion]:
+    """Return typical images that cover a pile, to label first. Later, ask `Predictor.suggest`.
+
+    Args:
+        images, count, seed, skip: As for `Predictor.suggest`, whose errors it raises too.
+        model: A meta-trained `Model` or its folder. None uses pretrained weights as they come.
+        pixel_range, page: As for `Model.fit`.
+    """
+    check_request(count, seed)
+    pile, skipped = list(pictures(images)), list(pictures(skip))
+    decoding, model = (
+        decoding_from(pixel_range, page),
+        model if isinstance(model, Model) else load(model),
+    )
+    return first_suggestions(model._model, pile, skipped, decoding, count, seed)
 
 
 def _kinds(allow: Collection[str]) -> list[str]:

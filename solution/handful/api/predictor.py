@@ -1,7 +1,8 @@
-"""The public `Predictor`, and the `Prediction` that it gives for each image."""
+"""The public `Predictor`."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,48 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats
-from ..core.blas import one_blas_thread
 from ..core.choices import Mode
 from ..core.errors import HandfulError
-from ..ensemble.image_sets import Features, ImageSets
-from ..inputs.images import Decoded, Picture, decoded_as, labelled, pictures, read_chunks
+from ..inputs.images import labelled, pictures
 from ..model.estimate import Estimate
 from ..model.model import MetaModel
+from . import editing
+from .answers import MIN_FAMILIARITY, Answerer, Prediction, Question
 from .loading import AnyPath
 from .locks import locked
 from .predictor_folder import check_predictor_folder, revision_of, save_predictor
+from .review import Review
+from .suggestions import Suggestion, check_request, next_suggestions
 from .support import Support, embed_support
-
-MIN_FAMILIARITY = 0.1
-_MOST_TOGETHER = 2000  # Judging queries together costs the square of their number, in memory.
-_MOST_REMEMBERED = 1024  # A longer stream would only flush the cache.
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The answer for one image.
-
-    Attributes:
-        image: Its path, or else its place among the images given.
-        label: The likeliest class, or the `unknown` label if one was given and no class fits.
-        confidence: The likeliest class's probability.
-        familiarity: About what share of the classes' own images would look less like them.
-        probabilities: One for each class, in the order of `Predictor.classes_`.
-        top: The likeliest classes, as (class, probability) pairs.
-        nearest: The names of the most similar examples.
-        is_example: Whether this very image is in the support set.
-        error: Why the image is unreadable, if it is. The label is then None, and numbers are NaN.
-    """
-
-    image: str
-    label: Any
-    confidence: float
-    familiarity: float
-    probabilities: Floats = field(repr=False)
-    top: tuple[tuple[Any, float], ...] = ()
-    nearest: tuple[str, ...] = ()
-    is_example: bool = False
-    error: str | None = None
 
 
 class Predictor:
@@ -60,21 +32,29 @@ class Predictor:
     """
 
     def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
-        self._model, self._support = model, support
-        self._classifier = support.classifier(model, mode)
+        self._model, self._answerer = model, Answerer(model, support, mode)
         self._revisions: dict[Path, str | None] = {}
         """Of the folder that it was loaded from, as this predictor last saw it."""
         model.remember(support.pile, list(map(bytes.fromhex, support.pile_keys)))
 
     @property
+    def _support(self) -> Support:
+        return self._answerer.support
+
+    @property
     def classes_(self) -> NDArray[Any]:
         """The classes, sorted."""
-        return self._classifier.classes
+        return self._answerer.classes
+
+    @property
+    def examples(self) -> list[tuple[str, Any]]:
+        """Each example's path, or else its place among the images given, and its class."""
+        return list(dict.fromkeys(zip(self._support.names, self._support.labels, strict=True)))
 
     @property
     def mode(self) -> Mode:
         """The query mode: see `Model.fit`."""
-        return self._classifier.mode
+        return self._answerer.mode
 
     @property
     def pixel_ranges(self) -> list[tuple[float, float]]:
@@ -132,12 +112,45 @@ class Predictor:
             nearest: How many of the most similar examples to list.
             images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
         """
-        if unknown is not None and unknown in self.classes_.tolist():
-            raise HandfulError(f"A class is already named {unknown!r}, so it cannot mean unknown.")
-        if unknown is not None or nearest:
-            self._model.winner("independent")
-        decoded = decoded_as(self._support.decoding, pictures(images))
-        return self._explain(decoded, top, nearest, unknown, min_familiarity)
+        answerer, question = self._answerer, Question(top, nearest, unknown, min_familiarity)
+        answerer.check(question)
+        groups = answerer.groups(pictures(images))
+        return (answer for group in groups for answer in answerer.predictions(group, question))
+
+    def review(
+        self,
+        images: Any,
+        *,
+        accept: float | None = None,
+        unknown: Any = None,
+        min_familiarity: float = MIN_FAMILIARITY,
+    ) -> Review:
+        """Answer a whole pile, and return the `Review` that counts it, sorts it and shows it.
+
+        Args:
+            accept: The share of the accepted answers that should be right, such as 0.95. With None,
+                an answer is accepted if it is likelier right than wrong.
+            images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
+        """
+        question = Question(unknown=unknown, min_familiarity=min_familiarity)
+        return Review(self._answerer, pictures(images), question, accept)
+
+    def suggest(
+        self, images: Any, count: int = 20, *, seed: int = 0, skip: Any = ()
+    ) -> list[Suggestion]:
+        """Return the `count` images that are most worth labelling next, best first.
+
+        It never offers an example, or a near-duplicate of one or of another suggestion, so there
+        may be fewer.
+
+        Args:
+            images: As for `predict`, whose errors it raises too.
+            seed: It matters only for a pile of thousands, of which a part is compared.
+            skip: More images that are not to be offered, such as those that you passed over.
+        """
+        check_request(count, seed)
+        skipped = list(pictures(skip))
+        return next_suggestions(self._answerer, pictures(images), skipped, count, seed)
 
     def estimate(self) -> Estimate:
         """Return the `Estimate` of this predictor's accuracy on new images, each judged alone.
@@ -147,7 +160,12 @@ class Predictor:
         Raises:
             HandfulError: The model does not serve `independent` mode.
         """
-        return self._support.estimate(self._classifier)
+        answerer = self._answerer
+        if not answerer.has_examples:
+            return Estimate(math.nan, (0, 1), {}, {}, [], ["Names alone give nothing to test on."])
+        estimate = answerer.support.estimate(answerer.classifier)
+        left_out = ["It leaves out what the class names add."] * bool(answerer.names)
+        return replace(estimate, warnings=[*estimate.warnings, *left_out])
 
     def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
         """Learn from more examples, of old classes or new, and return this predictor.
@@ -155,9 +173,36 @@ class Predictor:
         An image that is already an example takes its new label. The arguments and errors are those
         of `Model.fit`.
         """
-        grown = embed_support(self._model, *labelled(support, labels), self._support)
-        self._support, self._classifier = grown, grown.classifier(self._model, self.mode)
-        return self
+        return self._use(embed_support(self._model, *labelled(support, labels), self._support))
+
+    def remove(self, images: Any = None, *, classes: Iterable[Any] = ()) -> Self:
+        """Forget some examples, or whole `classes`, and return this predictor.
+
+        Args:
+            images: Examples in any form that `predict` takes. A file that is gone is known by the
+                path that `examples` shows.
+
+        Raises:
+            HandfulError: An image is no example, a class does not exist, or under two classes
+                would be left. Nothing is then changed.
+        """
+        gone = [classes] if isinstance(classes, str) else list(classes)
+        return self._use(editing.without(self._support, images, gone))
+
+    def relabel(self, images: Any, label: Any) -> Self:
+        """Give some examples another class, old or new, and return this predictor.
+
+        `images` and the errors are as for `remove`.
+        """
+        return self._use(editing.relabelled(self._support, images, label))
+
+    def rename(self, old: Any, new: Any = None) -> Self:
+        """Rename a class, and return this predictor. If `new` exists already, the two merge.
+
+        `old` may instead be a mapping from old names to new. The errors are as for `remove`.
+        """
+        changes = old if isinstance(old, Mapping) else {old: new}
+        return self._use(editing.renamed(self._support, changes))
 
     def save(self, path: AnyPath) -> None:
         """Write the predictor to the folder `path`. It loads without the examples or a network.
@@ -192,71 +237,10 @@ class Predictor:
         """
         from .onnx_file import export_onnx
 
-        export_onnx(self._classifier, self._support, Path(path), fallback)
+        if self._answerer.names:
+            raise HandfulError("A predictor that reads class names cannot be exported.")
+        export_onnx(self._answerer.classifier, self._support, Path(path), fallback)
 
-    def _explain(
-        self, images: Iterable[Picture], top: int, nearest: int, unknown: Any, least: float
-    ) -> Iterator[Prediction]:
-        classes, nothing = self.classes_.tolist(), np.full(len(self.classes_), np.nan)
-        examples = set(self._support.keys)
-        for group, parts in self._groups(images):
-            answers = self._answer(parts, nearest)
-            for name, error, key in group:
-                if error is not None:
-                    yield Prediction(name, None, np.nan, np.nan, nothing, error=error)
-                    continue
-                row, familiarity, neighbours = next(answers)
-                ranked = np.argsort(-row, kind="stable")
-                rejected = unknown is not None and familiarity < least
-                yield Prediction(
-                    image=name,
-                    label=unknown if rejected else classes[ranked[0]],
-                    confidence=float(row.max()),
-                    familiarity=familiarity,
-                    probabilities=row,
-                    top=tuple((classes[c], float(row[c])) for c in ranked[:top]),
-                    nearest=neighbours,
-                    is_example=key in examples,
-                )
-
-    def _groups(self, images: Iterable[Picture]) -> Iterator[tuple[list[Decoded], list[Features]]]:
-        """The images that are judged at once, with the readable ones' features."""
-        winners, mode = self._model.winners, self.mode
-        modes = {mode, "independent", "joint" if mode == "balanced" else mode}
-        needed = {name for served, c in winners.items() if served in modes for name in c.members}
-        group, parts, seen = list[Decoded](), list[Features](), 0
-        for chunk, pixels in read_chunks(images, self._support.side):
-            seen += len(chunk)
-            if mode == "balanced" and seen > _MOST_TOGETHER:
-                raise HandfulError(f"balanced mode takes up to {_MOST_TOGETHER} images. Use joint.")
-            group += chunk
-            if len(pixels):
-                features = self._model.features(pixels, remember=seen <= _MOST_REMEMBERED)
-                parts.append({name: features[name] for name in needed})
-            if mode == "independent" or len(group) > _MOST_TOGETHER:
-                yield group, parts
-                group, parts = [], []
-        yield group, parts
-
-    def _answer(
-        self, parts: list[Features], nearest: int
-    ) -> Iterator[tuple[Floats, float, tuple[str, ...]]]:
-        """Each image's probabilities, familiarity and nearest examples."""
-        features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        count = len(next(iter(features.values())))
-        classifier, queries = self._classifier, ImageSets.whole(features, count)
-        familiarity: Floats = np.full(count, np.nan)
-        neighbours: list[tuple[str, ...]] = [()] * count
-        if "independent" in self._model.winners:
-            familiarity = classifier.familiarity(queries)[0]
-        if nearest:
-            fitted, examples = classifier.fitted("independent"), self._support.features
-            with one_blas_thread():
-                weighed = {
-                    n: features[n] * fitted.column_shares(n) for n in fitted.combiner.members
-                }
-                similarities = np.sum([weighed[n] @ examples[n].T for n in weighed], axis=0)
-            closest = np.argsort(-similarities, axis=1, kind="stable")[:, :nearest]
-            neighbours = [tuple(self._support.names[place] for place in row) for row in closest]
-        rows = classifier.probabilities(queries)[0]
-        yield from zip(rows, familiarity.tolist(), neighbours, strict=True)
+    def _use(self, support: Support) -> Self:
+        self._answerer = Answerer(self._model, support, self.mode)
+        return self

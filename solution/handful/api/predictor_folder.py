@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
@@ -14,6 +14,7 @@ from ..core.choices import Mode
 from ..core.errors import HandfulError
 from ..inputs.base_classes import SIDES
 from ..inputs.labels import check_classes
+from ..model.class_names import ClassNames
 from ..model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from ..model.model import MetaModel
 from ..model.storage import check_destination, dump_model, parse_model
@@ -68,6 +69,9 @@ def save_predictor(
         if support.thumbnails is None
         else contents.add({"pixels": support.thumbnails}),
     }
+    if names := support.class_names:
+        vectors = contents.add({"vectors": names.vectors})
+        saved["class_names"] = {"classes": names.classes, "vectors": vectors}
     record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
     contents.add_json(MANIFEST, _FORM, record)
     try:
@@ -87,6 +91,7 @@ def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Sup
             pile=read_tensors(folder, saved["pile"]),
             thumbnails=read_tensors(folder, saved["thumbnails"]).get("pixels"),
             decoding=decoding,
+            class_names=_class_names(folder, saved.get("class_names")),
         )
         lists = support.names, support.labels, support.keys, support.groups
         if len({*map(len, lists), *(len(support.features[name]) for name in model.members)}) > 1:
@@ -94,7 +99,13 @@ def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Sup
         if record["mode"] not in model.winners or any(a >= b for a, b in decoding.ranges):
             raise ValueError("its mode or its pixel range is impossible")
         try:
-            check_classes(support.labels, support.labels)
+            check_classes(support.classes, support.classes)
         except HandfulError as error:
             raise ValueError(str(error)) from error
         return model, support, record["mode"]
+
+
+def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:
+    if saved is None:
+        return None
+    return ClassNames(saved["classes"], read_tensors(folder, saved["vectors"])["vectors"])

@@ -14,12 +14,14 @@ from ..core.arrays import Pixels
 from ..core.choices import Mode
 from ..ensemble.image_sets import Features, ImageSets
 from ..inputs.duplicates import related_groups, thumbnails_of
-from ..inputs.images import Picture, decoded_as, decoding_for, read_chunks
+from ..inputs.images import Picture, decoded_as, decoding_for
 from ..inputs.labels import check_class_count, check_classes, latest_labels
 from ..inputs.own_classes import side_of
+from ..model.class_names import MEMBER, ClassNames
 from ..model.classifier import Classifier
 from ..model.estimate import Estimate, estimate
 from ..model.model import MetaModel
+from ..pile.embedding import embed
 from ..validation.folds import TUNING_FOLDS
 
 _MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
@@ -48,6 +50,12 @@ class Support:
     """Of the unlabelled images that `tune` was given."""
     pile_keys: Sequence[str] = ()
     decoding: Decoding = field(default_factory=Decoding)
+    class_names: ClassNames | None = None
+
+    @cached_property
+    def classes(self) -> frozenset[Any]:
+        """Those that have examples, and those that have only a name."""
+        return frozenset([*self.labels, *(self.class_names.classes if self.class_names else ())])
 
     def classifier(self, model: MetaModel, mode: Mode) -> Classifier:
         """The model fitted to these examples."""
@@ -55,6 +63,7 @@ class Support:
         features = {
             name: np.concatenate([own[rows], pile.get(name, own[:0])])
             for name, own in self.features.items()
+            if name != MEMBER
         }
         size = len(next(iter(features.values())))
         support = ImageSets.whole(features, len(rows))
@@ -96,22 +105,27 @@ def embed_support(
     images: Sequence[Picture],
     labels: Sequence[Any],
     start: Support | Decoding,
+    class_names: ClassNames | None = None,
 ) -> Support:
     """`start` is earlier examples, or else how to decode. Unreadable images are left out."""
     earlier = start if isinstance(start, Support) else None
-    check_class_count({*labels, *(earlier.labels if earlier else ())})
+    check_class_count({*labels, *(earlier.classes if earlier else ())})
     decoding = decoding_for(images, start.decoding if isinstance(start, Support) else start)
     images = list(decoded_as(decoding, images))
     side = earlier.side if earlier else side_of(images)
     parts, decoded, thumbnails = [earlier.features] if earlier else [], [], []
-    for chunk, pixels in read_chunks(images, side):
-        decoded += chunk
-        if len(pixels):
-            parts.append(dict(model.features(pixels)))
-            thumbnails.append(thumbnails_of(pixels))
+    for chunk in embed(model, model.members, images, side):
+        decoded += chunk.images
+        if chunk.features:
+            parts.append(chunk.features)
+            thumbnails.append(chunk.thumbnails)
     good = [place for place, image in enumerate(decoded) if image.error is None]
-    old = earlier or Support(side, [], [], [], {}, [], None)
-    check_classes(labels, [*old.labels, *(labels[place] for place in good)])
+    old = earlier or Support(side, [], [], [], {}, [], None, class_names=class_names)
+    check_classes(labels, [*old.classes, *(labels[place] for place in good)])
+    if not parts:  # There are only names. Empty arrays still need their widths.
+        blank = np.zeros((1, side, side, 3), np.uint8)
+        parts = [{name: own[:0] for name, own in model.features(blank, remember=False).items()}]
+        thumbnails = [thumbnails_of(blank)[:0]]
     if old.thumbnails is not None:
         thumbnails.insert(0, old.thumbnails)
     names = [*old.names, *(images[place].name for place in good)]

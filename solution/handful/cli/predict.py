@@ -1,49 +1,92 @@
-"""`handful predict`: labels images, and writes a CSV table."""
+"""`handful predict`: labels images, and writes a table, sorted folders, counts or a report."""
 
 import csv
-import os
+import json
+import math
 import sys
 from argparse import Namespace
-from contextlib import nullcontext
-from typing import TextIO
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TextIO
 
 from handful_ingestion.data.tables.label_table import ANSWER_COLUMNS, FAMILIARITY, UNKNOWN
-from handful_ingestion.data.tables.sheets import protected
 
+from ..api.answers import MIN_FAMILIARITY, Prediction, Question
 from ..api.locks import locked
 from ..api.outputs import replacing
-from ..api.predictor import MIN_FAMILIARITY, Prediction, Predictor
+from ..api.predictor import Predictor
 from ..api.predictor_folder import check_predictor_folder
+from ..api.review import Review
 from ..core.errors import HandfulError
 from ..inputs.images import pictures
+from ..pile.sorted_folders import check_destination
+from ..reports.gallery import MARK, format_counts
 from ..runs.progress import progress_bar
 from .predictors import predictor_from
 from .reading import places
+from .tables import cell
 
 _MOST_NEAREST = 10_000  # Each is a column, and spreadsheets have few more.
 
 
 def main(arguments: Namespace) -> None:
-    if not (arguments.images or arguments.save):
+    _check(arguments)
+    arguments.images = places(arguments, arguments.images)
+    total = sum(1 for _ in pictures(arguments.images))  # Finds a wrong path before any work.
+    with ExitStack() as stack:
+        stream: TextIO | None = None
+        page = None
+        if total and arguments.out:
+            mark = ",".join(ANSWER_COLUMNS).encode()
+            path = stack.enter_context(
+                replacing(arguments.out, mark, "a table of predictions", True)
+            )
+            stream = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
+        if arguments.report:
+            page = stack.enter_context(replacing(arguments.report, MARK, "one of our reports"))
+        predictor = _saved(arguments) if arguments.save else predictor_from(arguments)
+        question = _question(predictor, arguments)
+        if not _reviews(arguments):
+            if total:
+                stream = stream or sys.stdout
+                answers = predictor.explain(arguments.images, **question._asdict())
+                _write_table(progress_bar(answers, total, not stream.isatty()), question, stream)
+            return
+        images = progress_bar(pictures(arguments.images), total)
+        review = Review(predictor._answerer, images, question, arguments.accept)
+        _show(review, question, arguments, stream, page)
+    if arguments.into:  # Last, so that a full disk does not cost the table too.
+        review.sort_into(arguments.into, link=arguments.link)
+        print(f"Sorted the images into {arguments.into}.", file=sys.stderr)
+
+
+def _reviews(arguments: Namespace) -> bool:
+    """Whether it needs the whole pile's answers at once."""
+    return any(getattr(arguments, key) for key in ("into", "counts", "accept", "report", "json"))
+
+
+def _check(arguments: Namespace) -> None:
+    if not arguments.images and (_reviews(arguments) or not arguments.save):
         raise HandfulError("Name the images to label, or pass --save to keep the predictor.")
     if arguments.nearest > _MOST_NEAREST:
         raise HandfulError(f"--nearest is at most {_MOST_NEAREST}, not {arguments.nearest}.")
-    arguments.images = places(arguments, arguments.images)
-    total = sum(1 for _ in pictures(arguments.images))  # Finds a wrong path before any work.
+    if arguments.link and not arguments.into:
+        raise HandfulError("--link needs --into, the folder for the links.")
+    if arguments.classes and not arguments.support and (arguments.counts or arguments.accept):
+        raise HandfulError("--counts and --accept need some examples, and not only --classes.")
     if arguments.save:
         check_predictor_folder(arguments.save)
-    out = arguments.out if total else None
-    if out and arguments.support and out.resolve() == arguments.support.resolve():
-        raise HandfulError(f"{out} is the support table itself. Choose another --out.")
-    mark = ",".join(ANSWER_COLUMNS).encode()
-    with (
-        replacing(out, mark, "a table of predictions", keep=True) if out else nullcontext() as path
-    ):
-        predictor = _saved(arguments) if arguments.save else predictor_from(arguments)
-        if total:
-            file = path and path.open("w", encoding="utf-8", newline="")
-            with file or nullcontext(sys.stdout) as stream:
-                _label(predictor, arguments, total, stream)
+    out, support = arguments.out, arguments.support
+    for flag, path in (("--out", out), ("--report", arguments.report)):
+        if arguments.images and path and support and path.resolve() == support.resolve():
+            raise HandfulError(f"{path} is the support table itself. Choose another {flag}.")
+    if out and arguments.report and out.resolve() == arguments.report.resolve():
+        raise HandfulError(f"--out and --report both name {out}. Choose another for one of them.")
+    if arguments.into:
+        folders = [support] if support and support.is_dir() else []
+        check_destination(arguments.into, [*arguments.images, *folders])
 
 
 def _saved(arguments: Namespace) -> Predictor:
@@ -55,25 +98,50 @@ def _saved(arguments: Namespace) -> Predictor:
     return predictor
 
 
-def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextIO) -> None:
+def _question(predictor: Predictor, arguments: Namespace) -> Question:
     rejecting = arguments.unknown or arguments.min_familiarity is not None
-    top, nearest = min(arguments.top, len(predictor.classes_)), arguments.nearest
-    answers = predictor.explain(
-        arguments.images,
-        top=top,
-        nearest=nearest,
+    return Question(
+        top=min(arguments.top, len(predictor.classes_)),
+        nearest=arguments.nearest,
         unknown=UNKNOWN if rejecting else None,
         min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY,
     )
-    columns = [*ANSWER_COLUMNS] + [FAMILIARITY] * rejecting
-    columns += [f"{name}_{n + 1}" for n in range(top) for name in ("label", "confidence")]
-    columns += [f"nearest_{n + 1}" for n in range(nearest)]
+
+
+def _show(
+    review: Review, question: Question, arguments: Namespace, out: TextIO | None, page: Path | None
+) -> None:
+    # Someone who asked for folders or a page has no use for a terminal full of rows.
+    if out is None and not (arguments.json or arguments.counts):
+        out = sys.stdout if arguments.accept or not sys.stdout.isatty() else None
+    if out is not None:
+        accepted = review.accepted.tolist() if arguments.accept else None
+        _write_table(review.predictions, question, out, accepted)
+    if page:
+        page.write_text(review._page(), "utf-8", "backslashreplace")
+    if arguments.json:
+        print(json.dumps(_as_json(review, question, arguments.counts)))
+    elif arguments.counts:
+        print(format_counts(review.counts))
+    print(review.summary, file=sys.stderr)
+
+
+def _write_table(
+    answers: Iterable[Prediction],
+    question: Question,
+    stream: TextIO,
+    accepted: Sequence[bool] | None = None,
+) -> None:
+    columns = [*ANSWER_COLUMNS] + [FAMILIARITY] * (question.unknown is not None)
+    columns += [f"{key}_{n + 1}" for n in range(question.top) for key in ("label", "confidence")]
+    columns += [f"nearest_{n + 1}" for n in range(question.nearest)]
     table = csv.writer(stream, lineterminator="\n")
-    table.writerow(columns)
-    unreadable = 0
-    for answer in progress_bar(answers, total, shown=not stream.isatty()):
-        cells = _cells(answer, rejecting)
-        table.writerow(cells + [""] * (len(columns) - len(cells)))
+    table.writerow(columns + ["accepted"] * (accepted is not None))
+    total = unreadable = 0
+    for total, answer in enumerate(answers, 1):
+        cells = _cells(answer, question)
+        cells += [""] * (len(columns) - len(cells))
+        table.writerow(cells + (["yes" if accepted[total - 1] else "no"] if accepted else []))
         unreadable += answer.error is not None
     if unreadable:
         print(
@@ -81,15 +149,35 @@ def _label(predictor: Predictor, arguments: Namespace, total: int, stream: TextI
         )
 
 
-def _cells(answer: Prediction, with_familiarity: bool) -> list[str]:
+def _cells(answer: Prediction, question: Question) -> list[str]:
     if answer.error is not None:
-        return [_text(answer.image)]
-    cells = [_text(answer.image), _text(answer.label), f"{answer.confidence:.4f}"]
-    cells += [f"{answer.familiarity:.4f}"] * with_familiarity
+        return [cell(answer.image)]
+    cells = [cell(answer.image), cell(answer.label), f"{answer.confidence:.4f}"]
+    cells += [f"{answer.familiarity:.4f}"] * (question.unknown is not None)
     for label, probability in answer.top:
-        cells += [_text(label), f"{probability:.4f}"]
-    return cells + list(map(_text, answer.nearest))
+        cells += [cell(label), f"{probability:.4f}"]
+    return cells + list(map(cell, answer.nearest[: question.nearest]))
 
 
-def _text(value: object) -> str:
-    return protected(os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " "))
+def _as_json(review: Review, question: Question, with_counts: bool) -> dict[str, Any]:
+    def number(value: float) -> float | None:
+        return None if math.isnan(value) else value
+
+    def row(answer: Prediction, accepted: bool) -> dict[str, Any]:
+        top = [{"label": label, "confidence": chance} for label, chance in answer.top]
+        lists = {"top": top, "nearest": answer.nearest[: question.nearest]}
+        return {
+            "path": answer.image,
+            "label": answer.label,
+            "confidence": number(answer.confidence),
+            "familiarity": number(answer.familiarity),
+            "accepted": accepted,
+            "error": answer.error,
+        } | {key: own for key, own in lists.items() if getattr(question, key)}
+
+    rows = list(map(row, review.predictions, review.accepted.tolist()))
+    accepted, readable = int(review.accepted.sum()), sum(one["error"] is None for one in rows)
+    result = {"images": rows, "accepted": accepted, "to_check": readable - accepted}
+    if with_counts:
+        result["counts"] = [{"label": c, **asdict(count)} for c, count in review.counts.items()]
+    return result

@@ -29,16 +29,20 @@ def predictor_from(
     arguments: Namespace, examples: tuple[list[Picture], list[Any]] | None = None
 ) -> Predictor:
     """From `--support`, whose `examples` may be at hand, from `--predictor`, or from both."""
-    if not (arguments.support or arguments.predictor):
+    classes = getattr(arguments, "classes", None)
+    if not (arguments.support or arguments.predictor or classes):
         raise HandfulError("Pass --support with the labelled examples, or a saved --predictor.")
     images, labels = examples or examples_of(arguments)
     check_class_count(set(labels))  # Before the wait for a model.
     reading = {"pixel_range": arguments.pixel_range, "page": arguments.page}
     if arguments.predictor is None:
         model = Model(model_from(arguments))
-        return model.fit(images, labels, mode=arguments.mode or "independent", **reading)
+        mode = arguments.mode or "independent"
+        return model.fit(images, labels, classes=classes, mode=mode, **reading)
     if arguments.model or arguments.encoder:
         raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
+    if classes:
+        raise HandfulError("A saved predictor has its own classes: use --support with --classes.")
     options = {"mode": arguments.mode, "precision": arguments.precision, **reading}
     predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
     return predictor.add(images, labels) if images else predictor

@@ -29,6 +29,12 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     return "int8" if instructions.has_int8() else "fp32"
 
 
+def arithmetic(wanted: str, device: str) -> tuple[str, str, bool]:
+    """The device, the precision that it runs in, and whether int8 is mixed with bf16 there."""
+    precision = choose_precision(wanted, torch.device(device))
+    return device, precision, precision == "int8" and instructions.has_bf16()
+
+
 def to_device(images: Pixels, device: torch.device) -> Tensor:
     """Copy images to the device. On a GPU the copy overlaps with the batch before it."""
     if device.type == "cpu":

@@ -28,13 +28,13 @@ def fetch(name: str) -> Backbone:
 
 
 def rebuild(blueprint: dict[str, Any]) -> Backbone:
-    config = AutoConfig.for_model(**_self_contained(blueprint["config"]))
+    config = AutoConfig.for_model(**self_contained(blueprint["config"]))
     model = AutoModel.from_config(config, trust_remote_code=False)
     return _backbone(model.float(), blueprint)
 
 
 def _load(name: str, offline: bool) -> Backbone:
-    with _quiet():
+    with quiet():
         model = AutoModel.from_pretrained(name, local_files_only=offline, trust_remote_code=False)
     inputs = dict(IMAGENET_INPUTS)
     try:
@@ -45,7 +45,7 @@ def _load(name: str, offline: bool) -> Backbone:
             raise
     blueprint = {
         "library": "transformers",
-        "config": _self_contained(json.loads(model.config.to_json_string(use_diff=False))),
+        "config": self_contained(json.loads(model.config.to_json_string(use_diff=False))),
         "mean": inputs["image_mean"],
         "std": inputs["image_std"],
     }
@@ -53,7 +53,7 @@ def _load(name: str, offline: bool) -> Backbone:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hide the loading bar, and the report on the classifier that we drop on purpose."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -66,11 +66,11 @@ def _quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _self_contained(config: dict[str, Any]) -> dict[str, Any]:
+def self_contained(config: dict[str, Any]) -> dict[str, Any]:
     if config.get("model_type") == "timm_wrapper":
         raise ValueError("name timm models directly, not through transformers")
     return {
-        key: _self_contained(value) if isinstance(value, dict) else value
+        key: self_contained(value) if isinstance(value, dict) else value
         for key, value in config.items()
         if key not in ("id2label", "label2id") and not any(word in key for word in _OUTSIDE)
     }
@@ -86,7 +86,11 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
     has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
 
     def last_output(pixels: Tensor) -> Tensor:
-        output: Tensor = model(pixel_values=pixels, **options).last_hidden_state
+        outputs = model(pixel_values=pixels, **options)
+        # Only the model's own pooling gives features that are comparable with those of a text.
+        output: Tensor = outputs[
+            "pooler_output" if blueprint.get("pooled") else "last_hidden_state"
+        ]
         return output
 
     prefix = has_class_token + getattr(model.config, "num_register_tokens", 0)

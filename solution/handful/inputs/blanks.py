@@ -15,6 +15,11 @@ _REMEDY = "If they have more than 8 bits or several pages, try --pixel-range or 
 log = printable_logger(__name__)
 
 
+def is_blank(pixels: Pixels) -> bool:
+    # Most images show their contrast in a few pixels, which spares reading them all.
+    return all(part.std(axis=(0, 1)).max() < _FAINT for part in (pixels[::8, ::8], pixels))
+
+
 class BlankWatch:
     """Sees images of one size as they are read, and warns once, when it is left."""
 
@@ -27,12 +32,15 @@ class BlankWatch:
     def __enter__(self) -> Self:
         return self
 
-    def see(self, name: str, pixels: Pixels) -> None:
+    def see(self, name: str, pixels: Pixels | None, blank: bool) -> None:
+        """`pixels` is None for an image that is known without being decoded."""
         self._seen += 1
         self._first = pixels if self._first is None else self._first
-        self._alike = self._alike and np.subtract(pixels, self._first, dtype=float).std() < _FAINT
-        # Most images show their contrast in a few pixels, which spares reading them all.
-        if all(part.std(axis=(0, 1)).max() < _FAINT for part in (pixels[::8, ::8], pixels)):
+        if pixels is None or self._first is None:
+            self._alike = False
+        elif self._alike:
+            self._alike = bool(np.subtract(pixels, self._first, dtype=float).std() < _FAINT)
+        if blank:
             self._blank, self._first_blank = self._blank + 1, self._first_blank or name
 
     def __exit__(self, *_: object) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from ..core.arrays import Integers, Pixels
+from ..core.arrays import Floats, Integers, Pixels
 
 THUMBNAIL = 16
-_TOLERANCE = 0.12  # Of an image's own contrast.
+TOLERANCE = 0.12  # Of an image's own contrast.
 _MOST_COMPARED = 3000  # Up to here, every pair of images is compared.
 _LEAF_IMAGES, _TREES = 256, 8
 
@@ -48,6 +48,16 @@ def look_alikes(thumbnails: Sequence[Pixels]) -> list[list[int]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
+def differences(ours: Pixels, theirs: Pixels) -> Floats:
+    """[ours, theirs]: how far two thumbnails differ, in units of the fainter one's contrast."""
+    a, b = (own.reshape(len(own), -1).astype(np.float32) for own in (ours, theirs))
+    a_means, b_means = a.mean(axis=1, keepdims=True), b.mean(axis=1, keepdims=True)
+    a, b = a - a_means, b - b_means
+    a_own, b_own = np.square(a).sum(axis=1, keepdims=True), np.square(b).sum(axis=1)
+    squares = a_own + b_own - 2 * a @ b.T + a.shape[1] * (a_means - b_means.T) ** 2
+    return np.asarray(np.sqrt(np.maximum(squares, 0) / np.maximum(np.minimum(a_own, b_own), 1e-6)))
+
+
 def _neighbourhoods(rows: Pixels) -> Iterator[Integers]:
     """Small sets of places, such that two look-alikes almost surely share one.
 
@@ -70,12 +80,7 @@ def _neighbourhoods(rows: Pixels) -> Iterator[Integers]:
 
 def _links(thumbnails: Pixels) -> Integers:
     """[2, links]: each image with its first look-alike, which joins a group of any size."""
-    rows = thumbnails.astype(np.float32)
-    means = rows.mean(axis=1)
-    rows -= means[:, None]
-    own = np.square(rows).sum(axis=1)
-    squares = own[:, None] + own - 2 * rows @ rows.T + rows.shape[1] * (means[:, None] - means) ** 2
-    close = squares <= _TOLERANCE**2 * np.minimum.outer(own, own)
+    close = differences(thumbnails, thumbnails) <= TOLERANCE
     np.fill_diagonal(close, False)
     linked = np.flatnonzero(close.any(axis=0))
     return np.stack([close.argmax(axis=0)[linked], linked])

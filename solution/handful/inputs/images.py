@@ -1,14 +1,16 @@
 """Reads images as users have them: paths, Pillow images, arrays, tensors and torch datasets."""
 
+import hashlib
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +35,10 @@ from ..core.arrays import Pixels
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from .arrays import CHANNELS, array_of, deep_raster, reduced
-from .blanks import BlankWatch
+from .blanks import BlankWatch, is_blank
 
 _CHUNK = 64
+T = TypeVar("T")
 
 log = printable_logger(__name__)
 
@@ -52,6 +55,16 @@ class Picture:
     group: str | None = None
     """Where it comes from, such as a patient or a video, if a label table says so."""
     decoding: Decoding = field(default_factory=Decoding)
+    file: tuple[Files, str] | None = None
+    """The folder or zip that it is in, and its name there."""
+
+    def digest(self) -> str | None:
+        """The SHA-256 of its file, if it has one that can be read."""
+        with suppress(OSError, InputError):
+            if self.file is not None:
+                with self.file[0].open(self.file[1]) as file:
+                    return hashlib.file_digest(cast(BufferedIOBase, file), "sha256").hexdigest()
+        return None
 
     def open(self, side: int) -> Image.Image:
         """In RGB, and at least as large as needed for that `side`."""
@@ -78,14 +91,14 @@ def as_handful_error() -> Iterator[None]:
 
 def pictures(images: Any) -> Iterator[Picture]:
     """One image or many. A folder or a zip stands for every image in it."""
-    for place, item in enumerate(_items(images)):
+    for place, item in enumerate(items_of(images)):
         yield from _pictures_of(item[0] if isinstance(item, tuple) else item, place)
 
 
 def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture], list[Any]]:
     """The pictures and labels of a support set, in any form that `Model.fit` takes."""
     if labels is not None:
-        found, given = list(pictures(support)), list(map(_plain, labels))
+        found, given = list(pictures(support)), list(map(plain_label, labels))
         if len(found) != len(given):
             raise HandfulError(f"There are {len(found)} images but {len(given)} labels.")
         return found, given
@@ -98,13 +111,13 @@ def labelled(support: Any, labels: Iterable[Any] | None) -> tuple[list[Picture],
             for f in held
         ]
     elif isinstance(support, Mapping):
-        pairs = [(one, _plain(c)) for c, held in support.items() for one in pictures(held)]
+        pairs = [(one, plain_label(c)) for c, held in support.items() for one in pictures(held)]
     else:
         pairs, names = [], getattr(support, "classes", None)  # As torchvision's datasets have.
-        for place, item in enumerate(_items(support)):
+        for place, item in enumerate(items_of(support)):
             if not isinstance(item, tuple | list) or len(item) < 2:
                 raise HandfulError("These images need labels: pass them too, one for each image.")
-            label = _plain(item[1])
+            label = plain_label(item[1])
             label = names[label] if names is not None and isinstance(label, int) else label
             pairs += [(one, label) for one in _pictures_of(item[0], place)]
     return [picture for picture, _ in pairs], [label for _, label in pairs]
@@ -121,30 +134,42 @@ def decoded_as(decoding: Decoding, images: Iterable[Picture]) -> Iterator[Pictur
 
 
 def read_chunks(images: Iterable[Picture], side: int) -> Iterator[tuple[list[Decoded], Pixels]]:
-    """Some pictures at a time, with the readable ones' pixels. The next are decoded meanwhile."""
-
-    def read(picture: Picture) -> tuple[Decoded, Pixels | None]:
-        try:
-            pixels = resize_smooth(picture.open(side), side)
-        except UnreadableImageError as error:
-            return Decoded(picture.name, str(error), ""), None
-        return Decoded(picture.name, None, image_key(pixels).hex()), pixels
-
-    remaining = iter(images)
-    with ThreadPoolExecutor(decoding_threads()) as pool, BlankWatch() as blanks:
-        ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
-        while ready := list(ahead):
-            ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+    """Some pictures at a time, with the readable ones' pixels."""
+    with BlankWatch() as blanks:
+        for ready in in_chunks(partial(read_picture, side=side), images):
+            report_unreadable(decoded for decoded, _ in ready)
             for decoded, pixels in ready:
-                if pixels is None:
-                    log.warning("%s.", str(decoded.error).rstrip("."))
-                else:
-                    blanks.see(decoded.name, pixels)
+                if pixels is not None:
+                    blanks.see(decoded.name, pixels, is_blank(pixels))
             good = np.array([pixels for _, pixels in ready if pixels is not None], np.uint8)
             yield [decoded for decoded, _ in ready], good.reshape(-1, side, side, 3)
 
 
-def _items(images: Any) -> Iterable[Any]:
+def in_chunks(read: Callable[[Picture], T], images: Iterable[Picture]) -> Iterator[list[T]]:
+    """What `read` makes of some pictures at a time. Threads read the next ones meanwhile."""
+    remaining = iter(images)
+    with ThreadPoolExecutor(decoding_threads()) as pool:
+        ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+        while ready := list(ahead):
+            ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+            yield ready
+
+
+def read_picture(picture: Picture, side: int) -> tuple[Decoded, Pixels | None]:
+    try:
+        pixels = resize_smooth(picture.open(side), side)
+    except UnreadableImageError as error:
+        return Decoded(picture.name, str(error), ""), None
+    return Decoded(picture.name, None, image_key(pixels).hex()), pixels
+
+
+def report_unreadable(images: Iterable[Decoded]) -> None:
+    for image in images:
+        if image.error is not None:
+            log.warning("%s.", image.error.rstrip("."))
+
+
+def items_of(images: Any) -> Iterable[Any]:
     if isinstance(images, str | os.PathLike | Image.Image):
         return [images]
     if hasattr(images, "shape"):
@@ -205,10 +230,11 @@ def file_picture(files: Files, name: str) -> Picture:
     def decode(side: int, decoding: Decoding) -> Image.Image:
         return reduced(read_image(files, name, side, decoding))
 
-    return Picture(str(files.path / name), decode, partial(read_sample, files, name))
+    sample = partial(read_sample, files, name)
+    return Picture(str(files.path / name), decode, sample, file=(files, name))
 
 
-def _plain(label: Any) -> Any:
+def plain_label(label: Any) -> Any:
     label = label.item() if hasattr(label, "item") else label
     if not isinstance(label, str | int | float) or label != label:
         raise HandfulError(f"A label must be a name or a number, not {label!r}.")

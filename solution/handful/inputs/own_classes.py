@@ -27,14 +27,17 @@ _SAMPLED_IMAGES = 8
 
 
 def side_of(images: Sequence[Picture]) -> int:
-    """The size that keeps the examples' detail, up to what encoders use."""
-    side, largest = SIDES
+    """The examples' own size if they share one, up to what encoders use, and otherwise that.
+
+    So one more example seldom changes it, and the features in the cache stay of use.
+    """
+    (smallest, largest), sides = SIDES, set[int]()
     for image in images:
         with suppress(UnreadableImageError):  # It is reported when it is read in earnest.
-            side = max(side, *image.open(largest).size)
-        if side >= largest:
+            sides.add(max(smallest, *image.open(largest).size))
+        if len(sides) > 1 or max(sides, default=0) >= largest:
             break
-    return min(side, largest)
+    return min(*sides, largest) if len(sides) == 1 else largest
 
 
 def fingerprint(examples: Sequence[Picture], labels: Sequence[Any], pile: Sequence[Picture]) -> str:

@@ -82,10 +82,11 @@ class Classifier:
         return calibrate(winner, self.columns, self.cross_validate(self.folds))
 
     @one_blas_thread()
-    def probabilities(self, queries: ImageSets) -> Floats:
-        """[E, Q, N]."""
+    def probabilities(self, queries: ImageSets, mode: Mode | None = None) -> Floats:
+        """[E, Q, N], in its own mode unless another is given."""
+        mode = mode or self.mode
         can_balance = queries.rows.shape[1] % len(self.classes) == 0
-        mode = "joint" if self.mode == "balanced" and not can_balance else self.mode
+        mode = "joint" if mode == "balanced" and not can_balance else mode
         logits = self.fitted(mode).logits(queries)
         if mode == "independent":
             logits *= np.array([own.sharpness for own in self.calibrations])[:, None, None]

@@ -1,7 +1,7 @@
 """The result of meta-training, which the public `Model` wraps, and its caches of features."""
 
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,8 @@ from ..core.devices import detect_devices
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from ..ensemble.combiner import Combiner
-from ..ensemble.image_sets import Features, ImageSets
+from ..ensemble.image_sets import Features, ImageSets, Part
+from ..ensemble.weighing import Prior
 from ..heads.readout import project
 from ..learners.base import Learner
 from .classifier import Classifier
@@ -38,6 +39,8 @@ class MetaModel:
     def __post_init__(self) -> None:
         self.readouts = {name: member.readout for name, member in self.members.items()}
         self._caches = {name: FeatureCache(name, member) for name, member in self.members.items()}
+        self.remembered: set[bytes] = set()
+        """The keys of the images whose features were given to `remember`."""
 
     def winner(self, mode: Mode) -> Combiner:
         if mode not in self.winners:
@@ -47,8 +50,22 @@ class MetaModel:
     def features(self, images: Pixels, remember: bool = True) -> Features:
         return LazyFeatures(self._caches, images, remember)
 
+    def prior_shares(self, features: Features) -> Features:
+        """How much each column of the features counts before a support set is seen.
+
+        Features that are weighed so have length 1. Only their widths are read here.
+        """
+        winner = self.winner("independent")
+        priors = winner.priors or [Prior(Part(name), 1.0) for name in winner.members]
+        shares = {name: np.zeros(features[name].shape[1]) for name in winner.members}
+        counts, total = Counter(p.part.member for p in priors), sum(p.weight for p in priors)
+        for part, weight, _ in priors:  # A member's parts are of one length, and together of 1.
+            shares[part.member][part.start : part.stop] = weight * counts[part.member] / total
+        return shares
+
     def remember(self, features: Features, keys: Sequence[bytes]) -> None:
         """Take the members' features of the images with those `keys` as computed."""
+        self.remembered.update(keys)
         for name, rows in features.items():
             self._caches[name].add(keys, rows)
 

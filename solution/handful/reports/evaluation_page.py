@@ -1,16 +1,14 @@
 """An evaluation's confusion matrix and worst mistakes, and the page that shows them."""
 
-import base64
-import io
 from collections import Counter
 from dataclasses import dataclass, field
 from html import escape
 
 from handful_ingestion.data.files import natural_order
-from handful_ingestion.errors import UnreadableImageError
 from handful_scoring.pages import page, paragraph, table
 
 from ..inputs.images import Picture
+from .figures import figure
 
 _TITLE = "Handful evaluation"
 MARK = f"<title>{_TITLE}</title>".encode()
@@ -120,15 +118,6 @@ def _matrix(confusion: Confusion, rows: list[str]) -> str:
 
 
 def _figure(mistake: Mistake) -> str:
-    try:
-        image = mistake.picture.open(_THUMBNAIL)
-    except UnreadableImageError:  # It has gone since it was scored.
-        return ""
-    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(encoded := io.BytesIO(), "JPEG", quality=85)
-    name, data = escape(mistake.picture.name), base64.b64encode(encoded.getvalue()).decode()
-    return (
-        f'<figure><img src="data:image/jpeg;base64,{data}" alt="{name}" title="{name}">'
-        f"<figcaption><b>{escape(mistake.truth)}</b>, taken for {escape(mistake.answer)} "
-        f"({mistake.confidence:.0%})</figcaption></figure>"
-    )
+    truth, answer = escape(mistake.truth), escape(mistake.answer)
+    caption = f"<b>{truth}</b>, taken for {answer} ({mistake.confidence:.0%})"
+    return figure(mistake.picture, caption, _THUMBNAIL)

@@ -24,6 +24,8 @@ from .sheets import Row, Sheet, read_sheets
 
 ANSWER_COLUMNS = "path", "label", "confidence"
 """How the tables of `handful predict` begin."""
+SUGGESTION_COLUMNS = "path", "label", "guess", "confidence", "reason"
+"""Those of `handful suggest`, whose labels are all a person's."""
 FAMILIARITY, UNKNOWN = "familiarity", "unknown"
 _FIRST_ROWS = 300  # By which the columns are told apart.
 
@@ -66,7 +68,7 @@ class LabelTable:
     @property
     def is_ours(self) -> bool:
         """Whether `handful predict` wrote it, whatever has been corrected since."""
-        return set(ANSWER_COLUMNS) <= set(self._headings)
+        return set(ANSWER_COLUMNS) <= set(self._headings) and "guess" not in self._headings
 
     @property
     def has_label_heading(self) -> bool:

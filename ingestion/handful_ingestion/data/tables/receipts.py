@@ -14,10 +14,10 @@ def receipt_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.handful")
 
 
-def write_receipt(path: Path) -> None:
+def write_receipt(path: Path, base: str | None = None) -> None:
     """Without one, the output is only kept as if it were the user's, so a failure is no error."""
     with suppress(OSError, ValueError):
-        base = Path(os.path.relpath(Path.cwd(), path.parent.resolve())).as_posix()
+        base = base or Path(os.path.relpath(Path.cwd(), path.parent.resolve())).as_posix()
         record = {"format": _FORM, "version": _VERSION, "sha256": _sha256(path), "base": base}
         receipt_of(path).write_text(json.dumps(record))
 
