@@ -16,9 +16,9 @@ import numpy as np
 
 from common import handful, print_table, timed
 from confidence import Confidence, measure_confidence
+from handful.api.answers import MIN_FAMILIARITY
 from handful.api.episodes import answer_tasks
 from handful.api.loading import with_precision
-from handful.api.predictor import MIN_FAMILIARITY
 from handful.core.choices import PRECISIONS, Mode
 from handful.model.model import MetaModel
 from handful.model.storage import load_model

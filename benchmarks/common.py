@@ -1,11 +1,18 @@
 """What the benchmarks share: running the command, and printing a table."""
 
 import json
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
+
+Figures = Iterator[tuple[str, float]]
+
+os.environ["HANDFUL_CACHE"] = "off"  # Times are cold, unless a benchmark says otherwise.
 
 
 def handful(*arguments: object) -> list[str]:
@@ -39,3 +46,21 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def tabulate(
+    datasets: Sequence[str], measure: Callable[[str], Figures], verbose: bool = True
+) -> None:
+    """A row for each title, with the mean of its figures on each dataset, and the mean of those."""
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for dataset in datasets:
+        for title, figure in measure(dataset):
+            found[title][dataset].append(figure)
+            if verbose:
+                print(f"{dataset}: {title}: {figure:.1f}", file=sys.stderr, flush=True)
+    rows = []
+    for title, own in found.items():
+        means = {dataset: fmean(figures) for dataset, figures in own.items()}
+        cells = (f"{means[dataset]:.1f}" if dataset in means else "-" for dataset in datasets)
+        rows.append([title, *cells, f"{fmean(means.values()):.1f}"])
+    print_table(["", *datasets, "mean"], rows)

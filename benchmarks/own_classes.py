@@ -4,22 +4,17 @@ python benchmarks/own_classes.py DATA [--seeds 0 1] [--time-limit 120] [--parts 
 """
 
 import argparse
-import sys
 import time
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 
 import handful
-from common import print_table
+from common import Figures, tabulate
 from handful.api.tuning import run_tuning
 from handful_ingestion.data.images.rasters import Decoding
 from own_draws import DATASETS, Draw, draw, read_classes
 
-Figures = Iterator[tuple[str, float]]
 PARTS = ("instant", "estimate", "tune", "logistic", "fine-tuning")
 _ESTIMATED_DRAWS = 10
 
@@ -91,13 +86,10 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--time-limit", type=float, default=120, help="360 without native bf16")
     options = parser.parse_args()
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for dataset in options.datasets:
+
+    def measure_all(dataset: str) -> Figures:
         classes = read_classes(options.data / f"{dataset}.zip")
         for part in options.parts:
-            for title, figure in measure(part, classes, options.seeds, options.time_limit):
-                found[title][dataset].append(figure)
-                print(f"{dataset}: {title}: {figure:.1f}", file=sys.stderr, flush=True)
-    means = {title: list(map(fmean, cells.values())) for title, cells in found.items()}
-    rows = ([title, *(f"{x:.1f}" for x in (*row, fmean(row)))] for title, row in means.items())
-    print_table(["", *options.datasets, "mean"], rows)
+            yield from measure(part, classes, options.seeds, options.time_limit)
+
+    tabulate(options.datasets, measure_all)
