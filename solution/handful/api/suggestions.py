@@ -114,7 +114,7 @@ def next_suggestions(
     for columns in columns_of(pile, opinions, answerer.label_of):
         shortlist.add(columns)
     rows = np.sort(random.permutation(len(support.keys))[:_MOST_LABELLED])
-    examples: Columns = {
+    examples: dict[str, Any] = {
         "vectors": vectors_of({n: support.features[n][rows] for n in shares}, shares)
     }
     if support.thumbnails is not None:
