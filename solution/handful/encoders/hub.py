@@ -3,14 +3,29 @@
 import hashlib
 import json
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import HandfulError
+from ..core.errors import WEIGHTS_REMEDY, HandfulError
 
 _WEIGHTS = "model.safetensors"
 _PATIENCE = 3.0  # Seconds.
+
+
+@contextmanager
+def fetching(encoder: str, remedy: str = WEIGHTS_REMEDY) -> Iterator[None]:
+    """Turns any failure to get the encoder into one message."""
+    try:
+        yield
+    except HandfulError:
+        raise
+    except Exception as error:  # Hub clients raise many unrelated types.
+        cause = str(error).strip().partition("\n")[0]
+        raise HandfulError(
+            f"Cannot get the weights of {encoder} ({type(error).__name__}: {cause}). {remedy}"
+        ) from error
 
 
 def hub_repository(encoder: str) -> str:

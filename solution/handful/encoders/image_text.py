@@ -9,19 +9,20 @@ from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
 from ..core.arrays import Floats, Tensors
-from ..core.errors import WEIGHTS_REMEDY, HandfulError
+from ..core.errors import HandfulError
 from .execution import to_arrays
-from .hub import check_cached_weights, needs_download, read_json
+from .hub import check_cached_weights, fetching, needs_download, read_json
 from .transformers_models import quiet, self_contained
 
 _TEMPLATES = "a photo of a {}.", "an image of {}."
+_REMEDY = "Download it on a connected machine, and set HANDFUL_NAMES_ENCODER to its folder."
 
 
 def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, Any], Tensors]:
     """A vector for each name, and the blueprint and weights of the tower that reads images."""
     if not find_spec("sentencepiece"):
         raise HandfulError('Class names need the names extra: pip install "handful[names]".')
-    try:
+    with fetching(encoder, _REMEDY):
         check_cached_weights(encoder)
         options = {"local_files_only": not needs_download(encoder), "trust_remote_code": False}
         with quiet():
@@ -35,13 +36,6 @@ def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, An
             "std": inputs["image_std"],
             "pooled": True,
         }
-    except HandfulError:
-        raise
-    except Exception as error:  # Hub clients raise many unrelated types.
-        cause = str(error).strip().partition("\n")[0]
-        raise HandfulError(
-            f"Cannot get {encoder} ({type(error).__name__}: {cause}). {WEIGHTS_REMEDY}"
-        ) from error
     length = text.max_position_embeddings  # It was trained on texts padded to this.
     vectors = []
     with torch.no_grad():
@@ -58,9 +52,5 @@ def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, An
 def _tokenizer(encoder: str) -> Any:
     try:
         return AutoTokenizer.from_pretrained(encoder, local_files_only=True)
-    except (
-        OSError,
-        TypeError,
-        ValueError,
-    ):  # Not cached, which each tokenizer says in its own way.
+    except (OSError, TypeError, ValueError):  # Each tokenizer says "not cached" in its own way.
         return AutoTokenizer.from_pretrained(encoder)

@@ -8,11 +8,11 @@ from typing import Any, cast
 
 from safetensors.torch import load_file
 
-from ..core.errors import WEIGHTS_REMEDY, HandfulError
+from ..core.errors import HandfulError
 from . import dinov2, resnet
 from .base import IMAGENET_INPUTS, Backbone
 from .convnet import convnet_backbone
-from .hub import find_file, read_json, verified
+from .hub import fetching, find_file, read_json, verified
 
 _NATIVE = {"dinov2": dinov2, "resnet": resnet}
 
@@ -24,15 +24,8 @@ def build_backbone(name: str, blueprint: dict[str, Any] | None) -> Backbone:
         return convnet_backbone()
     if blueprint:
         return cast(Backbone, _module_of(library).rebuild(blueprint))
-    try:
+    with fetching(name):
         return fetch_native(name) or cast(Backbone, _module_of(library).fetch(name))
-    except HandfulError:
-        raise
-    except Exception as error:  # Hub clients raise many unrelated types.
-        cause = str(error).strip().partition("\n")[0]
-        raise HandfulError(
-            f"Cannot get the weights of {name} ({type(error).__name__}: {cause}). {WEIGHTS_REMEDY}"
-        ) from error
 
 
 def fetch_native(name: str) -> Backbone | None:
