@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from handful_ingestion.data.datasets import DatasetPath, read_dataset
-from handful_ingestion.data.tables.sheets import protected
+from handful_ingestion.data.tables.sheets import as_cell
 from handful_ingestion.data.text import tidy
 from handful_ingestion.errors import InputError
 
@@ -242,7 +242,7 @@ def test_an_encoding_can_be_given_and_a_wrong_one_is_named(tmp_path):
 def test_any_class_name_survives_any_dialect(tmp_path_factory, names, delimiter, encoding):
     write_images(folder := tmp_path_factory.mktemp("table"), "{id}.png")
     labels = dict(zip(LABELS, map(tidy, names), strict=False))
-    rows = [("path", "label"), *((stem, protected(name)) for stem, name in labels.items())]
+    rows = [("path", "label"), *((stem, as_cell(name)) for stem, name in labels.items())]
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
     (folder / "t.csv").write_bytes(text.getvalue().encode(encoding))
     assert labels_of(folder / "t.csv") == labels

@@ -24,16 +24,9 @@ def without(support: Support, images: Any, classes: Collection[Any]) -> Support:
     keys = _keys_of(support, images) if images is not None else set()
     pairs = enumerate(zip(support.keys, support.labels, strict=True))
     rows = [row for row, (key, label) in pairs if key not in keys and label not in gone]
-    changed = replace(
-        support,
-        names=[support.names[row] for row in rows],
-        labels=[support.labels[row] for row in rows],
-        keys=[support.keys[row] for row in rows],
-        groups=[support.groups[row] for row in rows],
-        features={name: own[rows] for name, own in support.features.items()},
-        thumbnails=None if support.thumbnails is None else support.thumbnails[rows],
-        class_names=_renamed_names(support.class_names, dict.fromkeys(gone)),
-    )
+    names = _renamed_names(support.class_names, dict.fromkeys(gone))
+    kept = {"pile": support.pile, "pile_keys": support.pile_keys}
+    changed = replace(support.only(rows), class_names=names, **dict[str, Any](kept))
     return _checked(support, changed, set(support.keys) - set(changed.keys), gone)
 
 

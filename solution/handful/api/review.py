@@ -1,7 +1,7 @@
 """The public `Review`: a whole pile's answers, with its counts, sorted folders and report."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -116,13 +116,7 @@ class Review:
             else (one.picture, UNKNOWN)
             for one in self._shown()
         ]
-        check_destination(into, (picture.name for picture, _ in placed))
-        try:
-            into.mkdir(parents=True, exist_ok=True)
-            with locked(into):
-                sort_files(into, placed, link)
-        except OSError as error:
-            raise HandfulError(f"Cannot sort into {into}: {error.strerror or error}.") from error
+        sort_into(into, placed, link)
 
     def save_report(self, path: AnyPath) -> None:
         """Write one HTML page with the counts, the doubtful images and a gallery for each class.
@@ -224,3 +218,14 @@ class Review:
             chance *= np.array([p.familiarity >= _LEAST_FAMILIARITY for p in answers], bool)
             accepted[guessed] = accepted_at(self._accept, chance)
         return accepted
+
+
+def sort_into(folder: Path, placed: Sequence[tuple[Picture, str]], link: bool) -> None:
+    """Put each picture into the subfolder that is named beside it."""
+    check_destination(folder, (picture.name for picture, _ in placed))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            sort_files(folder, placed, link)
+    except OSError as error:
+        raise HandfulError(f"Cannot sort into {folder}: {error.strerror or error}.") from error

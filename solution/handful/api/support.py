@@ -57,6 +57,22 @@ class Support:
         """Those that have examples, and those that have only a name."""
         return frozenset([*self.labels, *(self.class_names.classes if self.class_names else ())])
 
+    def only(self, rows: Sequence[int]) -> "Support":
+        """Some of the examples, with no pile and no class names."""
+        places = list(rows)
+        return replace(
+            self,
+            names=[self.names[row] for row in places],
+            labels=[self.labels[row] for row in places],
+            keys=[self.keys[row] for row in places],
+            groups=[self.groups[row] for row in places],
+            features={name: own[places] for name, own in self.features.items()},
+            thumbnails=None if self.thumbnails is None else self.thumbnails[places],
+            pile={},
+            pile_keys=(),
+            class_names=None,
+        )
+
     def classifier(self, model: MetaModel, mode: Mode) -> Classifier:
         """The model fitted to these examples."""
         rows, pile = self._rows_in_use, self.pile
@@ -100,6 +116,13 @@ class Support:
         return sorted(held[key] for held in by_class.values() for key in sorted(held)[:most])
 
 
+def no_examples(model: MetaModel, side: int, decoding: Decoding) -> Support:
+    """An empty support set, whose arrays have their widths."""
+    blank = np.zeros((1, side, side, 3), np.uint8)
+    features = {name: own[:0] for name, own in model.features(blank, remember=False).items()}
+    return Support(side, [], [], [], features, [], thumbnails_of(blank)[:0], decoding=decoding)
+
+
 def embed_support(
     model: MetaModel,
     images: Sequence[Picture],
@@ -122,10 +145,8 @@ def embed_support(
     good = [place for place, image in enumerate(decoded) if image.error is None]
     old = earlier or Support(side, [], [], [], {}, [], None, class_names=class_names)
     check_classes(labels, [*old.classes, *(labels[place] for place in good)])
-    if not parts:  # There are only names. Empty arrays still need their widths.
-        blank = np.zeros((1, side, side, 3), np.uint8)
-        parts = [{name: own[:0] for name, own in model.features(blank, remember=False).items()}]
-        thumbnails = [thumbnails_of(blank)[:0]]
+    if not parts:
+        return replace(no_examples(model, side, decoding), class_names=class_names)
     if old.thumbnails is not None:
         thumbnails.insert(0, old.thumbnails)
     names = [*old.names, *(images[place].name for place in good)]

@@ -19,7 +19,10 @@ from ..learners.registry import is_built_in
 CODALAB_LIMIT = 300_000_000
 _MARK = b"Made by handful bundle"
 _PACKAGE = Path(__file__).resolve().parents[1]
-_NOT_SUBMITTED = ("_submission", "__main__.py", "cli", "api", "reports", "pile", "inputs")
+_NOT_SUBMITTED = (
+    *("_submission", "__main__.py"),
+    *("cli", "page", "labelling", "api", "reports", "pile", "inputs"),
+)
 _AROUND = ("model.py", "metadata", "config.gin", "config.json", BUNDLED_CONFIG)
 # For 2020 and 2021, and for 2022.
 _FLAGS = {

@@ -6,13 +6,13 @@ from argparse import Namespace
 from contextlib import nullcontext
 from typing import Any
 
+from handful_ingestion.data.tables.sheets import as_cell
 from handful_ingestion.data.text import tidy
 
 from ..api.locks import locked
 from ..api.model import load_predictor
 from ..api.predictor import Predictor
 from .predictors import allowed
-from .tables import cell
 
 
 def main(arguments: Namespace) -> None:
@@ -21,7 +21,9 @@ def main(arguments: Namespace) -> None:
         predictor = load_predictor(folder, allow=allowed(arguments))
         if not any([arguments.relabel, arguments.remove, arguments.remove_class, arguments.rename]):
             table = csv.writer(sys.stdout, lineterminator="\n")
-            table.writerows([("path", "label"), *(map(cell, pair) for pair in predictor.examples)])
+            table.writerows(
+                [("path", "label"), *(map(as_cell, pair) for pair in predictor.examples)]
+            )
             return
         for image, label in arguments.relabel:
             predictor.relabel(image, _class(predictor, label))

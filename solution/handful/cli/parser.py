@@ -36,6 +36,12 @@ def _share(text: str) -> float:
     return float(text)
 
 
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"expected a port from 0 to 65535, not {text}")
+    return int(text)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="handful", description="Recognise new image classes from a handful of examples."
@@ -123,6 +129,18 @@ def build_parser() -> argparse.ArgumentParser:
     pile.add_argument("--report", type=Path, metavar="HTML", help="write a page of galleries")
     pile.add_argument("--json", action="store_true", help="print the answers and counts as JSON")
 
+    label = command("label", "Label a pile on a page in your browser, helped by guesses.")
+    label.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
+    label.add_argument(
+        "--labels", type=Path, default="labels.csv", metavar="CSV", help="default: labels.csv"
+    )
+    label.add_argument("--port", type=_port, default=0, help="default: any free one")
+    label.add_argument(
+        "--no-browser", dest="browser", action="store_false", help="only print the address"
+    )
+    _add_predictor(label)
+    _add_training(label)
+
     suggest = command("suggest", "List the images most worth labelling next.")
     suggest.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
     _add_predictor(suggest)
@@ -189,9 +207,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     export.set_defaults(mode="independent")
 
-    for reader in (fit, tune, predict, suggest, embed, evaluate, check, export):
+    for reader in (fit, tune, predict, label, suggest, embed, evaluate, check, export):
         _add_reading(reader)
-    for user in (predict, suggest, embed, evaluate, export, cache):
+    for user in (predict, label, suggest, embed, evaluate, export, cache):
         places = user.add_mutually_exclusive_group()
         places.add_argument("--cache", type=Path, metavar="DIR", help="the feature cache's folder")
         if user is not cache:

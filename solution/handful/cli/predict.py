@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from handful_ingestion.data.tables.label_table import ANSWER_COLUMNS, FAMILIARITY, UNKNOWN
+from handful_ingestion.data.tables.sheets import as_cell
 
 from ..api.answers import MIN_FAMILIARITY, Prediction, Question
 from ..api.locks import locked
@@ -26,7 +27,6 @@ from ..reports.gallery import MARK, format_counts
 from ..runs.progress import progress_bar
 from .predictors import predictor_from
 from .reading import places
-from .tables import cell
 
 _MOST_NEAREST = 10_000  # Each is a column, and spreadsheets have few more.
 
@@ -151,12 +151,12 @@ def _write_table(
 
 def _cells(answer: Prediction, question: Question) -> list[str]:
     if answer.error is not None:
-        return [cell(answer.image)]
-    cells = [cell(answer.image), cell(answer.label), f"{answer.confidence:.4f}"]
+        return [as_cell(answer.image)]
+    cells = [as_cell(answer.image), as_cell(answer.label), f"{answer.confidence:.4f}"]
     cells += [f"{answer.familiarity:.4f}"] * (question.unknown is not None)
     for label, probability in answer.top:
-        cells += [cell(label), f"{probability:.4f}"]
-    return cells + list(map(cell, answer.nearest[: question.nearest]))
+        cells += [as_cell(label), f"{probability:.4f}"]
+    return cells + list(map(as_cell, answer.nearest[: question.nearest]))
 
 
 def _as_json(review: Review, question: Question, with_counts: bool) -> dict[str, Any]:

@@ -25,6 +25,11 @@ def allowed(arguments: Namespace) -> list[str]:
     return list(arguments.allow)
 
 
+def check_one_model(arguments: Namespace) -> None:
+    if arguments.predictor and (arguments.model or arguments.encoder):
+        raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
+
+
 def predictor_from(
     arguments: Namespace, examples: tuple[list[Picture], list[Any]] | None = None
 ) -> Predictor:
@@ -39,8 +44,7 @@ def predictor_from(
         model = Model(model_from(arguments))
         mode = arguments.mode or "independent"
         return model.fit(images, labels, classes=classes, mode=mode, **reading)
-    if arguments.model or arguments.encoder:
-        raise HandfulError("A saved predictor has its own model: leave out --model and --encoder.")
+    check_one_model(arguments)
     if classes:
         raise HandfulError("A saved predictor has its own classes: use --support with --classes.")
     options = {"mode": arguments.mode, "precision": arguments.precision, **reading}

@@ -15,7 +15,7 @@ from handful_ingestion.data.files import Folder
 from handful_ingestion.data.tables.columns import heading
 from handful_ingestion.data.tables.label_table import SUGGESTION_COLUMNS
 from handful_ingestion.data.tables.receipts import base_of
-from handful_ingestion.data.tables.sheets import read_sheets
+from handful_ingestion.data.tables.sheets import as_cell, read_sheets
 from handful_ingestion.data.text import decode_text
 from handful_ingestion.errors import NoLabelsError
 
@@ -27,7 +27,6 @@ from ..inputs.images import Picture, file_picture, pictures
 from ..runs.progress import progress_bar
 from .predictors import model_from, predictor_from
 from .reading import decoding_of, examples_of, places
-from .tables import cell
 
 _MARK = ",".join(SUGGESTION_COLUMNS).encode()
 _BOM = "\ufeff"
@@ -51,9 +50,9 @@ class _Table:
         for one in suggestions:
             is_as_given = self.base is None or os.path.isabs(one.image)
             path = one.image if is_as_given else os.path.relpath(one.image, self.base)
-            cells = {"path": cell(path), "reason": one.reason}
+            cells = {"path": as_cell(path), "reason": one.reason}
             if one.guess is not None:
-                cells |= {"guess": cell(one.guess), "confidence": f"{one.confidence:.4f}"}
+                cells |= {"guess": as_cell(one.guess), "confidence": f"{one.confidence:.4f}"}
             writer.writerow(cells.get(name, "") for name in self.headings)
         return stream.getvalue()
 

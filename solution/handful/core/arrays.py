@@ -36,9 +36,9 @@ def one_hot(labels: Integers, ways: int) -> Floats:
     return np.eye(ways)[labels]
 
 
-def gram_of(features: Floats) -> Floats:
-    """The rows' inner products, in double precision: centring subtracts nearly equal numbers."""
-    wide = features.astype(np.float64)
+def gram_of(features: Floats, precision: type[np.floating[Any]] = np.float64) -> Floats:
+    """The rows' inner products. Centring subtracts nearly equal numbers, hence the default."""
+    wide = features.astype(precision, copy=False)
     return wide @ wide.T
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, diagonals
 from .base import InductiveHead, LinearMap, SupportSets
+
+_INTERCEPT = 10.0
 
 
 class Ridge(InductiveHead):
@@ -19,10 +21,22 @@ class Ridge(InductiveHead):
     size_bias: float = Field(default=0.12, ge=0)
 
     def solve(self, support: SupportSets) -> LinearMap:
+        weights = np.linalg.solve(self._penalised(support), support.labels - 1 / support.ways)
+        return LinearMap(weights, self._bias(support))
+
+    def left_out(self, support: SupportSets) -> Floats:
+        """[E, S, N]: each support image's logits from a fit to all the others."""
+        # Without an intercept, centring would let the others give an image's label away.
+        inverse = np.linalg.inv(self._penalised(support.standardised()[0]) + _INTERCEPT)
+        targets = support.labels - 1 / support.ways
+        return np.asarray(targets - inverse @ targets / diagonals(inverse) + self._bias(support))
+
+    def _penalised(self, support: SupportSets) -> Floats:
         relative_shots = support.shots * support.ways / support.size
-        penalty = self.regularization * relative_shots * np.eye(support.size)
-        weights = np.linalg.solve(support.gram + penalty, support.labels - 1 / support.ways)
-        return LinearMap(weights, -self.size_bias * relative_log_sizes(support.sizes))
+        return support.gram + self.regularization * relative_shots * np.eye(support.size)
+
+    def _bias(self, support: SupportSets) -> Floats:
+        return -self.size_bias * relative_log_sizes(support.sizes)
 
 
 def relative_log_sizes(sizes: Floats) -> Floats:

@@ -76,7 +76,7 @@ def read_task(
     distinct = {key: place for place, (key, _) in read.items()}
     places, seen = list(distinct.values()), set(distinct)
     pixels = [read[place][1] for place in places]
-    turns = _taking_turns(numbers[places])  # Again, since some may have been unreadable.
+    turns = taking_turns(numbers[places])  # Again, since some may have been unreadable.
     places, pixels = [places[at] for at in turns], [pixels[at] for at in turns]
     groups = [examples[place].group for place in places]
     related = related_groups(list(thumbnails_of(np.stack(pixels))), groups)
@@ -106,7 +106,7 @@ def _read_examples(
     """By place, the key and pixels of as many as can be used, and of one in each class at least."""
     numbers = np.unique(labels, return_inverse=True)[1]
     order = random.permutation(len(labels))
-    order = order[_taking_turns(numbers[order])].tolist()
+    order = order[taking_turns(numbers[order])].tolist()
     read, missing = dict[int, tuple[str, Pixels]](), set(numbers.tolist())
     for at, key, image in _readable([examples[place] for place in order], side):
         full = len(read) >= _MOST_IMAGES or deadline.passed
@@ -132,7 +132,7 @@ def own_classes(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Sour
     return Source(episodes, list)
 
 
-def _taking_turns(labels: Integers) -> Integers:
+def taking_turns(labels: Integers) -> Integers:
     """The order that has each class's first image, then each one's second, and so on."""
     counters = [itertools.count() for _ in range(labels.max() + 1)]
     return np.argsort([next(counters[label]) for label in labels], kind="stable")

@@ -66,13 +66,18 @@ def calibrate(combiner: Combiner, labels: Integers, folds: Iterable[HeldOut]) ->
         truth.append(held.labels)
     if not logits:
         return [prior] * len(labels)
-    losses = _losses(np.concatenate(logits, axis=1), np.concatenate(truth, axis=1))
-    factors = _FACTORS[(losses + (np.log(_FACTORS) / _PRIOR_SPREAD) ** 2 / 2).argmin(axis=1)]
+    factors = sharpness_factors(np.concatenate(logits, axis=1), np.concatenate(truth, axis=1))
     errors = np.concatenate(surprises, axis=1)
     trust = errors.shape[1] / (errors.shape[1] + _PRIOR_IMAGES)
     means = prior.typicality_mean + trust * errors.mean(axis=1)
     spreads = np.sqrt(trust * errors.var(axis=1) + (1 - trust) * prior.typicality_spread**2)
     return list(map(Calibration, prior.sharpness * factors, means, spreads))
+
+
+def sharpness_factors(logits: Floats, truth: Integers) -> Floats:
+    """[E]: what each task's held-out logits [E, n, N] are best multiplied by. Few give about 1."""
+    penalties = (np.log(_FACTORS) / _PRIOR_SPREAD) ** 2 / 2
+    return np.asarray(_FACTORS[(_losses(logits, truth) + penalties).argmin(axis=1)])
 
 
 def with_calibrations(

@@ -88,7 +88,7 @@ def estimate(classifier: Classifier, names: Sequence[str], groups: Integers) -> 
         warnings.append(f"With only {len(sizes)} {what} to test on, this is rough.")
     if untested := len(classes) - len(recall):
         warnings.append(f"It leaves out {untested} of the classes, which have too few examples.")
-    interval = _wilson(accuracy, _INDEPENDENCE * count)
+    interval = wilson(accuracy, _INDEPENDENCE * count)
     return Estimate(accuracy, interval, recall, dict(confusions), suspects, warnings)
 
 
@@ -101,7 +101,7 @@ def _with_all_examples(accuracy: float, kept_share: float, ways: int) -> float:
     return float(accuracy + skill * (1 - accuracy) * (1 - math.sqrt(kept_share)))
 
 
-def _wilson(share: float, count: float) -> tuple[float, float]:
+def wilson(share: float, count: float) -> tuple[float, float]:
     """Wilson's interval. SciPy's takes only whole counts."""
     slack = _Z**2 / count
     centre = (share + slack / 2) / (1 + slack)

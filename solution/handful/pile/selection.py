@@ -39,7 +39,7 @@ def choose(pile: Images, labelled: Images, doubt: Floats, count: int, ways: int 
     taken = _duplicates(cosines[size:, :size], labelled.thumbnails, pile.thumbnails).any(axis=0)
     twins = _duplicates(cosines[:size, :size], pile.thumbnails, pile.thumbnails)
     np.fill_diagonal(twins, True)
-    points = _on_main_axes(cosines, max(_LEAST_AXES, 2 * ways))
+    points = on_main_axes(cosines, max(_LEAST_AXES, 2 * ways))
     kernel = np.exp((points @ points[:size].T - 1) / _WIDTH).astype(np.float32)
     kernel, covered = kernel[:size], kernel[size:].max(axis=0, initial=0)
     # An image counts for less in a crowd, so that a rare class can compete with a common one.
@@ -56,7 +56,7 @@ def choose(pile: Images, labelled: Images, doubt: Floats, count: int, ways: int 
     return chosen
 
 
-def _on_main_axes(gram: Floats, axes: int) -> Floats:
+def on_main_axes(gram: Floats, axes: int) -> Floats:
     """Unit rows along the first principal axes, half whitened, from the centred Gram matrix.
 
     The lesser axes hold mostly noise, and the first few would drown a small class.

@@ -18,13 +18,19 @@ from .embedding import Embedded, embed
 _SIDE_SAMPLE = 64
 
 
+def reading_for(pile: Sequence[Picture], given: Decoding) -> tuple[int, Decoding]:
+    """The size and the pixel range that a pile's own images suggest."""
+    decoding = decoding_for(pile, given)
+    some = pile[:: max(1, math.ceil(len(pile) / _SIDE_SAMPLE))]
+    return side_of(list(decoded_as(decoding, some))), decoding
+
+
 class PileReading:
-    """Reads images at the size and with the pixel range that a pile's own images suggest."""
+    """Turns images into vectors, reading them as suits one pile."""
 
     def __init__(self, model: MetaModel, pile: Sequence[Picture], decoding: Decoding) -> None:
-        self._model, self._decoding = model, decoding_for(pile, decoding)
-        some = pile[:: max(1, math.ceil(len(pile) / _SIDE_SAMPLE))]
-        self._side = side_of(list(decoded_as(self._decoding, some)))
+        self._model = model
+        self._side, self._decoding = reading_for(pile, decoding)
 
     def vectors(self, images: Iterable[Picture]) -> Iterator[tuple[Embedded, Floats]]:
         members = self._model.winner("independent").members

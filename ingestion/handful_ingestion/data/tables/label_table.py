@@ -40,6 +40,11 @@ class TableOptions(NamedTuple):
     encoding: str | None = None
 
 
+def has_answers(headings: Sequence[str]) -> bool:
+    """Whether these head a table of `handful predict`."""
+    return set(ANSWER_COLUMNS) <= set(headings) and "guess" not in headings
+
+
 class _Reading(NamedTuple):
     sheet: Sheet
     first_rows: list[Row]
@@ -68,7 +73,7 @@ class LabelTable:
     @property
     def is_ours(self) -> bool:
         """Whether `handful predict` wrote it, whatever has been corrected since."""
-        return set(ANSWER_COLUMNS) <= set(self._headings) and "guess" not in self._headings
+        return has_answers(self._headings)
 
     @property
     def has_label_heading(self) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -33,8 +34,9 @@ class Sheet(NamedTuple):
     name: str | None = None
 
 
-def protected(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+def as_cell(value: object) -> str:
+    """Valid text, with a leading apostrophe if a spreadsheet would run it as a formula."""
+    text = os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " ")
     return f"'{text}" if re.match(_FORMULA, text) else text
 
 
@@ -49,7 +51,7 @@ def _rows(text: str, delimiter: str, where: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(row := list(map(_text, cells))):
+            if any(row := list(map(cell_text, cells))):
                 yield Row(reader.line_num, row)
     except csv.Error as error:
         raise InputError(f"{where}, line {reader.line_num}: {error}. Is a quote open?") from error
@@ -63,7 +65,7 @@ def _workbook(raw: bytes, where: str) -> list[Sheet]:
         with warnings.catch_warnings(action="ignore"):  # Of styles and the like, which we ignore.
             for sheet in load_workbook(io.BytesIO(raw), read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs record them wrongly.
-                cells = (list(map(_text, row)) for row in sheet.iter_rows(values_only=True))
+                cells = (list(map(cell_text, row)) for row in sheet.iter_rows(values_only=True))
                 rows = [Row(line, row) for line, row in enumerate(cells, 1) if any(row)]
                 sheets.append(Sheet(iter(rows), name=sheet.title))
     except Exception as error:  # It raises many unrelated types on damaged files.
@@ -71,7 +73,8 @@ def _workbook(raw: bytes, where: str) -> list[Sheet]:
     return sheets
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """What a cell says, without the apostrophe that `as_cell` adds."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = "" if value is None else str(value).replace("\0", " ").strip()

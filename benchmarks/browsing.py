@@ -1,0 +1,87 @@
+"""Starts `handful label`, and drives its page in headless Chromium as a person would."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        with playwright.chromium.launch(executable_path=CHROMIUM, args=flags) as browser:
+            yield browser
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    address: str
+
+
+@contextmanager
+def serving(command: Sequence[str], **options: object) -> Iterator[Server]:
+    with subprocess.Popen(
+        [*command, "--no-browser"], stdout=subprocess.PIPE, text=True, **options
+    ) as process:
+        try:
+            address = process.stdout.readline().strip()
+            assert address, "the server did not start"
+            yield Server(process, address)
+        finally:
+            process.kill()
+
+
+class Tab:
+    """The page in one tab. `actions` counts the clicks and keys."""
+
+    def __init__(self, page: Page, address: str) -> None:
+        self.page, self.address, self.actions = page, address, 0
+        page.goto(address)
+        self.wait_for_list()
+
+    def click(self, target: str | Locator, **options: object) -> None:
+        self.actions += 1
+        (self.page.locator(target) if isinstance(target, str) else target).click(**options)
+
+    def press(self, *keys: str) -> None:
+        self.actions += len(keys)
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def answer(self, text: str) -> None:
+        self.page.fill("#answer", text)
+        self.press("Enter")
+        self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+    def open(self, view: str) -> None:
+        self.click(
+            self.page.locator("aside .row").filter(has=self.page.get_by_text(view, exact=True))
+        )
+        self.wait_for_list()
+
+    def tile(self, place: int) -> Locator:
+        return self.page.locator(f"#tile-{place}")
+
+    def wait_for_list(self) -> None:
+        self.page.wait_for_selector("#grid[aria-busy=false]:not(:has(.tile:not([title])))")
+
+    def wait_until_saved(self) -> None:
+        self.page.wait_for_selector("#saved[data-state=saved]", state="attached")
+
+    def wait_for_guesses(self) -> dict:
+        """Until the whole pile is read and the guesses follow the labels. Returns the state."""
+        self.wait_until_saved()
+        state, steady = {"version": 0}, False
+        while not steady:
+            state = self.page.request.get(f"{self.address}api/state/{state['version']}").json()
+            assert not state["problems"], state["problems"]
+            done, total = state["embedded"]
+            steady = done == total and state["is_answered"]
+        return state

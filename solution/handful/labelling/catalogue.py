@@ -1,0 +1,119 @@
+"""The images that are being labelled, by number."""
+
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from handful_ingestion.data.datasets import DatasetPath
+from handful_ingestion.data.files import Folder
+
+from ..core.errors import HandfulError
+from ..inputs.images import Picture, pictures
+
+_REST = 20  # Between two listings of the pile, as a multiple of the time that one takes.
+_SEARCH_SECONDS = 0.2
+
+Stamp = tuple[int, int, int] | None
+
+
+def stamp_of(path: str | os.PathLike[str]) -> Stamp:
+    """A value that changes when a file is written, or a folder's entries change."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_size, status.st_ino
+    return None
+
+
+class Catalogue:
+    """The pile's images and the examples beside it. An id is a place in `pictures`, for good."""
+
+    def __init__(self, sources: Sequence[DatasetPath]) -> None:
+        self.sources = sources
+        self.pictures: list[Picture] = []
+        self.paths: list[str] = []
+        """Absolute, and through no linked folder."""
+        self.gone: frozenset[int] = frozenset()
+        self.unreadable: dict[int, str] = {}
+        """With the reason. An image leaves it when its file changes."""
+        self._ids: dict[str, int] = {}
+        self._real_folder = lru_cache(maxsize=None)(os.path.realpath)
+        self._checksums: dict[int, str] = {}
+        self._refused: dict[int, Stamp] = {}
+        self._stamps = self._folder_stamps()
+        self.pile = frozenset(map(self.add, pictures(sources)))
+        self._next_listing = 0.0
+
+    def add(self, picture: Picture) -> int:
+        """Its id, which is new unless its file is known."""
+        if (path := self.real(picture.name)) not in self._ids:
+            self.pictures.append(picture)
+            self.paths.append(path)
+            self._ids[path] = len(self.paths) - 1
+        return self._ids[path]
+
+    def real(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        return os.path.join(self._real_folder(folder), name)
+
+    def id_of(self, path: str) -> int | None:
+        return self._ids.get(self.real(path))
+
+    def usable(self) -> set[int]:
+        return set(range(len(self.paths))) - self.gone - self.unreadable.keys()
+
+    def refuse(self, image: int, reason: str) -> None:
+        self._refused[image] = stamp_of(self.paths[image])
+        self.unreadable = self.unreadable | {image: reason}
+
+    def checksum(self, image: int) -> str:
+        """The start of its file's SHA-256, or nothing if it cannot be read."""
+        if image not in self._checksums:
+            digest = self.pictures[image].digest()
+            # Without the prefix, a spreadsheet would turn some into numbers.
+            self._checksums[image] = f"sha256:{digest[:16]}" if digest else ""
+        return self._checksums[image]
+
+    def by_checksum(self, but: Collection[int]) -> dict[str, int]:
+        """The images whose checksums are known. Each call reads some more."""
+        images, end = self.usable().difference(but), time.monotonic() + _SEARCH_SECONDS
+        for image in sorted(images - self._checksums.keys(), reverse=True):
+            if time.monotonic() < end:
+                self.checksum(image)
+        return {self._checksums[i]: i for i in images if self._checksums.get(i)}
+
+    def has_changed(self) -> bool:
+        """Whether it is time for `list_again`."""
+        stamps = {**self._stamps, **{self.paths[i]: self._refused[i] for i in self.unreadable}}
+        due = time.monotonic() >= self._next_listing
+        return due and any(stamp_of(path) != stamp for path, stamp in stamps.items())
+
+    def list_again(self) -> list[Picture]:
+        """The pile as it is now, for `update`. This is the slow part, and changes no id."""
+        began, self._stamps, found = time.monotonic(), self._folder_stamps(), []
+        for source in self.sources:
+            with suppress(HandfulError):  # It is gone, or has been emptied.
+                found += pictures(source)
+        self._next_listing = time.monotonic() + _REST * (time.monotonic() - began)
+        return found
+
+    def update(self, found: Sequence[Picture]) -> None:
+        present = set(map(self.add, found))
+        self.pile |= present
+        here = Folder(Path())
+        others = set(range(len(self.paths))) - present
+        self.gone = frozenset(i for i in others if i in self.pile or not here.has(self.paths[i]))
+        for image in self.unreadable:  # It may have been half copied.
+            if stamp_of(self.paths[image]) != self._refused[image]:
+                self._checksums.pop(image, None)
+                self.unreadable = {i: why for i, why in self.unreadable.items() if i != image}
+
+    def _folder_stamps(self) -> dict[str, Stamp]:
+        def folders() -> Iterator[str]:
+            for source in map(os.fspath, self.sources):
+                yield source
+                yield from (folder for folder, _, _ in os.walk(source))
+
+        return {folder: stamp_of(folder) for folder in folders()}

@@ -1,0 +1,280 @@
+"""Everything that can be done with a pile that is being labelled, in terms of plain data."""
+
+import io
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from handful_ingestion.errors import UnreadableImageError
+
+from ..api.meta_learner import MetaLearner
+from ..api.predictor_folder import check_predictor_folder
+from ..core.errors import HandfulError
+from .assistant import Assistant, inherited_labels
+from .catalogue import Catalogue
+from .exports import ExportName, Exports
+from .improvement import Improvement, TuningRequest
+from .labels import Labels
+from .notices import Notices
+from .spot_check import SpotCheck
+from .starting import Start, prepare
+from .table import NONE, OPEN, SKIPPED, Mark
+from .views import ENOUGH_TO_GROUP, Section, ViewName, Views
+
+_WATCH_SECONDS = 0.5
+_NEAREST_SHOWN = 6
+
+Json = dict[str, Any]
+Id = Annotated[int, Field(ge=0)]
+
+
+class Marking(NamedTuple):
+    """Some images, and the mark that they are to get."""
+
+    images: list[Id]
+    label: str
+    aside: Literal["", "none", "skipped"]
+
+
+class Workspace:
+    """A pile, its labels and the work in the background. Threads may share it."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        labels: Labels,
+        notices: Notices,
+        start: Start,
+        tuning: MetaLearner,
+        allow: Sequence[str],
+    ) -> None:
+        self._catalogue, self._labels, self._notices = catalogue, labels, notices
+        self._start, self._tuning, self._allow = start, tuning, allow
+        self._decoding, self._open_pile = prepare(start, catalogue, labels)
+        self._assistant = Assistant(catalogue, labels)
+        self._spot_check: SpotCheck | None = None
+        self._improvement: Improvement | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        stop = threading.Event()
+        self._assistant.start(self._open_pile)
+        threading.Thread(target=self._watch, args=(stop,), daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            self._assistant.stop()
+            self.cancel_improving()
+            with self._labels.lock:  # A save that has begun is finished.
+                pass
+
+    def version(self) -> int:
+        """A number that is quick to compute, and changes whenever `state` does."""
+        assistant, labels, catalogue = self._assistant, self._labels, self._catalogue
+        replaced = (
+            *(assistant.pile, assistant.answers, assistant.estimate, self._spot_check),
+            *(self._notices.shown, catalogue.gone, catalogue.unreadable),
+        )
+        progress = self._improvement and self._improvement.progress()
+        facts = (
+            labels.revision,
+            assistant.answered,
+            assistant.embedded,
+            len(catalogue.paths),
+            progress,
+        )
+        return hash((*map(id, replaced), facts, labels.problem, assistant.problem)) % 2**48
+
+    def state(self) -> Json:
+        version, assistant, labels = self.version(), self._assistant, self._labels
+        revision, answered, views = labels.revision, assistant.answered, self._views()
+        counts, guessed, usable = labels.counts(), views.guess_counts(), self._catalogue.usable()
+        pile = usable & self._catalogue.pile
+        embedded = len(usable & assistant.pile.rows.keys()) if assistant.pile else 0
+        estimate, embedded_rows = assistant.estimate, assistant.embedded
+        if estimate and math.isnan(estimate.accuracy):
+            estimate = None
+        return {
+            "version": version,
+            "revision": revision,
+            "answered": answered[0],
+            "is_answered": answered == (revision, embedded_rows),
+            "title": ", ".join(Path(os.path.abspath(s)).name for s in self._catalogue.sources),
+            "table": str(labels.path),
+            "images": len(pile),
+            "marked": len(pile & views.marks.keys()) - counts[SKIPPED],
+            "embedded": [embedded, len(usable)],
+            "is_ready": embedded >= min(len(usable), ENOUGH_TO_GROUP),
+            "has_guesses": views.answers is not None,
+            "classes": [
+                {"name": name, "key": key, "count": counts[own], "guessed": guessed.get(own, 0)}
+                for name, key, _ in labels.classes
+                for own in [Mark(name)]
+            ],
+            "none": {"count": counts[NONE], "guessed": guessed.get(NONE, 0)},
+            "skipped": counts[SKIPPED],
+            "unreadable": len(views.unreadable()[0].images),
+            "missing": len(labels.rows.lost()),
+            "estimate": estimate and {"accuracy": estimate.accuracy, "interval": estimate.interval},
+            "spot_check": self._spot_check and self._spot_check.result(views.marks),
+            "improving": self._improvement and self._improvement.progress(),
+            "tuning_seconds": self._tuning.time_limit,
+            "problems": list(filter(None, (labels.problem, assistant.problem))),
+            "notices": [[number, *notice] for number, notice in self._notices.shown.items()],
+        }
+
+    def view(self, name: ViewName, subject: Id | Mark | None = None) -> Json:
+        """`subject` is the image that others are to be `like`, or a `guessed` or `marked` class."""
+        revision, views = self._labels.revision, self._views()
+        is_early = name in ("groups", "next") and not self.state()["is_ready"]
+        if is_early:
+            sections = views.sample()
+        elif name == "spot":
+            sections = [Section(self._spot_check.images)] if self._spot_check else []
+        elif name == "like" and isinstance(subject, int):
+            sections = views.like(self._known(subject))
+        elif name in ("guessed", "marked") and isinstance(subject, Mark):
+            sections = getattr(views, name)(subject)
+        elif name in ("like", "guessed", "marked"):
+            raise HandfulError(f"The view {name} needs another subject.")
+        else:
+            sections = getattr(views, name)()
+        found = [section._asdict() for section in sections if section.images]
+        return {"revision": revision, "is_early": is_early, "sections": found}
+
+    def describe(self, images: list[Id]) -> Json:
+        """Each image's name, mark and guess."""
+        revision, views = self._labels.revision, self._views()
+        classes = {NONE, *(Mark(own.name) for own in self._labels.classes)}
+
+        def one(image: int) -> Json:
+            guess = views.answers and image not in views.hidden and views.answers.guess_for(image)
+            is_gone = image in self._catalogue.gone
+            return {
+                "id": image,
+                "name": self._catalogue.pictures[self._known(image)].name,
+                "mark": views.marks.get(image, OPEN),
+                "guess": guess if guess and guess[0] in classes else None,
+                "error": "It is gone." if is_gone else self._catalogue.unreadable.get(image),
+            }
+
+        return {"revision": revision, "images": list(map(one, images))}
+
+    def nearest(self, image: Id) -> Json:
+        """`describe` of the labelled images that are most like this one."""
+        views = self._views()
+        others = [i for i, mark in views.marks.items() if mark.label and i != image]
+        is_blind = self._known(image) in views.hidden
+        return self.describe([] if is_blind else views.nearest(image, others, _NEAREST_SHOWN))
+
+    def jpeg(self, image: int, side: int) -> bytes:
+        """The image as the model sees its colours, at most `side` pixels wide and high."""
+        picture = replace(self._catalogue.pictures[self._known(image)], decoding=self._decoding)
+        try:
+            small = picture.open(side).copy()
+        except UnreadableImageError as error:
+            raise HandfulError(str(error)) from error
+        small.thumbnail((side, side))
+        small.save(content := io.BytesIO(), "JPEG", quality=90)
+        return content.getvalue()
+
+    def mark(self, markings: list[Marking], tab: str, seen: int, only_open: bool = False) -> int:
+        """This and the next three return a revision, as `Labels` explains."""
+        marks = {
+            self._known(image): Mark(label, "" if label else aside)
+            for images, label, aside in markings
+            for image in images
+        }
+        usable = {i: mark for i, mark in marks.items() if i not in self._catalogue.unreadable}
+        if marks and not usable:
+            raise HandfulError("An unreadable image cannot be labelled.")
+        revision = self._labels.mark(usable, tab, seen, only_open)
+        if self._spot_check:
+            self._spot_check.note({i: m for i, m in self._labels.marks.items() if i in marks})
+        return revision
+
+    def add_class(self, name: str, tab: str) -> int:
+        return self._labels.add_class(name, tab)
+
+    def rename_class(self, old: str, new: str | None, tab: str) -> int:
+        revision = self._labels.rename(old, new, tab)
+        if self._spot_check and new:
+            self._spot_check.rename(Mark(old), Mark(new.strip()))
+        return revision
+
+    def undo(self, revision: int, tab: str) -> int:
+        return self._labels.undo(revision, tab)
+
+    def dismiss(self, notice: int) -> None:
+        self._notices.dismiss(notice)
+
+    def start_spot_check(self) -> None:
+        views = replace(self._views(), hidden=())
+        self._spot_check = SpotCheck(views.answers, views.open_images)
+
+    def improve(self, seconds: Annotated[float, Field(gt=0, le=86_400)]) -> None:
+        with self._labels.lock:
+            if self._improvement and self._improvement.progress():
+                raise HandfulError("It is already improving.")
+            request = self._tuning_request(seconds)
+            parts = self._catalogue, self._assistant, self._notices
+            self._improvement = Improvement(request, self._allow, *parts)
+
+    def cancel_improving(self) -> None:
+        if self._improvement:
+            self._improvement.cancel()
+
+    def export(self, name: ExportName, path: Annotated[str, Field(pattern=r"^[^\x00]+$")]) -> str:
+        """`path` is relative to the table's folder. Returns it in full."""
+        place, assistant = self._labels.path.parent / os.path.expanduser(path), self._assistant
+        exports = Exports(self._catalogue, self._labels, assistant.pile, assistant.answers)
+        try:
+            getattr(exports, name)(place)
+        except OSError as error:
+            raise HandfulError(f"Cannot write {place}: {error.strerror}.") from error
+        return os.path.abspath(place)
+
+    def _tuning_request(self, seconds: float) -> TuningRequest:
+        pile, examples = self._assistant.pile, self._labels.examples()
+        if len({label for _, label in examples}) < 2:
+            raise HandfulError("Improving needs labelled images of two classes or more.")
+        if pile is None:
+            raise HandfulError("The model has not been loaded yet.")
+        if lacking := len(inherited_labels(pile, self._labels)):
+            raise HandfulError(f"Improving needs the files of {lacking:,} of the saved examples.")
+        table = self._labels.path
+        check_predictor_folder(out := table.with_name(f"{table.stem}-improved"))
+        return TuningRequest(
+            replace(self._tuning, time_limit=seconds, verbose=False),
+            [(picture.name, label, picture.group) for picture, label in examples],
+            [self._catalogue.paths[image] for image in self._views().open_images],
+            self._decoding,
+            None if self._start.is_default else self._start.open_model(),
+            out,
+        )
+
+    def _views(self) -> Views:
+        marks, assistant = self._labels.marks, self._assistant
+        hidden = self._spot_check.waiting(marks) if self._spot_check else ()
+        return Views(self._catalogue, marks, assistant.pile, assistant.answers, hidden)
+
+    def _known(self, image: int) -> int:
+        if not 0 <= image < len(self._catalogue.paths):
+            raise HandfulError(f"There is no image {image}.")
+        return image
+
+    def _watch(self, stop: threading.Event) -> None:
+        while not stop.wait(_WATCH_SECONDS):
+            if self._catalogue.has_changed():
+                found = self._catalogue.list_again()
+                with self._labels.lock:
+                    self._catalogue.update(found)
+            self._labels.watch()

@@ -1,0 +1,113 @@
+"""Serves the page, and passes its requests to a `Workspace`."""
+
+import asyncio
+import json
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+from pydantic import TypeAdapter, ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Scope
+
+from ..core.errors import HandfulError
+from ..labelling.labels import ConflictError
+from ..labelling.workspace import Workspace
+from .guard import Guard
+
+_LOOPBACK = "127.0.0.1"
+_ACTIONS = (
+    *("view", "describe", "nearest", "mark", "add_class", "rename_class", "undo", "dismiss"),
+    *("start_spot_check", "improve", "cancel_improving", "export"),
+)
+_SIDES = {"small": 320, "large": 1600}
+_LONGEST_WAIT, _POLL = 2.0, 0.02
+
+
+def listen(port: int) -> socket.socket:
+    """On the loopback address alone. Port 0 is any free one."""
+    try:
+        listener = socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise HandfulError(f"Cannot use port {port}: {cause}. Choose another --port.") from error
+    # Or each reply's body would wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+def serve(workspace: Workspace, listener: socket.socket, announce: Callable[[str], None]) -> None:
+    """Run until interrupted. `announce` is given the page's address."""
+    token = secrets.token_hex(16)
+    config = uvicorn.Config(
+        _application(workspace, token),
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+    )
+    announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/")
+    uvicorn.Server(config).run([listener])
+
+
+def _application(workspace: Workspace, token: str) -> ASGIApp:
+    async def state(request: Request) -> Response:
+        """Waits a while for one that the page does not have, so a lost server shows at once."""
+        end = time.monotonic() + _LONGEST_WAIT
+        while workspace.version() == request.path_params["known"] and time.monotonic() < end:
+            await asyncio.sleep(_POLL)
+        return _json(await run_in_threadpool(workspace.state))
+
+    def image(request: Request) -> Response:
+        side = _SIDES.get(request.path_params["size"], _SIDES["small"])
+        content = workspace.jpeg(request.path_params["id"], side)
+        return Response(content, 200, {"cache-control": "private, max-age=600"}, "image/jpeg")
+
+    def action(name: str) -> Route:
+        call = TypeAdapter(getattr(workspace, name)).validate_json
+
+        async def endpoint(request: Request) -> Response:
+            return _json(await run_in_threadpool(call, await request.body()))
+
+        return Route(f"/api/{name}", endpoint, methods=["POST"])
+
+    routes = [
+        Route("/api/state/{known:int}", state),
+        Route("/images/{size}/{id:int}", image),
+        *map(action, _ACTIONS),
+        Mount("/", _Static(directory=Path(__file__).with_name("static"), html=True)),
+    ]
+    handlers = dict.fromkeys((HandfulError, ValidationError), _refusal)
+    return Guard(
+        Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers), token
+    )
+
+
+class _Static(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        if path.endswith(".js"):  # Windows' registry may call it plain text, which browsers refuse.
+            response.headers["content-type"] = "text/javascript; charset=utf-8"
+        return response
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return _json({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}."}, 422)
+    return _json({"error": str(error)}, 409 if isinstance(error, ConflictError) else 400)
+
+
+def _json(value: object, status: int = 200) -> Response:
+    """In ASCII, since a file's name need not be valid text."""
+    return Response(json.dumps(value), status, {"cache-control": "no-store"}, "application/json")
