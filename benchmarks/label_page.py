@@ -8,7 +8,6 @@ import csv
 import os
 import statistics
 import time
-from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,19 +21,20 @@ from pile_speed import fill_cache, lay_out
 
 _GOAL = 0.95
 _SCREEN = {"width": 1440, "height": 900}
-_LEAST_NAMED = 3  # Images of a group, below which naming it is no quicker than a key for each.
+_BY_KEY, _A_ROUND = 0.16, 16  # The share of the pile that gets a key each, and how many at a time.
 
 # Scrolls through the list, and returns each section's places and file names.
 _READ_LIST = """async () => {
   const grid = document.getElementById("grid"), tiles = new Map(), tops = new Set();
   const topOf = (node) => parseFloat(node.style.translate.split(" ")[1] ?? 0);
+  const captionOf = (tile) => tile.querySelector(".name").textContent;
   for (let top = 0; top < grid.scrollHeight; top += grid.clientHeight) {
     grid.scrollTop = top;
     do await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
     while (grid.querySelector(".tile:not([title])"));
     for (const header of grid.querySelectorAll(".section")) tops.add(topOf(header));
     for (const tile of grid.querySelectorAll(".tile"))
-      tiles.set(Number(tile.dataset.place), [topOf(tile), tile.title, tile.querySelector(".name").textContent]);
+      tiles.set(Number(tile.dataset.place), [topOf(tile), tile.title, captionOf(tile)]);
   }
   return [...tiles].sort((a, b) => a[0] - b[0]).map(([place, [top, path, caption]]) =>
     ({ place, top, path, caption, section: [...tops].filter((own) => own < top).length }));
@@ -60,23 +60,9 @@ class Labeller:
     def is_done(self) -> bool:
         return self.right() >= _GOAL * len(self._truth)
 
-    def name_groups(self) -> None:
-        """Only the first group of each class, and only as far as it is pure."""
-        named = set()
-        for tiles in self._sections("Look-alikes"):
-            name = Counter(tile["truth"] for tile in tiles).most_common(1)[0][0]
-            wrong = [tile for tile in tiles if tile["truth"] != name]
-            if name not in named and len(tiles) - 3 * len(wrong) >= _LEAST_NAMED:
-                self._scroll_to(tiles[0])
-                self._tab.click(self._header_button(tiles[0]))
-                for tile in wrong:
-                    self._click(tile)
-                self._tab.press(self._keys[name])
-                named.add(name)
-
     def check_guesses(self, least: int) -> None:
         """Accepts each class's guesses as far as that labels `least` images for each action."""
-        for tiles in self._sections("Check the guesses"):
+        for tiles in [] if self.is_done() else self._sections("Check the guesses"):
             guess, best, worth, end = tiles[0]["caption"], least - 1, 0, None
             for place, tile in enumerate(tiles):
                 worth += 1 if tile["truth"] == guess else -least
@@ -104,10 +90,6 @@ class Labeller:
             sections.setdefault(tile["section"], []).append(tile | {"truth": truth})
         return list(sections.values())
 
-    def _header_button(self, first: dict) -> object:
-        title = self._tab.page.get_by_text(f"Group {first['section']}", exact=True)
-        return self._tab.page.locator(".section").filter(has=title).locator("button")
-
     def _scroll_to(self, tile: dict) -> None:
         self._tab.page.locator("#grid").evaluate(
             "(grid, top) => grid.scrollTop = top - 200", tile["top"]
@@ -132,10 +114,12 @@ def actions(browser: Browser, dataset: Path) -> Figures:
         ):
             tab = Tab(page, server.address)
             labeller = Labeller(tab, Path(name, "labels.csv"), truth)
-            labeller.name_groups()
+            while labeller.right() < _BY_KEY * len(truth):
+                labeller.label_suggested(_A_ROUND)
+            labeller.check_guesses(least=2)
             while not labeller.is_done():
-                labeller.label_suggested(12)
-                labeller.check_guesses(least=3)
+                labeller.label_suggested(_A_ROUND)
+                labeller.check_guesses(least=2)
             yield "Images", len(truth)
             yield "Clicks and keys", tab.actions
             yield "% of one key for each label", 100 * tab.actions / labeller.right()
@@ -144,14 +128,14 @@ def actions(browser: Browser, dataset: Path) -> Figures:
 # Presses a key, and times in the page how long it takes to be saved, and to be followed.
 _TIME_A_LABEL = """async (key) => {
   const began = performance.now(), saved = document.getElementById("saved");
-  document.getElementById("grid").dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  saved.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   const until = async (condition) => {
     while (!condition()) await new Promise(requestAnimationFrame);
     return performance.now() - began;
   };
   const isFollowed = () => document.body.dataset.guesses === "current";
-  const times = [until(() => saved.dataset.state === "saved"), until(() => !isFollowed()).then(() => until(isFollowed))];
-  return Promise.all(times);
+  const followed = until(() => !isFollowed()).then(() => until(isFollowed));
+  return Promise.all([until(() => saved.dataset.state === "saved"), followed]);
 }"""
 _TIME_SCROLLING = """async () => {
   const grid = document.getElementById("grid"), frames = [];
@@ -168,7 +152,7 @@ _TIME_SCROLLING = """async () => {
 
 
 def speed(browser: Browser, data: Path, count: int) -> list[object]:
-    """Half of the pile is labelled, in ten classes, since both saving and fitting then cost most."""
+    """Half of the pile is labelled, in ten classes, so that both saving and fitting are slow."""
     with TemporaryDirectory() as name:
         lay_out(data, here := Path(name), 1500)
         os.environ["HANDFUL_CACHE"] = str(here / "made-up")

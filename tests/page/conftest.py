@@ -40,8 +40,8 @@ def start(pile, model_folder):
 @pytest.fixture
 def visit(browser):
     """Opens a tab. No page may raise an error, break its policy or ask another host."""
-    faults = []
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    faults = []  # It is so tall that every image of the pile has an element.
+    with browser.new_context(viewport={"width": 1280, "height": 1900}) as context:
 
         def visit(server):
             page, origin = context.new_page(), server.address.rsplit("/", 2)[0]

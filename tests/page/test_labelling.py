@@ -144,7 +144,9 @@ def test_guesses_follow_labels_in_place_and_each_view_shows_its_own(start, visit
     tab.open("Labels that look wrong")
     assert stems(tab) == [before[3]]
     tab.open("B")
-    chances = [int(text[:-2]) for text in tab.page.locator(".guess small").all_text_contents()]
+    chances = [
+        int(text[:-2]) for text in tab.page.locator(".tile .guess small").all_text_contents()
+    ]
     assert (sorted(stems(tab)), chances) == (
         sorted(f"b{n}" for n in range(3, 12)),
         sorted(chances, reverse=True),

@@ -34,9 +34,7 @@ from .reading import decoding_of, examples_of, places
 def main(arguments: Namespace) -> None:
     table = Path(os.path.realpath(arguments.labels))
     if table.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        raise HandfulError(
-            f"--labels names a CSV file, such as labels.csv, not {arguments.labels}."
-        )
+        raise HandfulError(f"--labels names a CSV file, not {arguments.labels}.")
 
     def announce(address: str) -> None:
         print(address, flush=True)

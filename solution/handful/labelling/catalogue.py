@@ -92,7 +92,7 @@ class Catalogue:
 
     def list_again(self) -> list[Picture]:
         """The pile as it is now, for `update`. This is the slow part, and changes no id."""
-        began, self._stamps, found = time.monotonic(), self._folder_stamps(), []
+        began, self._stamps, found = time.monotonic(), self._folder_stamps(), list[Picture]()
         for source in self.sources:
             with suppress(HandfulError):  # It is gone, or has been emptied.
                 found += pictures(source)

@@ -13,7 +13,7 @@ from handful_ingestion.data.text import tidy
 from ..core.errors import HandfulError
 from ..inputs.labels import check_class_count
 
-_KEYS = "1234567890qwetyuiopasdfghjklzxcbn"  # The page uses m, r and v itself.
+_KEYS = "1234567890qwetyupasdfghjkzxcbn"  # The page uses m, r and v. i, l and o look like digits.
 _LONGEST_NAME = 100
 
 

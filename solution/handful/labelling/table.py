@@ -31,7 +31,7 @@ Cells = Mapping[str, str]
 
 
 class Mark(NamedTuple):
-    """What a person has said of an image: its class, or why it is set aside. By default, nothing."""
+    """What a person has said of an image: its class, or why it is set aside."""
 
     label: str = ""
     aside: str = ""
@@ -61,6 +61,8 @@ class Table:
         self.path, self.stamp = path, stamp_of(path)
         self.base = os.path.realpath(path.parent / (base_of(path) or "."))
         """The folder that its paths are relative to."""
+        self._rows: list[list[str]] = []
+        self._header, self._columns = 0, dict[str, int]()
         try:
             raw = path.read_bytes() if self.stamp else b""
         except OSError as error:

@@ -29,7 +29,7 @@ from .table import NONE, OPEN, SKIPPED, Mark
 from .views import ENOUGH_TO_GROUP, Section, ViewName, Views
 
 _WATCH_SECONDS = 0.5
-_NEAREST_SHOWN = 6
+_NEAREST_SHOWN = 4
 
 Json = dict[str, Any]
 Id = Annotated[int, Field(ge=0)]

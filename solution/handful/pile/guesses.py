@@ -24,6 +24,7 @@ UNLABELLED = -1
 # Fitting costs the cube of the number of images.
 _MOST_WEIGHED, _MOST_LABELLED, _MOST_FITTED = 200, 700, 1100
 _SCALE = 10.0
+_TRUST = 0.25  # Of the self-trained answer in a probability, against that from the labels alone.
 _FEWEST_TO_JUDGE = 3  # Examples of a class. Without one of fewer, the class is hardly there.
 
 
@@ -55,9 +56,9 @@ def guess_pile(
         seen: The rows that the model was fine-tuned on, which cannot calibrate it.
     """
     ways, luck = int(labels.max()) + 1, np.random.default_rng(0).random(len(labels))
-    examples, others = (np.flatnonzero(own) for own in (labels != UNLABELLED, labels == UNLABELLED))
-    shares = _shares(model, table, labels, _in_turns(examples, labels, luck, _MOST_WEIGHED))
-    examples = _most_telling(examples, labels, luck, agreement)
+    given, others = (np.flatnonzero(own) for own in (labels != UNLABELLED, labels == UNLABELLED))
+    shares = _shares(model, table, labels, _in_turns(given, labels, luck, _MOST_WEIGHED))
+    examples = _most_telling(given, labels, luck, agreement)
     others = others[luck[others].argsort()[: max(0, _MOST_FITTED - len(examples))]]
     rows, roots = np.concatenate([examples, others]), np.sqrt(shares)
     vectors = table.vectors(rows) * roots
@@ -66,21 +67,23 @@ def guess_pile(
     soft = softmax(SelfTraining().fit(support)(pile))
     everything = SupportSets(gram, np.hstack([support.labels, soft]))
 
-    head, typical = Ridge().fit(everything), typicality_map(support)
-    weights = [vectors[: own.weights.shape[1]].T @ own.weights[0] for own in (head, typical)]
-    products = table.times(np.hstack(weights) * roots[:, None], len(labels))
-    logits = products[:, :ways] + head.bias[0]
-    logits[rows] = Ridge().left_out(everything)[0]
+    maps = Ridge().fit(everything), Ridge().fit(support), typicality_map(support)
+    weights = [vectors[: own.weights.shape[1]].T @ own.weights[0] for own in maps]
+    products = np.hsplit(table.times(np.hstack(weights) * roots[:, None], len(labels)), len(maps))
+    together, alone, typical = (x + own.bias[0] for x, own in zip(products, maps, strict=True))
+    together[rows], alone[examples] = Ridge().left_out(everything)[0], Ridge().left_out(support)[0]
 
     judged = (labels != UNLABELLED) & (np.bincount(labels + 1)[labels + 1] >= _FEWEST_TO_JUDGE)
     witnesses = np.setdiff1d(np.flatnonzero(judged), seen)
     witnesses = witnesses[luck[witnesses].argsort()[:_MOST_WEIGHED]]
-    factor = sharpness_factors(_SCALE * logits[None, witnesses], labels[None, witnesses])[0]
-    probabilities = softmax(_SCALE * factor * logits)
+    factor = sharpness_factors(_SCALE * alone[None, witnesses], labels[None, witnesses])[0]
+    # Self-training picks the better class, but is too sure of it, having taught itself.
+    probabilities = softmax(_SCALE * factor * (_TRUST * together + (1 - _TRUST) * alone))
+    places, classes = np.arange(len(labels)), together.argmax(axis=1)
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    own = np.where(judged, probabilities[np.arange(len(labels)), labels], np.nan)
-    typicality = (products[:, ways:] + typical.bias[0]).max(axis=1)
-    return Guesses(logits.argmax(axis=1), first, 1 - first + second, typicality, own, shares)
+    own = np.where(judged, probabilities[places, labels], np.nan)
+    sure = probabilities[places, classes]
+    return Guesses(classes, sure, 1 - first + second, typical.max(axis=1), own, shares)
 
 
 def _in_turns(rows: Integers, labels: Integers, keys: Floats, most: int) -> Integers:

@@ -33,7 +33,7 @@ function tinted(node, mark) {
 export function badge(mark) {
   return [
     tinted(element("kbd", { className: "key" }, lookOf(mark)[0]), mark),
-    element("span", { className: "name" }, nameOf(mark)),
+    element("span", { className: "name", title: nameOf(mark) }, nameOf(mark)),
   ];
 }
 
@@ -49,6 +49,6 @@ export function caption({ mark, guess, error, name, isSaving }) {
 }
 
 export function guessCaption([mark, confidence]) {
-  const end = element("small", {}, `${percent(confidence)}?`);
+  const end = element("small", {}, `${percent(Math.min(confidence, 0.99))}?`);
   return element("div", { className: "caption guess" }, ...badge(mark), end);
 }

@@ -44,12 +44,12 @@ function drawLists(state, current, open) {
   const ofClass = (subject, { count, guessed }) =>
     row({ name: guessed ? "guessed" : "marked", subject }, ...badge(subject), counts(count, guessed));
 
-  redraw($("views"), current, () => LISTED.map((name) => row({ name }, VIEWS[name].title)));
+  redraw($("views"), current, () => LISTED.map((name) => row({ name }, element("span", {}, VIEWS[name].title))));
   redraw($("classes"), [current, state.classes], () => state.classes.map((own) => ofClass([own.name, ""], own)));
   redraw($("others"), [current, state.none, state.skipped, state.unreadable, state.missing], () => [
     ofClass(NONE, state.none),
     ofClass(SKIPPED, { count: state.skipped }),
-    ...(state.unreadable ? [row({ name: "unreadable" }, "Unreadable", counts(state.unreadable))] : []),
+    ...(state.unreadable ? [row({ name: "unreadable" }, element("span", {}, "Unreadable"), counts(state.unreadable))] : []),
     ...(state.missing ? [element("p", { id: "missing" }, `Files not found: ${number(state.missing)}. Their labels stay in the table.`)] : []),
   ]);
 }

@@ -7,7 +7,7 @@ const NEEDS_GUESSES = "Guesses begin once you have labelled images of two classe
 
 export const VIEWS = {
   groups: { title: "Look-alikes", hint: "Select a group, click any that do not belong, and label the rest.", empty: "Every image has been dealt with." },
-  next: { title: "Label next", hint: "These labels would teach Handful the most.", empty: "Every image has been dealt with." },
+  next: { title: "Label next", hint: "These teach Handful the most. Label some and update the list, until the guesses are worth checking.", empty: "Every image has been dealt with." },
   guesses: { title: "Check the guesses", hint: ACCEPTING, empty: "No guess is left to check.", needsGuesses: true },
   doubtful: { title: "Doubtful", hint: "Between two classes, the closest calls first.", empty: "No guess is in doubt.", needsGuesses: true },
   unfamiliar: { title: "Like no class", hint: "The strangest first. They may be of a new class, or of none.", empty: "Every image has been dealt with.", needsGuesses: true },
