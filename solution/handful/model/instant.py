@@ -37,8 +37,6 @@ _CALIBRATIONS = (
     Calibration(0.94, 0.41, 0.24),
 )
 _OUTPUT_WEIGHT = 4.0  # Of an encoder's final output, against each other depth and pooling.
-# Of a fine-tuned member's share. Its features gather a pile round its own mistakes.
-_WITH_A_PILE = 0.6
 
 log = logging.getLogger(__name__)
 
@@ -75,9 +73,11 @@ def frozen_priors(name: str, member: Member) -> list[Prior]:
 
 def weighed_model(members: Mapping[str, Member], priors: Sequence[Prior]) -> MetaModel:
     """A model that serves every mode from the members' joined parts."""
-    together = [
-        p if p.held_out is None else p._replace(weight=_WITH_A_PILE * p.weight) for p in priors
-    ]
+    # Fine-tuned features gather a pile round their own mistakes. So with a pile their share is
+    # squared, which leaves them much of it only where the folds found them clearly better.
+    tuned = [prior.weight for prior in priors if prior.held_out is not None]
+    share = sum(tuned) / max(1, len(tuned))
+    together = [p if p.held_out is None else p._replace(weight=share * p.weight) for p in priors]
     winners = {}
     for mode, (head, scale) in _HEADS.items():
         own = tuple(priors if mode == "independent" else together)
