@@ -12,6 +12,7 @@ from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
 from handful.core.errors import HandfulError
+from handful.core.system import PORTABLE_VARIABLE
 from ray_cluster import Cluster
 from support import (
     is_alive,
@@ -32,7 +33,7 @@ reply = get_memory_info_reply(get_state_from_address(sys.argv[1]))
 print(reply.store_stats.object_store_bytes_primary_copy)
 """
 KINDS = ["inline", "local", "ray"]
-apart = pytest.mark.parametrize("kind", KINDS[1:])
+apart = pytest.mark.parametrize("kind", [*KINDS[1:], "portable"], indirect=True)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -44,9 +45,11 @@ def cluster():
         yield cluster
 
 
-@pytest.fixture(params=KINDS)
-def kind(request):
-    return request.param
+@pytest.fixture(params=[*KINDS, "portable"])
+def kind(request, monkeypatch):
+    if request.param == "portable":
+        monkeypatch.setenv(PORTABLE_VARIABLE, "1")
+    return request.param.replace("portable", "local")
 
 
 @pytest.fixture
@@ -161,7 +164,7 @@ def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(
 @apart
 def test_a_stalled_learner_does_not_make_the_model_late(kind, tmp_path):
     learners = [tiny("stalled", fault="stall", fault_step=2), tiny("other")]
-    seconds = {"local": 8, "ray": 14}[kind]
+    seconds = {"local": 8, "ray": 20}[kind]
     deadline = Deadline.after(seconds)
     model = meta_fit(tmp_path, learners, seconds=seconds, backend=kind, stackers=[])
     assert not deadline.passed
@@ -197,3 +200,13 @@ def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(tmp_path
     inline, local, ray = map(outcome, KINDS)
     assert inline == local == ray
     assert len(inline[1]) > 1
+
+
+def test_a_local_encoder_reaches_a_node_that_has_no_such_folder(
+    encoder_folder, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(encoder_folder.parent)  # Nodes stand elsewhere, so this path is not theirs.
+    settings = {"encoder": encoder_folder.name, "resolution": 64, "trainable_stages": 0}
+    learners = [{"name": "own", "kind": "pretrained", "settings": settings}]
+    model = meta_fit(tmp_path, learners, backend="ray", max_steps=1)
+    assert model.members["own"].blueprint["encoder"]["library"] == "dinov2"

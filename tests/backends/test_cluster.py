@@ -14,6 +14,7 @@ from handful.backends.base import DeviceRequest, Reply, Workload
 from handful.backends.ray.backend import RayBackend
 from handful.config.hyperparameters import read_config
 from handful.core.deadline import Deadline
+from handful.core.system import is_posix
 from handful.model.storage import load_model
 from ray_cluster import Cluster
 from support import (
@@ -236,6 +237,8 @@ def test_a_port_that_is_not_a_head_is_a_clear_error(dataset, tmp_path):
 
 @pytest.mark.parametrize("ending", ["stop", "kill", "kill the driver"])
 def test_our_own_ray_keeps_to_loopback_and_leaves_nothing(dataset, tmp_path, ending):
+    if ending == "kill the driver" and not is_posix():
+        pytest.skip("only a process group takes Ray's processes with it")
     home, live = tmp_path / "home", tmp_path / "model" / "run"
     home.mkdir()
     options = {"env": os.environ | {"HOME": str(home)}, "stdout": subprocess.DEVNULL}

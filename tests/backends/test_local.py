@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from handful.backends.base import GRACE, Ready
-from handful.backends.channel import Segments
 from handful.backends.local import LocalBackend
+from handful.backends.posix import Segments
 from handful.core.deadline import Deadline
 from handful.core.devices import Device
 from handful.training.feed import Feed

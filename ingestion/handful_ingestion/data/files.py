@@ -138,7 +138,7 @@ class Folder:
         return b""
 
     def _in_archive(self, name: str) -> tuple[Files, str] | None:
-        found = re.fullmatch(r"(.*?\.zip)/(.+)", name, re.IGNORECASE)
+        found = re.fullmatch(r"(.*?\.zip)/(.+)", name.replace(os.sep, "/"), re.IGNORECASE)
         if not (found and os.path.isfile(self.path / found[1])):
             return None
         if found[1] not in self._archives:

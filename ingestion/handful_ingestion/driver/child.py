@@ -1,43 +1,56 @@
 """The main loop of the submission's process."""
 
+import io
 import logging
 import os
-import signal
+import pickle
+import queue
+import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from ..editions.messages import LoadRequest, TrainRequest, UnlabelledTask
 from ..errors import InputError, SubmissionError
+from .process import kill_group
 
 
-def serve(connection: Connection) -> None:
+def serve() -> None:
     """Answer the parent until it ends this process. A failure is sent back as an exception."""
-    os.set_inheritable(connection.fileno(), False)
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)  # The parent's standard output is for results.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True, write_through=True)
     logging.basicConfig(format="%(message)s")
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(incoming, inbox), daemon=True).start()
+
+    def send(message: object) -> None:
+        outgoing.write(pickle.dumps(message, 5))
+        outgoing.flush()
+
     try:
-        predict = _begin(connection.recv())
-        connection.send(None)
+        predict = _begin(inbox.get())
+        send(None)
         while True:
-            scores = predict(connection.recv())
+            scores = predict(inbox.get())
             try:
-                connection.send(np.asarray(scores, dtype=np.float64))
+                send(np.asarray(scores, dtype=np.float64))
             except (TypeError, ValueError, RuntimeError) as error:
                 raise SubmissionError(f"predict returned no array of numbers: {error}") from error
     except (InputError, SubmissionError) as error:
-        connection.send(error)
+        send(error)
     except Exception as error:
         # A submission sets this attribute on errors whose message needs no traceback.
         if getattr(error, "explains_itself", False):
-            connection.send(SubmissionError(str(error)))
+            send(SubmissionError(str(error)))
         else:
-            connection.send(SubmissionError(f"The submission failed:\n{traceback.format_exc()}"))
+            send(SubmissionError(f"The submission failed:\n{traceback.format_exc()}"))
 
 
 def _begin(request: TrainRequest | LoadRequest) -> Callable[[UnlabelledTask], Any]:
@@ -54,7 +67,13 @@ def _begin(request: TrainRequest | LoadRequest) -> Callable[[UnlabelledTask], An
     return tf_host.load(request)
 
 
-def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
+def _read(incoming: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
+    """Pass the requests on, and never outlive the parent."""
+    try:
+        while True:
+            inbox.put(pickle.load(incoming))
+    except Exception as error:  # Unpickling may raise anything.
+        if not isinstance(error, EOFError):
+            traceback.print_exc()
+        kill_group(os.getpid())
+        os._exit(1)

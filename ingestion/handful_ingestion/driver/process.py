@@ -1,58 +1,64 @@
 """Starts the submission's process and talks to it, with a time limit on every wait."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
 from ..errors import SubmissionError
 
-_GRACE = 5.0
+_GRACE, _POLL = 5.0, 0.5
 # The path entry is removed again: when installed, it is the folder of every other package too.
 _BOOTSTRAP = """
 import sys
 sys.path.insert(0, sys.argv[1])
 import handful_ingestion
 del sys.path[0]
-from multiprocessing.connection import Connection
 from handful_ingestion.driver.child import serve
-connection = Connection(int(sys.argv[2]))
 del sys.argv[1:]
-serve(connection)
+serve()
 """
 
 
 class SubmissionProcess:
-    """A fresh interpreter for the submission. Leaving `with` kills it and all that it started."""
+    """A fresh interpreter for the submission. Leaving `with` kills it.
+
+    Messages are pickles on its standard streams. On POSIX, all that it started is killed too.
+    """
 
     def __enter__(self) -> Self:
-        self._connection, theirs = Pipe()
         packages = str(Path(__file__).parents[2])
         quiet = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "0"}
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-c", _BOOTSTRAP, packages, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=sys.__stderr__,  # Standard output is for results.
-                env=quiet | dict(os.environ),
-                start_new_session=True,
-            )
-        self._waiter = ThreadPoolExecutor(1)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP, packages],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=quiet | dict(os.environ),
+            start_new_session=True,
+        )
+        self._exchanging = threading.Lock()
         return self
 
     def ask(self, message: object, seconds: float, activity: str) -> Any:
         """Send a message and return the reply, or raise what the process reports."""
+        exchange, end = Future[Any](), time.monotonic() + seconds
+        # A daemon, since a stray child of the submission could keep it waiting for ever.
+        threading.Thread(target=self._exchange, args=(message, exchange), daemon=True).start()
+        # A forked child may hold the pipe open, so the process's exit is watched as well.
+        while self._process.poll() is None and not exchange.done():
+            if (left := end - time.monotonic()) <= 0:
+                raise SubmissionError(f"The submission overran its time limit {activity}.")
+            wait([exchange], min(_POLL, left))
         try:
-            reply = self._waiter.submit(self._exchange, message).result(seconds)
-        except TimeoutError:
-            raise SubmissionError(f"The submission overran its time limit {activity}.") from None
-        except (EOFError, OSError):
+            reply = exchange.result(_POLL)
+        except (EOFError, OSError, pickle.UnpicklingError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_GRACE)
             raise SubmissionError(
@@ -62,19 +68,31 @@ class SubmissionProcess:
             raise reply
         return reply
 
-    def _exchange(self, message: object) -> Any:
-        # A process that has already failed reads no more, but its report is waiting.
-        with suppress(BrokenPipeError, ConnectionResetError):
-            self._connection.send(message)
-        # A forked child may hold the pipe open, so the process's exit is watched as well.
-        while not self._connection.poll(0.5):
-            if self._process.poll() is not None and not self._connection.poll():
-                raise EOFError
-        return self._connection.recv()
+    def _exchange(self, message: object, reply: "Future[Any]") -> None:
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        try:
+            with self._exchanging:
+                with suppress(OSError):  # One that has failed reads no more, but its report waits.
+                    pickle.dump(message, self._process.stdin, 5)
+                    self._process.stdin.flush()
+                answer = pickle.load(self._process.stdout)
+            reply.set_result(answer)
+        except Exception as error:
+            reply.set_exception(error)
 
     def __exit__(self, *_: object) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        kill_group(self._process.pid)
+        self._process.kill()
         self._process.wait()
-        self._waiter.shutdown(wait=False)
-        self._connection.close()
+        if self._exchanging.acquire(timeout=_POLL):
+            for stream in filter(None, (self._process.stdin, self._process.stdout)):
+                with suppress(OSError):
+                    stream.close()
+
+
+def kill_group(leader: int) -> None:
+    """Where the platform has process groups."""
+    if sys.platform != "win32" and hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)

@@ -11,6 +11,7 @@ from handful_ingestion.data.tables.receipts import base_of, is_untouched, receip
 from handful_ingestion.terminal import printable_logger
 
 from ..core.errors import HandfulError
+from ..core.system import replace_file
 from .locks import locked
 
 _ENDS = 4096
@@ -81,7 +82,7 @@ def _publish(partial: Path, path: Path, extending: bool) -> None:
             names = (path.with_stem(f"{path.stem}.kept-{n}") for n in itertools.count(1))
             kept = path.rename(next(name for name in names if not os.path.lexists(name)))
             log.warning("%s was not as Handful left it, so it is kept as %s.", path, kept)
-        partial.replace(path)
+        replace_file(partial, path)
         write_receipt(path, base)
         if is_untouched(interrupted := Path(f"{path}.partial")):
             interrupted.unlink()

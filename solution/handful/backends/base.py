@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 from ..core.choices import BACKENDS
-from ..core.devices import Device, Needs, check_needs, detect_devices
+from ..core.devices import Device, Needs, check_needs, detect_devices, own_device
 from ..core.errors import HandfulError
 
 if TYPE_CHECKING:
@@ -108,8 +108,10 @@ class Backend(ABC):
 
     def open(self, workload: Workload) -> None:
         """Wait for the first devices, or raise the reason that the workload cannot run."""
-        found = workload.devices or detect_devices(workload.probe_seconds)
-        self.devices = found if self.concurrent else found[:1]
+        if self.concurrent:
+            self.devices = workload.devices or detect_devices(workload.probe_seconds)
+        else:
+            self.devices = (workload.devices or [own_device()])[:1]
         needs = {spec.name: spec.needs for spec in workload.learners}
         check_needs(needs, self.devices, "this machine")
 

@@ -5,11 +5,14 @@ import queue
 import sys
 import threading
 
+from ..core.allocator import release_free_memory
 from ..core.deadline import Deadline
 from ..core.devices import Device
 from .base import GRACE, Backend, Died, Ready, WorkerRunner, worker_environment
-from .channel import Channel, Segments
-from .process import ChildProcess, pipe_to_parent
+from .launcher import Channel, make_launcher, pipe_to_parent
+from .process import ChildProcess
+
+_IDLE_SECONDS = 0.3
 
 
 class LocalBackend(Backend):
@@ -18,7 +21,7 @@ class LocalBackend(Backend):
     def __init__(self) -> None:
         super().__init__()
         self._children: dict[int, ChildProcess] = {}
-        self._segments = Segments()
+        self._launcher = make_launcher(shares_arrays=True)
 
     def start(self, handler: str, device: Device, threads: int) -> int:
         worker = next(self._ids)
@@ -27,7 +30,7 @@ class LocalBackend(Backend):
                 __name__,
                 [str(worker), handler],
                 worker_environment(threads) | {"CUDA_VISIBLE_DEVICES": device.gpu or ""},
-                self._segments,
+                self._launcher,
                 self._events.put,
                 lambda cause: self._events.put(Died(worker, cause)),
             )
@@ -50,7 +53,7 @@ class LocalBackend(Backend):
         for child in self._children.values():
             child.join(deadline.left)
         self._children.clear()
-        self._segments.close()
+        self._launcher.close()
 
 
 def main() -> None:
@@ -61,11 +64,19 @@ def main() -> None:
     runner = WorkerRunner(worker, handler)
     try:
         while True:
-            request = inbox.get()
+            request = _next_request(inbox)
             pipe.send(Ready(worker))
             pipe.send(runner.answer(request))
-    except (BrokenPipeError, ConnectionResetError):
+    except OSError:  # The pipe is broken.
         os._exit(0)
+
+
+def _next_request(inbox: "queue.SimpleQueue[object]") -> object:
+    try:
+        return inbox.get(timeout=_IDLE_SECONDS)
+    except queue.Empty:  # Another worker has its turn, and can use the memory.
+        release_free_memory()
+        return inbox.get()
 
 
 def _read(pipe: Channel, inbox: "queue.SimpleQueue[object]") -> None:

@@ -1,4 +1,4 @@
-"""Messages over a Pipe, with bulk data beside it in shared memory.
+"""Children on POSIX: process groups, and a Pipe with bulk data beside it in shared memory.
 
 A segment is an anonymous file whose descriptor is passed to the reader. It has no name to leak
 or to unlink, and takes no room in /dev/shm: the kernel frees it with its last descriptor.
@@ -6,17 +6,25 @@ or to unlink, and takes no room in /dev/shm: the kernel frees it with its last d
 
 import os
 import pickle
+import signal
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from collections import OrderedDict
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-BULK_BYTES = 128 << 10
+from .launcher import BULK_BYTES
+
+assert sys.platform != "win32"
+
 _MOST_SEGMENTS = 16
 _KEPT_BYTES = 64 << 20
 
@@ -50,8 +58,8 @@ class Segments:
             os.close(kept.popitem(last=False)[1][1])
 
 
-class Channel:
-    """One end of a pipe for Python objects. Sending and receiving can each block for ever."""
+class SharingChannel:
+    """A `Channel` that passes large arrays as segments."""
 
     def __init__(self, pipe: Connection, segments: Segments) -> None:
         self._pipe, self._segments = pipe, segments
@@ -100,6 +108,42 @@ class Channel:
     def close(self) -> None:
         self._socket.close()
         self._pipe.close()
+
+
+class PosixLauncher:
+    """A `Launcher` that gives each child a process group, which is killed whole."""
+
+    def __init__(self, shares_arrays: bool) -> None:
+        self._segments = Segments() if shares_arrays else Segments(limit=0)
+
+    def start(
+        self, program: Sequence[str], arguments: Sequence[str], environment: Mapping[str, str]
+    ) -> tuple["subprocess.Popen[bytes]", SharingChannel]:
+        ours, theirs = Pipe()
+        channel = SharingChannel(ours, self._segments)
+        with theirs:  # If we kept this end, the child's death would never read as end of file.
+            process = subprocess.Popen(
+                [*program, str(theirs.fileno()), *arguments],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                env=environment,
+                process_group=0,
+            )
+        return process, channel
+
+    def kill(self, process: "subprocess.Popen[bytes]") -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self._segments.close()
+
+
+def adopt_descriptor(descriptor: int) -> SharingChannel:
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.
+    return SharingChannel(Connection(descriptor), Segments(limit=0))
 
 
 def _write_segment(data: memoryview) -> int:

@@ -1,4 +1,4 @@
-"""A fresh child process that is spoken to over a Pipe.
+"""A fresh child process that is spoken to over a pipe.
 
 It is a `python -c` child, not a `multiprocessing` one: that would import the host's main module
 again, TensorFlow and all, and would need a `__main__` guard.
@@ -7,19 +7,16 @@ again, TensorFlow and all, and would need a `__main__` guard.
 import json
 import os
 import queue
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from .base import GRACE
-from .channel import Channel, Segments
+from .launcher import Launcher
 
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); from {} import main; main()"
@@ -29,9 +26,12 @@ _EXIT_POLL = 0.25
 # A source may fork on its own thread, as a DataLoader does. Forked in the middle of a start, its
 # child would hold the pipe that `Popen` reads to its end, and the start would never return.
 _starting = threading.Lock()
-os.register_at_fork(
-    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
-)
+if sys.platform != "win32" and hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_starting.acquire,
+        after_in_parent=_starting.release,
+        after_in_child=_starting.release,
+    )
 
 
 class ChildProcess:
@@ -46,7 +46,7 @@ class ChildProcess:
         module: str,
         arguments: Sequence[str],
         environment: Mapping[str, str],
-        segments: Segments,
+        launcher: Launcher,
         on_message: Callable[[Any], None],
         on_exit: Callable[[str], None],
     ) -> None:
@@ -54,19 +54,11 @@ class ChildProcess:
         self._on_message, self._on_exit = on_message, on_exit
         # This very copy of the package comes first, whatever else is installed.
         path = json.dumps([str(Path(__file__).parents[2]), *map(str, sys.path)])
+        program, self._launcher = [sys.executable, "-Pc", _BOOTSTRAP.format(module)], launcher
         with _starting:
-            ours, theirs = Pipe()
-            self._pipe = Channel(ours, segments)
-            with theirs:  # If we kept this end, the child's death would never read as end of file.
-                program = [sys.executable, "-Pc", _BOOTSTRAP.format(module)]
-                self._process = subprocess.Popen(
-                    [*program, str(theirs.fileno()), *arguments, path],
-                    pass_fds=[theirs.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=2,  # Standard output is for results.
-                    env={**os.environ, **environment},
-                    process_group=0,  # Ctrl-C is for the coordinator, which then ends its children.
-                )
+            self._process, self._pipe = launcher.start(
+                program, [*arguments, path], {**os.environ, **environment}
+            )
         self._sender = threading.Thread(target=self._send, daemon=True)
         self._receiver = threading.Thread(target=self._receive, daemon=True)
         self._sender.start()
@@ -74,17 +66,13 @@ class ChildProcess:
 
     def kill(self) -> None:
         if self._process.returncode is None:
-            self._kill_group()
+            self._launcher.kill(self._process)
 
     def join(self, timeout: float) -> None:
         self._receiver.join(timeout)
 
-    def _kill_group(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-
     def _send(self) -> None:
-        with suppress(OSError):  # The receiver reports the death.
+        with suppress(OSError, ValueError):  # The receiver reports the death.
             while (request := self.outbox.get()) is not None:
                 self._pipe.send(request)
 
@@ -100,18 +88,10 @@ class ChildProcess:
                 self._process.wait(_EXIT_POLL)
         except Exception as error:  # Unpickling may raise anything.
             cause = f"it sent an unreadable reply ({error!r})"
-        self._kill_group()  # What it started may have outlived it.
+        self._launcher.kill(self._process)  # What it started may have outlived it.
         status = self._process.wait()
         ended = f"signal {-status} killed it" if status < 0 else f"it exited with status {status}"
         self._on_exit(cause or ended)
         self.outbox.put(None)
         self._sender.join(GRACE)
         self._pipe.close()
-
-
-def pipe_to_parent() -> Channel:
-    """The child's end of the pipe. Its own arguments follow in `sys.argv[2:]`."""
-    descriptor = int(sys.argv[1])
-    os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from outside the foreground group.
-    return Channel(Connection(descriptor), Segments(limit=0))

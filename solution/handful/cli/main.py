@@ -23,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     started = time.monotonic()
     arguments = build_parser().parse_args(argv, argparse.Namespace(started=started))
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not be valid text.
+        # A file's name need not be valid text, and Windows would write a pipe in its code page.
+        encoding = "utf-8" if os.name == "nt" else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     if getattr(arguments, "verbose", True):
         for package in ("handful", "handful_ingestion"):

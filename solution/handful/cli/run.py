@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> None:
     if config or not arguments.submission:
         seconds = host_time_limit(host_config())
         arguments.time_limit = arguments.time_limit or seconds
-    with TemporaryDirectory(prefix="handful-") as scratch:
+    with TemporaryDirectory(ignore_cleanup_errors=True, prefix="handful-") as scratch:
         arguments.submission = arguments.submission or _own_submission(Path(scratch))
         job = job_from(arguments, out)
         if embedded:

@@ -14,7 +14,7 @@ from typing import Any
 from handful_ingestion.data.files import Folder
 from handful_ingestion.data.tables.columns import heading
 from handful_ingestion.data.tables.label_table import SUGGESTION_COLUMNS
-from handful_ingestion.data.tables.receipts import base_of
+from handful_ingestion.data.tables.receipts import base_of, relative_path
 from handful_ingestion.data.tables.sheets import as_cell, read_sheets
 from handful_ingestion.data.text import decode_text
 from handful_ingestion.errors import NoLabelsError
@@ -49,7 +49,7 @@ class _Table:
         writer = csv.writer(stream, delimiter=self.delimiter, lineterminator=ending)
         for one in suggestions:
             is_as_given = self.base is None or os.path.isabs(one.image)
-            path = one.image if is_as_given else os.path.relpath(one.image, self.base)
+            path = one.image if is_as_given else relative_path(one.image, self.base or "")
             cells = {"path": as_cell(path), "reason": one.reason}
             if one.guess is not None:
                 cells |= {"guess": as_cell(one.guess), "confidence": f"{one.confidence:.4f}"}

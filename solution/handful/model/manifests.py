@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from ..core.arrays import Tensors, pack_tensors
 from ..core.errors import HandfulError
+from ..core.system import replace_file
 from .migrations import upgrade
 
 VERSION = 2
@@ -53,7 +54,7 @@ class FolderContents:
             for name in pending:
                 _write(folder / (name + _PARTIAL), self.files[name], copies.get(name))
             for name in pending:
-                (folder / (name + _PARTIAL)).replace(folder / name)
+                replace_file(folder / (name + _PARTIAL), folder / name)
         finally:
             for name in pending:
                 (folder / (name + _PARTIAL)).unlink(missing_ok=True)

@@ -20,11 +20,13 @@ from handful_ingestion.data.files import Folder
 from handful_ingestion.terminal import printable_logger
 
 from ..core.errors import HandfulError
+from ..core.system import replace_file
 from ..inputs.images import Picture, file_picture
 
 DOUBTFUL, UNKNOWN = "_doubtful", "_unknown"
 RECORD, _PARTIAL = ".handful-sorted.json", ".handful-sorted.partial"
 _UNSAFE = r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$|^$|(?i:^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)))'
+_LONG_PATH = "\\\\?\\"  # Windows puts it before a link's target.
 _LONGEST = 200  # Bytes. Most disks allow 255.
 
 log = printable_logger(__name__)
@@ -135,7 +137,7 @@ def _entry_for(picture: Picture, link: bool) -> _Entry:
 def _untouched(folder: Path, entries: dict[str, _Entry]) -> dict[str, _Entry]:
     def is_as_written(path: Path, entry: _Entry) -> bool:
         if path.is_symlink():
-            return _to_text(os.readlink(path)) == entry.link
+            return _to_text(os.readlink(path).removeprefix(_LONG_PATH)) == entry.link
         return entry.link is None and _digest(path) == entry.sha256
 
     there = {
@@ -162,7 +164,7 @@ def _write(picture: Picture, entry: _Entry, path: Path, partial: Path) -> None:
     with suppress(OSError):  # It is in a zip, or the disk keeps no times.
         times = os.stat(picture.name)
         os.utime(partial, ns=(times.st_atime_ns, times.st_mtime_ns))
-    partial.replace(path)
+    replace_file(partial, path)
 
 
 def _read_record(folder: Path) -> _Record:
@@ -182,7 +184,7 @@ def _write_record(folder: Path, entries: dict[str, _Entry], folders: set[str]) -
     record = _Record(files=files, folders=sorted(map(_to_text, folders)))
     (partial := folder / _PARTIAL).unlink(missing_ok=True)
     partial.write_text(record.model_dump_json(), "utf-8")
-    partial.replace(folder / RECORD)
+    replace_file(partial, folder / RECORD)
 
 
 def _is_plain(folder: Path, sub: str) -> bool:

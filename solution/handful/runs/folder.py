@@ -1,7 +1,6 @@
 """The folder where a live run keeps its log, its control file and what `--resume` needs."""
 
 import json
-import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..core.errors import HandfulError
+from ..core.system import FolderLock
 from ..model.manifests import is_data_file, read_json
 from ..model.storage import EVENTS, check_destination
 from .budget import Budget
@@ -49,21 +49,17 @@ class RunFolder:
             raise HandfulError(f"There is no unfinished run in {self._out} to resume.")
         self._made_out = not self._out.exists()
         self._out.mkdir(parents=True, exist_ok=True)
-        self._lock = os.open(self._out, os.O_RDONLY)
+        self._lock = FolderLock(self._out)
         try:
             self._open()
         except BaseException:
-            os.close(self._lock)
+            self._lock.close()
             raise
         return self
 
     def _open(self) -> None:
-        from filelock import lock_descriptor  # Late, as importing it installs process-wide hooks.
-
-        # The folder itself is locked, so that a killed run leaves no lock file.
-        with suppress(OSError):  # Some network file systems have no locks.
-            if not lock_descriptor(self._lock, blocking=False):
-                raise HandfulError(f"Another run is writing to {self._out}.")
+        if not self._lock.acquire(0):
+            raise HandfulError(f"Another run is writing to {self._out}.")
         try:
             if self._aside.exists() and not (self.path / STATE).is_file():
                 shutil.rmtree(self.path, ignore_errors=True)  # Killed before it had anything.
@@ -137,7 +133,7 @@ class RunFolder:
                     self._aside.rename(self.path)
                 elif self._made_out:
                     self._out.rmdir()
-        os.close(self._lock)
+        self._lock.close()
 
     def _append(self, entry: Entry) -> None:
         with suppress(OSError), (self.path / EVENTS).open("a") as log:

@@ -16,10 +16,18 @@ def receipt_of(path: Path) -> Path:
 
 def write_receipt(path: Path, base: str | None = None) -> None:
     """Without one, the output is only kept as if it were the user's, so a failure is no error."""
-    with suppress(OSError, ValueError):
-        base = base or Path(os.path.relpath(Path.cwd(), path.parent.resolve())).as_posix()
+    with suppress(OSError):
+        base = base or relative_path(Path.cwd(), path.parent.resolve())
         record = {"format": _FORM, "version": _VERSION, "sha256": _sha256(path), "base": base}
         receipt_of(path).write_text(json.dumps(record))
+
+
+def relative_path(path: str | Path, folder: str | Path) -> str:
+    """With forward slashes, and absolute if it is on another drive."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return Path(path).absolute().as_posix()
 
 
 def is_untouched(path: Path) -> bool:

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,14 +22,17 @@ from numpy.typing import NDArray
 
 from ...core.devices import Device, Needs
 from ...core.errors import HandfulError
+from ...encoders.hub import SHIPPED, local_folder, model_files, processor_file, shipped_name
 from ...learners.own_code import own_code
+from ...learners.registry import is_built_in
 from ..base import GRACE, Backend, DeviceRequest, Died, Ready, Workload
-from ..channel import BULK_BYTES, Segments
+from ..launcher import BULK_BYTES, make_launcher
 from ..process import ChildProcess
 
 _PACKAGE = Path(__file__).parents[2]
 _PATIENCE = 0.4, 60.0  # The most to wait for a first device: a share of the time left, and seconds.
-_LONGEST_TEMP_PATH = 24  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
+_LONGEST_TEMP_PATH = 20  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
+_MOST_SHIPPED = 450 << 20  # Ray refuses a package of 512 MiB.
 
 Bytes = NDArray[np.uint8]
 """Bytes as an array, which neither the pipe nor Ray's object store copies in order to pickle."""
@@ -85,13 +89,15 @@ class RayBackend(Backend):
         self._why_waiting = (
             f"The Ray cluster at {address} did not let us in" if address else "Ray did not start"
         )
-        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH or os.name == "nt"
         self._folder = tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp")
+        launcher = make_launcher(shares_arrays=False)
         self._gateway = ChildProcess(
-            f"{__package__}.gateway", [], {}, Segments(limit=0), self._on_message, self._on_exit
+            f"{__package__}.gateway", [], {}, launcher, self._on_message, self._on_exit
         )
         learners = {spec.name: spec.needs for spec in workload.learners}
         modules = [str(path) for path in (_PACKAGE, *own_code(s.kind for s in workload.learners))]
+        modules += _local_encoders(workload, Path(self._folder)) if address else []
         self._to_gateway(Connect(address, learners, modules, self._folder, workload.probe_seconds))
         self.want([DeviceRequest(spec.needs) for spec in workload.learners if not spec.standby])
         patience = min(_PATIENCE[0] * workload.seconds, _PATIENCE[1])
@@ -178,3 +184,18 @@ class RayBackend(Backend):
         self.lost = self.lost or why
         self._opened.set()
         self.wake()
+
+
+def _local_encoders(workload: Workload, scratch: Path) -> list[str]:
+    """A folder for the nodes with copies of the local encoders, if there are any that fit in."""
+    names = {spec.settings["encoder"] for spec in workload.learners if is_built_in(spec.kind)}
+    room = _MOST_SHIPPED
+    for name in sorted(filter(local_folder, names - {"convnet"})):
+        with suppress(OSError, ValueError, KeyError):  # Its worker says what is wrong with it.
+            files = [*model_files(name), *filter(None, [processor_file(name)])]
+            if (size := sum(path.stat().st_size for path in files)) <= room:
+                (copy := scratch / SHIPPED / shipped_name(name)).mkdir(parents=True)
+                room -= size
+                for path in files:
+                    shutil.copy(path, copy)
+    return [str(scratch / SHIPPED)] if room < _MOST_SHIPPED else []

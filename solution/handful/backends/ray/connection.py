@@ -112,12 +112,10 @@ def _start_own(options: Connect) -> None:
         ray.init(
             "local",
             num_cpus=sum(device.cores for device in devices),
-            num_gpus=sum(device.gpu is not None for device in devices),
+            num_gpus=sum(device.kind == "cuda" for device in devices),
             resources=NO_TPU,
             include_dashboard=False,
             logging_level=logging.ERROR,
-            _node_ip_address=LOOPBACK,
-            _temp_dir=options.folder,
         )
 
 

@@ -13,8 +13,7 @@ import psutil
 
 from ...core.devices import check_needs
 from ...core.errors import HandfulError
-from ..channel import Channel
-from ..process import pipe_to_parent
+from ..launcher import Channel, pipe_to_parent
 from .backend import Connect, FromGateway, ToGateway
 from .connection import connect, is_listening
 
