@@ -70,7 +70,7 @@ class Tab:
         return self.page.locator(f"#tile-{place}")
 
     def wait_for_list(self) -> None:
-        self.page.wait_for_selector("#grid[aria-busy=false]:not(:has(.tile:not([title])))")
+        self.page.wait_for_selector("#grid[aria-busy=false]:not(:has(.tile[data-fresh=false]))")
 
     def wait_until_saved(self) -> None:
         self.page.wait_for_selector("#saved[data-state=saved]", state="attached")
@@ -78,10 +78,11 @@ class Tab:
     def wait_for_guesses(self) -> dict:
         """Until the whole pile is read and the guesses follow the labels. Returns the state."""
         self.wait_until_saved()
-        state, steady = {"version": 0}, False
-        while not steady:
-            state = self.page.request.get(f"{self.address}api/state/{state['version']}").json()
+        while True:
+            state = self.page.request.get(f"{self.address}api/state/0").json()
             assert not state["problems"], state["problems"]
             done, total = state["embedded"]
-            steady = done == total and state["is_answered"]
-        return state
+            shown = self.page.evaluate("document.body.dataset.version")
+            if done == total and state["is_answered"] and shown == str(state["version"]):
+                return state
+            self.page.wait_for_timeout(50 + total / 100)

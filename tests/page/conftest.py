@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -28,11 +29,12 @@ def pile(tmp_path):
 @pytest.fixture
 def start(pile, model_folder):
     """Starts a server on the pile, by default with a model that needs no torch."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # A test limits the size of files.
     with ExitStack() as stack:
 
         def start(*flags, model=("--model", model_folder)):
             command = handful_command("label", "pile", "--allow=tiny_learners:Tiny", *model, *flags)
-            return stack.enter_context(serving(command, cwd=pile.parent))
+            return stack.enter_context(serving(command, cwd=pile.parent, env=environment))
 
         yield start
 

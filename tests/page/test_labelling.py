@@ -52,7 +52,8 @@ def test_from_an_empty_table_to_exported_folders(start, visit, pile):
     assert stems(tab, ":has(.guess)") == stems(tab) != []
     left_out = stems(tab)[0]
     tab.click(tab.tile(0))
-    for letter in "abc":
+    tab.press("Shift+Enter")  # A rejected image stays out of this accept, and of later ones.
+    for letter in "cba":
         last = tab.page.locator(f".tile[title*='pile/{letter}']").last
         last.hover()
         tab.click(last.get_by_text("Accept to here"))
@@ -110,11 +111,15 @@ def test_selecting_undoing_and_changing_classes(start, visit, pile):
     for button, name, wanted in (("#rename", "Bee", {"A", "Bee"}), ("#rename", "A", {"A"})):
         tab.click(button)
         tab.answer(name)
+        if name == "A":
+            expect(tab.page.locator("#question-title")).to_have_text("Merge “Bee” into “A”?")
+            tab.click("#question .primary")
         expect(tab.page.locator("#view-title")).to_have_text(name)
         assert (set(labels_in(table).values()), len(labels_in(table))) == (wanted, 5)
     tab.click("#delete")
+    tab.click("#question .primary")
     expect(tab.page.locator("#classes .row")).to_have_count(0)
-    assert labels_in(table) == {}
+    assert (labels_in(table), len(labels_in(table.with_stem("labels.kept-2")))) == ({}, 5)
     tab.press(*["Control+z"] * 3)
     expect(tab.page.locator("#classes .name")).to_have_text(["A", "B"])
     assert labels_in(table) == labelled
@@ -136,7 +141,10 @@ def test_guesses_follow_labels_in_place_and_each_view_shows_its_own(start, visit
     tab.press("v")
     expect(tab.page.locator("#large-name")).to_have_text(f"pile/{before[1]}.png")
     expect(tab.page.locator("#nearest .name").first).to_have_text("C")
-    tab.press("Enter", "Enter", "1", "Escape", "m")  # The third is wrong.
+    for key in ("Enter", "Enter", "1"):  # The third is wrong.
+        expect(tab.page.locator("#large-image")).to_have_js_property("complete", True)
+        tab.press(key)
+    tab.press("Escape", "m")
     tab.wait_for_list()
     assert stems(tab)[0] == before[4]
     assert {stem[0] for stem in stems(tab)[:8]} == {"c"}

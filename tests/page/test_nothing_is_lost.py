@@ -128,11 +128,20 @@ def test_images_that_are_added_moved_lost_or_unreadable(start, visit, pile):
     expect(tab.page.locator(".message")).to_contain_text("moved, and kept their labels")
     expect(tab.page.locator("#labelled")).to_have_text("4 of 37 labelled")
     assert labels_in(table) == FIRST | {"moved": "B", "a2": "B"}
+    tab.press("Control+z", "Control+z")  # What was done to the image follows it too.
+    tab.wait_until_saved()
+    assert labels_in(table) == FIRST
+    tab.press("Control+y", "Control+y")
+    tab.wait_until_saved()
 
     server.process.kill()
     (pile / "a2.png").rename(pile / "more" / "meanwhile.png")
-    (pile / "b0.png").unlink()
+    (pile / "b0.png").rename(pile.parent / "b0.away")
+    (pile / "c0.png").replace(pile / "more" / "moved.png")
     tab = visit(start())
     expect(tab.page.locator("#missing")).to_contain_text("Files not found: 1.")
-    assert "pile/more/meanwhile.png,B" in table.read_text()
+    expect(tab.page.locator("#messages")).to_contain_text("labelled, such as pile/more/moved.png")
     assert "pile/b0.png,B" in table.read_text()
+    (pile.parent / "b0.away").rename(pile / "b0.png")
+    expect(tab.page.locator("#missing")).to_be_hidden()
+    assert labels_in(table) == FIRST | {"moved": "B", "meanwhile": "B"}

@@ -191,7 +191,7 @@ def _pictures_of(item: Any, place: int) -> Iterable[Picture]:
     if isinstance(item, Picture):
         return [item]
     if isinstance(item, str | os.PathLike):
-        return _pictures_at(DatasetPath.of(item))
+        return pictures_at(DatasetPath.of(item))
     name = f"image {place}"
     image = item if isinstance(item, Image.Image) else array_of(item, name)
     try:
@@ -214,14 +214,14 @@ def _refuse(message: str, *_: object) -> Image.Image:
     raise UnreadableImageError(message)
 
 
-def _pictures_at(given: DatasetPath) -> Iterable[Picture]:
+def pictures_at(given: DatasetPath, may_be_empty: bool = False) -> Iterable[Picture]:
     path = Path(given)
     if os.path.isfile(path) and path.suffix.lower() != ".zip":
         return [file_picture(Folder(path.parent), path.name)]
     with as_handful_error():
         files = open_files(path, given.encoding)
         names = [name for name in files.names if is_image(files, name)]
-    if not names:
+    if not (names or may_be_empty):
         raise HandfulError(f"{path} holds no images.")
     return (file_picture(files, name) for name in names)
 

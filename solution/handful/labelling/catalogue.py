@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -10,8 +10,7 @@ from pathlib import Path
 from handful_ingestion.data.datasets import DatasetPath
 from handful_ingestion.data.files import Folder
 
-from ..core.errors import HandfulError
-from ..inputs.images import Picture, pictures
+from ..inputs.images import Picture, pictures, pictures_at
 
 _REST = 20  # Between two listings of the pile, as a multiple of the time that one takes.
 _SEARCH_SECONDS = 0.2
@@ -38,6 +37,7 @@ class Catalogue:
         self.gone: frozenset[int] = frozenset()
         self.unreadable: dict[int, str] = {}
         """With the reason. An image leaves it when its file changes."""
+        self.moved: dict[int, int] = {}
         self._ids: dict[str, int] = {}
         self._real_folder = lru_cache(maxsize=None)(os.path.realpath)
         self._checksums: dict[int, str] = {}
@@ -64,9 +64,19 @@ class Catalogue:
     def usable(self) -> set[int]:
         return set(range(len(self.paths))) - self.gone - self.unreadable.keys()
 
-    def refuse(self, image: int, reason: str) -> None:
-        self._refused[image] = stamp_of(self.paths[image])
+    def refuse(self, image: int, reason: str, stamp: Stamp) -> None:
+        """`stamp` is its file's from before it was read."""
+        self._refused[image] = stamp
         self.unreadable = self.unreadable | {image: reason}
+
+    def current(self, image: int) -> int:
+        """Its id since it has moved, if its label has followed it."""
+        while image in self.moved and (image < 0 or image in self.gone):
+            image = self.moved[image]
+        return image
+
+    def known_checksum(self, image: int) -> str:
+        return self._checksums.get(image, "")
 
     def checksum(self, image: int) -> str:
         """The start of its file's SHA-256, or nothing if it cannot be read."""
@@ -76,7 +86,7 @@ class Catalogue:
             self._checksums[image] = f"sha256:{digest[:16]}" if digest else ""
         return self._checksums[image]
 
-    def by_checksum(self, but: Collection[int]) -> dict[str, int]:
+    def by_checksum(self, but: Iterable[int]) -> dict[str, int]:
         """The images whose checksums are known. Each call reads some more."""
         images, end = self.usable().difference(but), time.monotonic() + _SEARCH_SECONDS
         for image in sorted(images - self._checksums.keys(), reverse=True):
@@ -90,17 +100,25 @@ class Catalogue:
         due = time.monotonic() >= self._next_listing
         return due and any(stamp_of(path) != stamp for path, stamp in stamps.items())
 
-    def list_again(self) -> list[Picture]:
-        """The pile as it is now, for `update`. This is the slow part, and changes no id."""
-        began, self._stamps, found = time.monotonic(), self._folder_stamps(), list[Picture]()
-        for source in self.sources:
-            with suppress(HandfulError):  # It is gone, or has been emptied.
-                found += pictures(source)
-        self._next_listing = time.monotonic() + _REST * (time.monotonic() - began)
-        return found
+    def list_again(self) -> tuple[set[int], list[Picture]]:
+        """The ids that are still there and the new images, for `update`. It changes no id.
 
-    def update(self, found: Sequence[Picture]) -> None:
-        present = set(map(self.add, found))
+        Raises:
+            HandfulError: A folder is there, but cannot be listed.
+        """
+        began, self._stamps = time.monotonic(), self._folder_stamps()
+        present, new = set[int](), list[Picture]()
+        for source in filter(os.path.exists, self.sources):
+            for picture in pictures_at(source, may_be_empty=True):
+                if (image := self.id_of(picture.name)) is None:
+                    new.append(picture)
+                else:
+                    present.add(image)
+        self._next_listing = time.monotonic() + _REST * (time.monotonic() - began)
+        return present, new
+
+    def update(self, present: set[int], new: Sequence[Picture]) -> None:
+        present = present.union(map(self.add, new))
         self.pile |= present
         here = Folder(Path())
         others = set(range(len(self.paths))) - present

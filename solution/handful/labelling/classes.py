@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from handful_ingestion.data.text import tidy
 
 from ..core.errors import HandfulError
+from ..core.system import replace_file
 from ..inputs.labels import check_class_count
 
 _KEYS = "1234567890qwetyupasdfghjkzxcbn"  # The page uses m, r and v. i, l and o look like digits.
@@ -78,7 +79,7 @@ def write_classes(table: Path, classes: Classes) -> None:
     partial = Path(f"{_file_of(table)}-partial")
     try:
         partial.write_text(_Record(classes=list(classes)).model_dump_json(), "utf-8")
-        partial.replace(_file_of(table))
+        replace_file(partial, _file_of(table))
     except OSError as error:
         raise HandfulError(f"Cannot save the classes beside {table}: {error.strerror}.") from error
 

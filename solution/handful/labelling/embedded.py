@@ -13,7 +13,7 @@ from ..inputs.images import Picture, decoded_as
 from ..model.model import MetaModel
 from ..pile.embedding import embed
 from ..pile.feature_table import FeatureTable
-from .catalogue import Catalogue
+from .catalogue import Catalogue, Stamp, stamp_of
 
 
 class EmbeddedPile:
@@ -37,10 +37,10 @@ class EmbeddedPile:
 
     def fill(self, images: Iterable[int]) -> Iterator[None]:
         """Embed the images, and yield after every few."""
-        catalogue, waiting = self._catalogue, deque[int]()
+        catalogue, waiting = self._catalogue, deque[tuple[int, Stamp]]()
 
         def picture_of(image: int) -> Picture:
-            waiting.append(image)
+            waiting.append((image, stamp_of(catalogue.paths[image])))
             catalogue.checksum(image)  # So that labelling it need not wait for the disk.
             return catalogue.pictures[image]
 
@@ -50,11 +50,12 @@ class EmbeddedPile:
                 self.table.add(chunk.features)
                 self._thumbnails.extend(chunk.thumbnails)
             for decoded in chunk.images:
+                image, stamp = waiting.popleft()
                 if decoded.error is None:
                     self.keys.append(decoded.key)
-                    self.rows[waiting.popleft()] = len(self.keys) - 1
+                    self.rows[image] = len(self.keys) - 1
                 else:
-                    catalogue.refuse(waiting.popleft(), decoded.error)
+                    catalogue.refuse(image, decoded.error, stamp)
             yield
 
     def rows_of(self, images: Iterable[int]) -> Integers:

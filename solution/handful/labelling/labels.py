@@ -89,20 +89,29 @@ class Labels:
             self._read_again()
             name = "" if new is None else checked_name(new)
             marks = {image: Mark(name) for image, mark in self.marks.items() if mark.label == old}
-            return self._apply(marks, renamed(self.classes, old, name), author)
+            classes = renamed(self.classes, old, name)
+            if marks and len(classes) < len(self.classes):  # Undo does not outlast a reload.
+                with suppress(OSError):
+                    self.rows.table.keep_copy()
+            return self._apply(marks, classes, author)
 
     def undo(self, revision: int, author: str) -> int:
         """Take back one change. Undoing the result does it again."""
         with self.lock:
             self._read_again()
             if (edit := self._edits.get(revision)) is None:
-                raise HandfulError("That change is too old to undo.")
-            if count := sum(self.marks.get(i, OPEN) not in own for i, own in edit.marks.items()):
-                raise HandfulError(f"That cannot be undone: {count:,} of its images have changed.")
+                raise ConflictError("That change is too old to undo.")
+            pairs = {self._catalogue.current(image): own for image, own in edit.marks.items()}
+            marks = {i: own[0] for i, own in pairs.items() if self.marks.get(i, OPEN) in own}
+            if pairs and not marks:
+                raise ConflictError("That cannot be undone: its images have changed since.")
+            if later_changes := len(pairs) - len(marks):
+                self._notices.add(
+                    f"{later_changes:,} images had changed since, and stay as they are."
+                )
             before, after = edit.classes
             kept = [own for own in before if own in self.classes or own not in after]
             later = (own.name for own in self.classes if own not in after)
-            marks = {image: earlier for image, (earlier, _) in edit.marks.items()}
             return self._apply(marks, with_names(tuple(kept), later), author)
 
     def start_from(self, examples: Iterable[tuple[Picture, str]]) -> None:
@@ -124,13 +133,30 @@ class Labels:
 
     def watch(self) -> None:
         """Notice outside changes. A program that is still writing gets until the next call."""
+        stamp, last, revision = stamp_of(self.path), self._last_stamp, self.revision
+        self._last_stamp, rows = stamp, self.rows
+        if stamp != last:
+            return
+        moves = {}
+        with suppress(
+            KeyError, IndexError, RuntimeError
+        ):  # A save came between. It is asked again.
+            moves = rows.whereabouts()  # Without the lock, since it can be slow.
         with self.lock, suppress(HandfulError):
-            if (stamp := stamp_of(self.path)) == self._last_stamp:
-                self._read_again()
-                if moved := self.rows.follow_moves():
-                    self.revision += 1
-                    self._notices.add(f"{moved:,} labelled images moved, and kept their labels.")
-            self._last_stamp = stamp
+            self._read_again()
+            if moves and rows is self.rows and revision == self.revision:
+                rows.follow(moves)
+                self.revision += 1
+                self._notices.add(f"{len(moves):,} labelled images moved, and kept their labels.")
+
+    def warn_of_replaced_files(self) -> None:
+        with self.lock:
+            paths = self.rows.replaced()
+        if paths:
+            self._notices.add(
+                f"{len(paths):,} files have changed since they were labelled, such as {paths[0]}. "
+                "If files were renumbered, their labels are now on the wrong images."
+            )
 
     def examples(self) -> list[tuple[Picture, str]]:
         """The labelled images that can be read, with their groups."""

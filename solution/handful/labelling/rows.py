@@ -61,19 +61,33 @@ class Rows:
         self._rows |= added
         self.marks = {i: mark for i, mark in (self.marks | dict(marks)).items() if mark != OPEN}
 
-    def follow_moves(self) -> int:
-        """Point rows at the new places of their files, and return how many have moved."""
-        checksums = {i: self.table.entry(self._rows[i][0]).checksum for i in self.lost()}
-        if not any(checksums.values()):
-            return 0
-        found = self._catalogue.by_checksum(but=self._rows.keys())
+    def whereabouts(self) -> dict[int, int]:
+        """The new id of each lost image that has turned up. It may read many files."""
+        catalogue, rows = self._catalogue, self._rows.copy()
+        entries = {image: self.table.entry(rows[image][0]) for image in self.lost()}
+        checksums = {i: own.checksum or catalogue.known_checksum(i) for i, own in entries.items()}
+        found = catalogue.by_checksum(but=rows) if any(checksums.values()) else {}
         moves = {old: found.pop(own) for old, own in checksums.items() if own in found}
-        if moves:
-            paths = {old: {"path": self._cell_for(new)} for old, new in moves.items()}
-            self.table.write({row: paths[old] for old in moves for row in self._rows[old]})
-            self._rows = {moves.get(image, image): rows for image, rows in self._rows.items()}
-            self.marks = {moves.get(image, image): mark for image, mark in self.marks.items()}
-        return len(moves)
+        for old, entry in entries.items():
+            new = catalogue.id_of(os.path.join(self.table.base, entry.path))
+            if new is not None and new not in rows and new not in moves.values():
+                moves[old] = new
+        return moves
+
+    def follow(self, moves: Mapping[int, int]) -> None:
+        """Point rows at the new places of their files."""
+        paths = {old: {"path": self._cell_for(new)} for old, new in moves.items()}
+        self.table.write({row: paths[old] for old in moves for row in self._rows[old]})
+        self._rows = {moves.get(image, image): rows for image, rows in self._rows.items()}
+        self.marks = {moves.get(image, image): mark for image, mark in self.marks.items()}
+        moved, arrived = self._catalogue.moved | dict(moves), set(moves.values())
+        self._catalogue.moved = {old: new for old, new in moved.items() if old not in arrived}
+
+    def replaced(self) -> list[str]:
+        """The paths at which there is now another file than the one that was marked."""
+        entries = ((image, self.table.entry(self._rows[image][0])) for image in self.marks)
+        now = self._catalogue.known_checksum
+        return [own.path for i, own in entries if own.checksum and now(i) not in ("", own.checksum)]
 
     def _cell_for(self, image: int) -> str:
         return self.table.cell_for(self._catalogue.paths[image])

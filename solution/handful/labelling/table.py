@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from handful_ingestion.data.tables.columns import IMAGE_HEADINGS, LABEL_HEADINGS, heading
 from handful_ingestion.data.tables.label_table import TableOptions, has_answers
-from handful_ingestion.data.tables.receipts import base_of
+from handful_ingestion.data.tables.receipts import base_of, relative_path
 from handful_ingestion.data.tables.sheets import as_cell, cell_text, read_sheets
 from handful_ingestion.data.text import decode_text, tidy
 
 from ..core.errors import HandfulError
+from ..core.system import replace_file
 from ..inputs.images import as_handful_error
 from .catalogue import stamp_of
 
@@ -87,9 +88,7 @@ class Table:
 
     def cell_for(self, path: str) -> str:
         """How a row names the file at an absolute `path`."""
-        with suppress(ValueError):  # It is on another drive.
-            path = os.path.relpath(path, self.base)
-        return path.replace(os.sep, "/")
+        return relative_path(path, self.base)
 
     def write(self, changes: Mapping[int, Cells]) -> None:
         """Change some rows, or add those just past the end. On any error nothing has changed."""
@@ -137,7 +136,7 @@ class Table:
             stamp = stamp_of(partial)
             if stamp_of(self.path) != self.stamp:
                 raise ChangedMeanwhileError(f"{self.path} has just been changed. Try again.")
-            partial.replace(self.path)
+            replace_file(partial, self.path)
             self.stamp = stamp
         finally:
             partial.unlink(missing_ok=True)

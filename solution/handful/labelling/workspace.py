@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from handful_ingestion.errors import UnreadableImageError
+from handful_ingestion.errors import InputError, UnreadableImageError
 
 from ..api.meta_learner import MetaLearner
 from ..api.predictor_folder import check_predictor_folder
@@ -124,7 +124,7 @@ class Workspace:
             "unreadable": len(views.unreadable()[0].images),
             "missing": len(labels.rows.lost()),
             "estimate": estimate and {"accuracy": estimate.accuracy, "interval": estimate.interval},
-            "spot_check": self._spot_check and self._spot_check.result(views.marks),
+            "spot_check": self._spot_check and self._spot_check.result(views.marks, usable),
             "improving": self._improvement and self._improvement.progress(),
             "tuning_seconds": self._tuning.time_limit,
             "problems": list(filter(None, (labels.problem, assistant.problem))),
@@ -155,12 +155,13 @@ class Workspace:
         revision, views = self._labels.revision, self._views()
         classes = {NONE, *(Mark(own.name) for own in self._labels.classes)}
 
-        def one(image: int) -> Json:
+        def one(asked: int) -> Json:
+            image = self._known(asked)
             guess = views.answers and image not in views.hidden and views.answers.guess_for(image)
             is_gone = image in self._catalogue.gone
             return {
-                "id": image,
-                "name": self._catalogue.pictures[self._known(image)].name,
+                "id": asked,
+                "name": self._catalogue.pictures[image].name,
                 "mark": views.marks.get(image, OPEN),
                 "guess": guess if guess and guess[0] in classes else None,
                 "error": "It is gone." if is_gone else self._catalogue.unreadable.get(image),
@@ -193,9 +194,11 @@ class Workspace:
             for images, label, aside in markings
             for image in images
         }
-        usable = {i: mark for i, mark in marks.items() if i not in self._catalogue.unreadable}
+        # A new row for such a file would make `--support` refuse the table.
+        unfit = self._catalogue.gone.union(self._catalogue.unreadable)
+        usable = {i: own for i, own in marks.items() if i not in unfit or i in self._labels.marks}
         if marks and not usable:
-            raise HandfulError("An unreadable image cannot be labelled.")
+            raise HandfulError("An image that is unreadable or gone cannot be labelled.")
         revision = self._labels.mark(usable, tab, seen, only_open)
         if self._spot_check:
             self._spot_check.note({i: m for i, m in self._labels.marks.items() if i in marks})
@@ -269,12 +272,21 @@ class Workspace:
     def _known(self, image: int) -> int:
         if not 0 <= image < len(self._catalogue.paths):
             raise HandfulError(f"There is no image {image}.")
-        return image
+        return self._catalogue.current(image)
 
     def _watch(self, stop: threading.Event) -> None:
+        has_compared, last_error = False, ""
         while not stop.wait(_WATCH_SECONDS):
-            if self._catalogue.has_changed():
-                found = self._catalogue.list_again()
-                with self._labels.lock:
-                    self._catalogue.update(found)
+            try:
+                if self._catalogue.has_changed():
+                    found = self._catalogue.list_again()
+                    with self._labels.lock:
+                        self._catalogue.update(*found)
+            except (HandfulError, InputError) as error:
+                if str(error) != last_error:
+                    self._notices.add(f"New and moved images cannot be seen. {error}")
+                last_error = str(error)
             self._labels.watch()
+            if not has_compared and self._assistant.embedded >= len(self._catalogue.usable()):
+                has_compared = True
+                self._labels.warn_of_replaced_files()

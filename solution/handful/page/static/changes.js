@@ -54,7 +54,7 @@ export function step(way) {
     const revision = history[way].pop();
     if (revision === undefined) return null;
     const result = await call("undo", { revision, tab }).catch((error) => {
-      history[way].push(revision);
+      if (error.status !== CONFLICT) history[way].push(revision); // That one would block all earlier steps.
       throw error;
     });
     history[way === "undo" ? "redo" : "undo"].push(result);

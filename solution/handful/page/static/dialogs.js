@@ -13,12 +13,17 @@ function confirmed(dialog) {
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
 }
 
-/** Resolves to a class's name, or to null. */
-export async function askName(title, hint, value = "") {
+export function askYes(title, hint, needsText = false) {
   $("question-title").textContent = title;
   $("question-hint").textContent = hint;
+  $("answer").hidden = $("answer").disabled = !needsText;
+  return confirmed($("question"));
+}
+
+/** Resolves to a class's name, or to null. */
+export async function askName(title, hint, value = "") {
+  const answered = askYes(title, hint, true);
   $("answer").value = value;
-  const answered = confirmed($("question"));
   $("answer").select();
   return ((await answered) && $("answer").value.trim()) || null;
 }
@@ -59,6 +64,7 @@ export function drawLarge(image) {
   ]);
   if (picture.dataset.image === String(id)) return;
   picture.dataset.image = id;
+  picture.removeAttribute("src"); // Or the last one would stay on show while this loads.
   picture.src = imageAddress(id, "large");
   $("nearest").replaceChildren();
   const show = ({ images }) => {

@@ -22,6 +22,15 @@ export class Images {
     return known && mark ? { ...known, mark, isSaving: true } : known;
   }
 
+  isFresh(id) {
+    return this.#fresh.has(id);
+  }
+
+  forget() {
+    this.#known = new Map();
+    this.outdate();
+  }
+
   outdate() {
     this.#fresh = new Set();
   }
@@ -35,11 +44,11 @@ export class Images {
       this.#known = new Map(ids.filter((id) => this.#known.has(id)).map((id) => [id, this.#known.get(id)]));
       this.#fresh = new Set(ids.filter((id) => this.#fresh.has(id)));
     }
-    const fresh = this.#fresh, reply = await call("describe", { images: wanted }).catch(() => null);
+    const known = this.#known, fresh = this.#fresh, reply = await call("describe", { images: wanted }).catch(() => null);
     this.#isFetching = false;
     if (!reply) return; // The next state tries again, or shows that the server is lost.
     for (const image of reply.revision >= this.#savedRevision ? reply.images : []) {
-      this.#known.set(image.id, image);
+      known.set(image.id, image);
       fresh.add(image.id);
     }
     this.onChange();
@@ -58,7 +67,7 @@ export class Images {
     const mine = pairs.flatMap(([ids, mark]) => ids.filter((id) => !onlyOpen || isOpen(id)).map((id) => [id, { mark }]));
     for (const [id, entry] of mine) this.#saving.set(id, entry);
     const values = { markings: pairs.map(([ids, mark]) => [ids, ...mark]), seen, only_open: onlyOpen };
-    const saved = change("mark", values, () => this.mark(pairs, Number.MAX_SAFE_INTEGER));
+    const saved = change("mark", values, () => this.mark(pairs, Number.MAX_SAFE_INTEGER, onlyOpen));
     this.onChange();
     const revision = await saved;
     this.#savedRevision = revision ?? this.#savedRevision;

@@ -2,7 +2,7 @@
 
 import { LOST, call, follow } from "./api.js";
 import { change, setLost, step } from "./changes.js";
-import { askName, askSeconds, drawLarge, showExports } from "./dialogs.js";
+import { askName, askSeconds, askYes, drawLarge, showExports } from "./dialogs.js";
 import { $, element, number, range, redraw } from "./dom.js";
 import { Grid } from "./grid.js";
 import { Images } from "./images.js";
@@ -33,8 +33,8 @@ async function open(wanted) {
   drawView();
   const found = await call("view", view).catch((error) => complain(error.message));
   if (view !== wanted) return;
-  list = { ...(found ?? { sections: [], revision: 0 }), state };
-  images.outdate();
+  list = { ...(found ?? { sections: [], revision: 0 }), state, rejected: new Set() };
+  images.forget();
   Object.assign(selection, { places: new Set(), cursor: 0 });
   grid.show(list.sections, ["groups", "guesses"].includes(view.name) && !list.is_early);
   selection.set([], 0);
@@ -60,21 +60,21 @@ function drawView() {
   // A list may change by itself only while nobody can be working on it.
   const isUntouched = !selection.places.size && !selection.cursor && !document.querySelector(".tile:hover, dialog[open]");
   const hasWaited = list?.is_early && state.is_ready && state.revision === list.revision && isUntouched;
-  if (hasWaited || (isOld && !grid.images.length)) actions.refresh();
+  if (hasWaited || (isOld && !grid.images.length && !document.querySelector("dialog[open]"))) actions.refresh();
 }
 
 function drawTile(tile, place) {
   const image = images.get(grid.images[place]), canAccept = Boolean(grid.sectionAt(place).guess);
   tile.ariaSelected = selection.places.has(place);
   tile.classList.toggle("cursor", place === selection.cursor);
+  tile.dataset.fresh = images.isFresh(grid.images[place]);
   if (!image) return;
   tile.title = image.name;
+  redraw(tile.children[1], [image, lookOf(image.mark), image.guess && lookOf(image.guess[0])], () => [caption(image)]);
+  if (tile.querySelector("button")) return; // Replacing one during a press would lose the click.
   const button = (className, text, onclick) => element("button", { className, onclick, tabIndex: -1 }, text);
-  redraw(tile.lastChild, [image, lookOf(image.mark), image.guess && lookOf(image.guess[0])], () => [
-    caption(image),
-    button("enlarge", "View", () => enlarge(place)),
-    ...(canAccept ? [button("down primary", "Accept to here", () => acceptDownTo(place))] : []),
-  ]);
+  tile.append(button("enlarge", "View", () => enlarge(place)));
+  if (canAccept) tile.append(button("down primary", "Accept to here", () => acceptDownTo(place)));
 }
 
 function drawHeader(section, place) {
@@ -103,7 +103,7 @@ function enlarge(place) {
 
 /** The ids that a label would go to. The cursor then moves on, and scrolls only if it led. */
 function takeTargets() {
-  if (!list) return [];
+  if (!list || ($("large").open && !$("large-image").complete)) return []; // Nothing is labelled unseen.
   const followsCursor = $("large").open || !selection.places.size;
   const places = followsCursor && grid.images.length ? [selection.cursor] : selection.targets;
   if (!places.length) return [];
@@ -112,16 +112,26 @@ function takeTargets() {
   return places.map((place) => grid.images[place]);
 }
 
+/** Selected images are left out, also by any later accept further down. */
 function acceptDownTo(place) {
   const section = list && grid.sectionAt(place);
   if (!section?.guess) return;
-  const places = range(section.first, place).filter((own) => own === place || !selection.places.has(own));
-  images.mark([[places.map((own) => grid.images[own]), section.guess]], list.revision, true);
-  selection.set([], Math.min(place + 1, grid.images.length - 1));
+  list.rejected.delete(place);
+  const above = range(section.first, place);
+  for (const own of above) if (selection.places.delete(own)) list.rejected.add(own);
+  const ids = above.filter((own) => !list.rejected.has(own)).map((own) => grid.images[own]);
+  if (ids.length) images.mark([[ids, section.guess]], list.revision, true);
+  selection.set(selection.places, Math.min(place + 1, grid.images.length - 1));
 }
 
+/** With no name, it is deleted. */
 async function renameClass(name) {
-  if ((await change("rename_class", { old: view.subject[0], new: name })) === null) return;
+  const [old] = view.subject, count = state.classes.find((own) => own.name === old)?.count ?? 0;
+  const isMerge = name !== old && state.classes.some((own) => own.name === name);
+  const question = name ? `Merge “${old}” into “${name}”?` : `Delete the class “${old}”?`;
+  const effect = `${number(count)} labels are ${name ? "changed" : "removed"}, and no image. A copy of the table is kept.`;
+  if ((isMerge || !name) && count && !(await askYes(question, effect))) return;
+  if ((await change("rename_class", { old, new: name })) === null) return;
   open(name ? { name: "marked", subject: [name, ""] } : { name: "next" });
 }
 
@@ -131,7 +141,7 @@ const actions = {
     if (ids.length) images.mark([[ids, mark]], list.revision);
   },
   async name() {
-    const name = grid.images.length && (await askName("Label as", "Type the name of a class, old or new."));
+    const name = list && grid.images.length && (await askName("Label as", "Type the name of a class, old or new."));
     if (name) actions.label([name, ""]);
   },
   async accept() {
@@ -198,4 +208,5 @@ follow((latest) => {
   images.outdate();
   view ? drawView() : begin();
   grid.draw();
+  document.body.dataset.version = state.version;
 });

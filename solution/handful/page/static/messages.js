@@ -4,11 +4,12 @@ import { call } from "./api.js";
 import { $, element, redraw } from "./dom.js";
 
 let lasting = [];
-let own = null;
+let own = null, complaints = 0;
 
 /** Shows this tab's latest error until it is dismissed or replaced. `remedy` is [text, action]. */
 export function complain(text, remedy) {
-  own = text && { text, isError: true, remedy, dismiss: () => complain(null) };
+  const dismiss = () => complain(null);
+  own = text && { text, isError: true, notice: `own ${complaints++}`, remedy, dismiss };
   draw();
 }
 
@@ -20,6 +21,7 @@ export function showLasting(problems, notices, restore) {
       text,
       notice,
       remedy: revision !== null && ["Put them back", () => restore(revision)],
+      outlastsFailure: true,
       dismiss: () => call("dismiss", { notice }).catch((error) => complain(error.message)),
     })),
   ];
@@ -32,12 +34,13 @@ function draw() {
   redraw($("messages"), messages.map(({ text, notice }) => [text, notice]), () => messages.map(box));
 }
 
-function box({ text, isError, remedy, dismiss }) {
+function box({ text, isError, remedy, dismiss, outlastsFailure }) {
+  const onclick = async () => (outlastsFailure ? (await remedy[1]()) !== null && dismiss() : (dismiss(), remedy[1]()));
   return element(
     "div",
     { className: isError ? "message error" : "message" },
     element("span", {}, text),
-    remedy && element("button", { onclick: () => (dismiss(), remedy[1]()) }, remedy[0]),
+    remedy && element("button", { onclick }, remedy[0]),
     dismiss && element("button", { onclick: dismiss, ariaLabel: "Dismiss" }, "✕"),
   );
 }

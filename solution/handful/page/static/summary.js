@@ -37,21 +37,29 @@ function drawProgress({ marked, images, embedded: [done, total], improving, prob
 function drawLists(state, current, open) {
   const row = (view, ...parts) => {
     const isCurrent = isOfClass(view) ? isOfClass(current) && same(view.subject, current.subject) : view.name === current.name;
-    return element("button", { className: "row", ariaCurrent: isCurrent, onclick: () => open(view) }, ...parts);
+    return element("button", { className: "row", ariaCurrent: isCurrent, view, onclick: () => open({ ...view }) }, ...parts);
   };
-  const counts = (count, guessed) =>
-    element("span", { className: "counts" }, number(count), guessed !== undefined && element("i", {}, ` · ${number(guessed)}`));
-  const ofClass = (subject, { count, guessed }) =>
-    row({ name: guessed ? "guessed" : "marked", subject }, ...badge(subject), counts(count, guessed));
+  const counts = () => element("span", { className: "counts" }, element("span"), element("i"));
+  const ofClass = (subject) => row({ name: "marked", subject }, ...badge(subject), counts());
+  const names = state.classes.map(({ name, key }) => [name, key]);
 
   redraw($("views"), current, () => LISTED.map((name) => row({ name }, element("span", {}, VIEWS[name].title))));
-  redraw($("classes"), [current, state.classes], () => state.classes.map((own) => ofClass([own.name, ""], own)));
-  redraw($("others"), [current, state.none, state.skipped, state.unreadable, state.missing], () => [
-    ofClass(NONE, state.none),
-    ofClass(SKIPPED, { count: state.skipped }),
-    ...(state.unreadable ? [row({ name: "unreadable" }, element("span", {}, "Unreadable"), counts(state.unreadable))] : []),
-    ...(state.missing ? [element("p", { id: "missing" }, `Files not found: ${number(state.missing)}. Their labels stay in the table.`)] : []),
+  redraw($("classes"), [current, names], () => names.map(([name]) => ofClass([name, ""])));
+  redraw($("others"), [current, state.unreadable > 0], () => [
+    ofClass(NONE),
+    ofClass(SKIPPED),
+    ...(state.unreadable ? [row({ name: "unreadable" }, element("span", {}, "Unreadable"), counts())] : []),
   ]);
+  // Counts change all the time, and replacing a row during a press would lose the click.
+  const figures = [...state.classes, state.none, { count: state.skipped }, { count: state.unreadable }];
+  [...$("classes").children, ...$("others").children].forEach((node, place) => {
+    const { count, guessed } = figures[place], [labelled, others] = node.lastChild.children;
+    labelled.textContent = number(count);
+    others.textContent = guessed === undefined ? "" : ` · ${number(guessed)}`;
+    if (guessed !== undefined) node.view.name = guessed ? "guessed" : "marked";
+  });
+  $("missing").hidden = !state.missing;
+  $("missing").textContent = `Files not found: ${number(state.missing)}. Their labels stay in the table.`;
 }
 
 function drawAccuracy({ estimate, spot_check: spot, has_guesses }) {

@@ -25,6 +25,7 @@ export const isOfClass = ({ name }) => name === "guessed" || name === "marked";
 export const titleOf = (view) => VIEWS[view.name].title ?? nameOf(view.subject);
 
 export function emptyText({ name }, state) {
+  if (state.spot_check?.left && name !== "marked") return "Nothing is here. Some images are waiting in the spot check.";
   if (!VIEWS[name].needsGuesses || state.has_guesses) return VIEWS[name].empty;
   return state.classes.filter((own) => own.count).length > 1 ? "Handful is still reading your examples…" : NEEDS_GUESSES;
 }
