@@ -26,7 +26,7 @@ from handful.core.arrays import one_hot
 from handful.core.blas import one_blas_thread
 from handful.core.devices import Device
 from handful.core.episodes import Episode
-from handful.encoders.kernels import instructions
+from handful.encoders.kernels import instructions, int8
 from handful.heads import KernelRidge
 from handful.heads.base import split_gram
 from handful.learners.base import Setup
@@ -72,7 +72,7 @@ def embedding(peer: EasyFsl, images: np.ndarray) -> Iterator[Row]:
         for batch in np.split(images, len(images) // 8):
             peer.encoder(normalised(batch))
 
-    native = {"int8": instructions.has_int8(), "bf16": instructions.has_bf16(), "fp32": True}
+    native = {"int8": int8.is_available(), "bf16": instructions.has_bf16(), "fp32": True}
     for precision in filter(native.get, native):
         peak = peak_gflops(precision)
         settings = _DINO | {"resolution": 224, "trainable_stages": 0, "precision": precision}
@@ -183,22 +183,26 @@ def whole_runs(data: Path, models: Path) -> Iterator[list[str]]:
     yield row("mean", np.mean(found, axis=0))
 
 
-def parts(data: Path) -> Iterator[Row]:
+def parts(data: Path, only_encoder: bool) -> Iterator[Row]:
     images = pool_of(read_split(data / "leaves.zip", "valid"))[:32]
-    yield feeding(images)  # First: it forks, which is safe only before torch has threads.
+    if not only_encoder:
+        yield feeding(images)  # First: it forks, which is safe only before torch has threads.
     yield from embedding(EasyFsl(), images)
     yield fine_tuning(images)
-    yield balanced_head()
-    yield help_text()
+    if not only_encoder:
+        yield from (balanced_head(), help_text())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of the datasets' zips")
     parser.add_argument("--models", type=Path, help="accuracy.py's --out, with both presets")
+    parser.add_argument("--only-encoder", action="store_true")
     options = parser.parse_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    print_table(["Measure", "Baseline", "Handful", "Gain"], parts(options.data))
+    print_table(
+        ["Measure", "Baseline", "Handful", "Gain"], parts(options.data, options.only_encoder)
+    )
     if options.models:
         headings = ["600 one-shot tasks", "TIM", "`default`", "Gain", "`fast`", "Gain"]
         print_table(headings, whole_runs(options.data, options.models))

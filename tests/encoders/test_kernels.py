@@ -1,44 +1,70 @@
 """Our own architectures and their fast layers, in each precision and on each kind of CPU."""
 
+import os
+import threading
+
 import numpy as np
 import pytest
 import timm
 import torch
 import transformers
 
-from handful.encoders.execution import choose_precision
-from handful.encoders.kernels import instructions
+from handful.encoders.execution import choose_precision, run_in_batches
+from handful.encoders.kernels import fused, instructions, int8
 from handful.encoders.kernels.layers import self_attention
 from handful.encoders.registry import fetch_native
 from handful.learners.base import Setup
 from handful.model.member import build_learner
 from networks import QUICK, TRANSFORMERS, save_encoder, saved, train
-from support import class_images, unseen_task
+from support import class_images, python_command, run, unseen_task
 
 
-@pytest.fixture(params=["this CPU", "no oneDNN", "no bf16", "bf16", "AMX"])
+@pytest.fixture(params=["this CPU", "no oneDNN", "no VNNI", "no bf16", "bf16", "AMX"])
 def any_cpu(request, monkeypatch):
     """Takes the routes of other CPUs. Torch emulates what this one lacks."""
     if request.param == "no oneDNN":
-        monkeypatch.setattr("handful.encoders.kernels.fused._can_fuse", lambda weight: False)
-        monkeypatch.setattr(instructions, "has_int8", lambda: False)
+        for kernels in (fused, int8):
+            monkeypatch.setattr(kernels, "is_available", lambda: False)
+    elif request.param == "no VNNI":
+        monkeypatch.setattr(instructions, "has_vnni", lambda: False)
     elif request.param != "this CPU":
         monkeypatch.setattr(instructions, "has_bf16", lambda: request.param != "no bf16")
         monkeypatch.setattr(instructions, "has_amx", lambda: request.param == "AMX")
 
 
-@pytest.mark.parametrize(
-    ("capabilities", "precision"),
-    [
-        (["avx2"], "fp32"),
-        (["avx512_vnni"], "int8"),
-        (["avx512_vnni", "avx512_bf16"], "int8"),
-        (["avx512_vnni", "avx512_bf16", "amx_bf16"], "bf16"),
-    ],
-)
-def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(capabilities, True))
-    assert choose_precision("auto", torch.device("cpu")) == precision
+@pytest.mark.skipif(not instructions.has_avx2(), reason="the fast kernels are for x86")
+def test_under_onednn_s_cap_at_avx2_int8_is_used_and_does_not_overflow():
+    code = """
+from handful.encoders.execution import arithmetic
+from handful.learners.device_check import check_device
+print(*arithmetic("auto", "cpu"), check_device("cpu") < 0.05)"""
+    result = run(python_command(code), env=os.environ | {"ONEDNN_MAX_CPU_ISA": "avx2"})
+    assert result.stdout.split() == ["cpu", "int7", "False", "True"], result.stderr
+
+
+@pytest.mark.parametrize("broken", [None, lambda inputs, *_: torch.zeros(4, 16)])
+def test_private_operators_that_are_gone_or_have_changed_are_not_used(monkeypatch, broken):
+    assert fused.is_available() == int8.is_available() == instructions.has_avx2()
+    monkeypatch.setattr(torch.ops.onednn, "qlinear_pointwise", broken)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", broken)
+    for kernels in (fused, int8):
+        monkeypatch.setattr(kernels, "is_available", kernels.is_available.__wrapped__)
+        assert not kernels.is_available()
+    assert choose_precision("auto", torch.device("cpu")) != "int8"
+
+
+def test_embedding_keeps_to_a_container_s_quota(monkeypatch):
+    def compute(part):
+        seen.add((threading.get_ident(), torch.get_num_threads()))
+        return torch.zeros(len(part), 1)
+
+    seen, before = set(), torch.get_num_threads()
+    monkeypatch.setattr("handful.encoders.execution.count_cores", lambda: 1)
+    torch.set_num_threads(16)
+    run_in_batches(compute, class_images(0), 224, torch.device("cpu"))
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert ([threads for _, threads in seen], after) == ([1], 16)
 
 
 @pytest.mark.usefixtures("any_cpu")

@@ -39,11 +39,14 @@ def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():
 
 def test_a_batch_that_does_not_fit_in_memory_shrinks():
     code = """
-import resource, psutil
+import resource, psutil, torch
 from handful.model.member import Setup, build_learner
 from support import episode_stream
+# oneDNN compiles code for each shape, and does not recover if memory runs out just then.
+torch.backends.mkldnn.enabled = False
 settings = {"resolution": 64, "warmup_episodes": 0, "batches_an_episode": 1, "batch_size": 8}
-learner, episode = build_learner("convnet", settings, Setup()), next(episode_stream(range(5))())
+learner = build_learner("convnet", settings | {"precision": "fp32"}, Setup())
+episode = next(episode_stream(range(5))())
 learner.train(episode, 0)
 room = psutil.Process().memory_info().vms + (150 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (room, room))

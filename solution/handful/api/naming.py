@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 from handful_ingestion.data.text import tidy
@@ -39,6 +40,8 @@ def descriptions_of(classes: Classes, labels: Collection[Any]) -> dict[Any, str]
 
 def with_names(model: MetaModel, descriptions: Mapping[Any, str]) -> tuple[MetaModel, ClassNames]:
     """The model with one more member, whose features the names' vectors read."""
+    if not (find_spec("sentencepiece") and find_spec("transformers")):
+        raise HandfulError('Class names need the names extra: pip install "handful[names]".')
     from ..encoders.image_text import read_names  # Slow to import.
 
     encoder = os.environ.get(_ENCODER_VARIABLE) or _ENCODER

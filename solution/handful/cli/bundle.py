@@ -11,7 +11,7 @@ from pathlib import Path
 from ..api.outputs import replacing
 from ..config.hyperparameters import preset_path, read_config, read_values
 from ..core.errors import HandfulError
-from ..encoders.hub import hub_repository, verified
+from ..encoders.hub import fetching, model_files, processor_file
 from ..hosts.environment import BUNDLED_CONFIG
 from ..learners.own_code import is_installed, own_code
 from ..learners.registry import is_built_in
@@ -98,22 +98,12 @@ def _own_code(kind: str) -> dict[str, Path]:
 def _weights(encoder: str, prefix: str) -> dict[str, Path]:
     if Path(encoder).is_dir():
         return folder_files(Path(encoder), prefix)
-    from huggingface_hub import hf_hub_download
-
-    repository = hub_repository(encoder)
-    files = {}
-    for name in ("config.json", "model.safetensors", "preprocessor_config.json"):
-        try:
-            files[f"{prefix}/{name}"] = verified(hf_hub_download(repository, name))
-        except HandfulError:
-            raise
-        except Exception as error:  # Hub clients raise many unrelated types.
-            if name != "preprocessor_config.json":
-                raise HandfulError(
-                    f"Cannot get {name} of {repository} ({type(error).__name__}). "
-                    "Save the model to a folder, and give that as the learner's encoder."
-                ) from error
-    return files
+    with fetching(encoder, "Save the model to a folder, and give that as the learner's encoder."):
+        config, *weights = model_files(encoder)
+        if not weights:
+            raise FileNotFoundError("it has no weights that we know")
+        files = config, *weights, *filter(None, [processor_file(encoder)])
+    return {f"{prefix}/{path.name}": path for path in files}
 
 
 def _write(contents: Contents, out: Path) -> None:

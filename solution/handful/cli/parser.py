@@ -217,6 +217,8 @@ def build_parser() -> argparse.ArgumentParser:
                 "--no-cache", dest="cache", action="store_const", const=False, help="do without it"
             )
 
+    command("doctor", "Show the libraries, weights and devices, and check each device.")
+
     leaderboard = command("leaderboard", "Show a model's candidates, and why the winner won.")
     leaderboard.add_argument("model", type=Path, help="the model's folder")
     _add_mode(leaderboard)

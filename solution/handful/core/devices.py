@@ -1,24 +1,25 @@
-"""Finds this machine's GPUs and cores without initialising CUDA, and checks learners' needs."""
+"""Finds this machine's GPUs and cores and checks learners' needs."""
 
 import math
 import os
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from itertools import takewhile
+from itertools import repeat
 from pathlib import Path
 
 from pydantic import Field
 
 from .errors import HandfulError
+from .gpus import check, kind_of, visible_gpus
 from .settings import Settings
 
 _PROBE_SECONDS = 20
 _GPU_POWER = 200
 _MOST_USEFUL_CORES = 32
+_faults: dict[str, str | None] = {}
 WORTH_MOVING = 0.7
 """A move to another device must cut the load that a learner suffers to this share."""
 
@@ -30,7 +31,7 @@ class Device:
     name: str
     cores: int
     gpu: str | None = None
-    """As `CUDA_VISIBLE_DEVICES` names it, on this machine."""
+    """As `visible_gpus` names it, on this machine."""
     host: str = ""
 
     @property
@@ -40,7 +41,7 @@ class Device:
 
     @property
     def kind(self) -> str:
-        return "cpu" if self.gpu is None else "cuda"
+        return kind_of(self.gpu)
 
     @property
     def power(self) -> int:
@@ -77,30 +78,30 @@ def check_needs(learners: Mapping[str, Needs], devices: Sequence[Device], place:
 
 
 def detect_devices(seconds: float = _PROBE_SECONDS) -> list[Device]:
-    """This machine's GPUs, or else its cores. `seconds` bounds the wait for torch's opinion."""
-    gpus = visible_gpus()
-    if gpus and _torch_can_use(gpus[0], min(seconds, _PROBE_SECONDS)):
+    """This machine's working GPUs, or else its cores. `seconds` bounds the wait for their check."""
+    gpus = _working(visible_gpus(), min(seconds, _PROBE_SECONDS))
+    if gpus:
         return [Device(f"GPU {gpu}", max(1, count_cores() // len(gpus)), gpu) for gpu in gpus]
     return [Device("CPU", count_cores())]
 
 
-@cache
-def _torch_can_use(gpu: str, seconds: float) -> bool:
-    """A card is no use with a CPU build, an old driver or no kernels for it. Asked in a child."""
-    try:
-        subprocess.run(
-            [sys.executable, "-c", "import torch; torch.ones(1, device='cuda').add(1).item()"],
-            env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu},
-            capture_output=True,
-            timeout=seconds,
-            check=True,
-        )
-    except subprocess.TimeoutExpired:
-        pass  # Slow is not broken.
-    except subprocess.CalledProcessError:
-        print("This build of torch cannot use the GPU, so the CPU is used.", file=sys.stderr)
-        return False
-    return True
+def own_device() -> Device:
+    """Where this process computes. Torch takes the first GPU, so if that is faulty, the CPU."""
+    gpus = _working(visible_gpus()[:1], _PROBE_SECONDS)
+    return (
+        Device(f"GPU {gpus[0]}", count_cores(), gpus[0]) if gpus else Device("CPU", count_cores())
+    )
+
+
+def _working(gpus: Sequence[str], seconds: float) -> list[str]:
+    """One that is slow to answer is not taken to be broken."""
+    if new := [gpu for gpu in gpus if gpu not in _faults]:
+        with ThreadPoolExecutor(len(new)) as pool:
+            for gpu, result in zip(new, pool.map(check, new, repeat(seconds)), strict=True):
+                _faults[gpu] = result.fault
+                if result.fault:
+                    print(f"GPU {gpu} is left out: {result.fault}.", file=sys.stderr)
+    return [gpu for gpu in gpus if not _faults[gpu]]
 
 
 def count_cores() -> int:
@@ -113,19 +114,3 @@ def count_cores() -> int:
             if quota > 0:
                 cores = min(cores, math.ceil(quota / period))
     return cores
-
-
-def visible_gpus() -> tuple[str, ...]:
-    try:
-        listing = subprocess.run(
-            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=5, check=True
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return ()
-    present = [str(n) for n in range(sum(line.startswith("GPU") for line in listing.splitlines()))]
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return tuple(present)
-    # CUDA itself stops at the first entry that names no device.
-    names = (name.strip() for name in visible.split(","))
-    return tuple(takewhile(lambda name: name in present or name[:4] in ("GPU-", "MIG-"), names))

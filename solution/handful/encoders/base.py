@@ -17,7 +17,6 @@ from ..core.errors import HandfulError
 from .kernels import instructions
 from .kernels.layers import CachingModule
 
-IMAGENET_INPUTS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _this_pass = threading.local()  # Several threads may run one encoder at once.
 
 
@@ -34,6 +33,11 @@ class Backbone:
     prefix_tokens: int = 0
     channels_last: bool = False
     fixed_side: int | None = None
+    side_step: int = 1
+    """What a side must be a multiple of."""
+
+    def nearest_side(self, wanted: int) -> int:
+        return self.fixed_side or self.side_step * max(1, round(wanted / self.side_step))
 
 
 class _StopForward(Exception):
@@ -55,7 +59,10 @@ class Encoder(nn.Module):
                 f"layers has {min(layers)}, but the encoder has {len(backbone.stages)} stages."
             )
         self.network = backbone.network
-        self.blueprint, self.fixed_side = backbone.blueprint, backbone.fixed_side
+        self.blueprint = backbone.blueprint
+        # Made in each pass, they would have a GPU finish the last one first.
+        statistics = torch.tensor([self.blueprint["mean"], self.blueprint["std"]])
+        self.statistics = nn.Buffer(statistics.float().view(2, -1, 1, 1), persistent=False)
         self._backbone, self._layers = backbone, sorted(set(layers))
         self._frozen: list[nn.Module] = []
         self._pooling = pooling
@@ -119,7 +126,7 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
-        mean, std = (pixels.new_tensor(self.blueprint[k]).view(-1, 1, 1) for k in ("mean", "std"))
+        mean, std = self.statistics
         inputs = ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
         parts: dict[int, list[Tensor]] = {}
         _this_pass.parts = parts
@@ -134,7 +141,7 @@ class Encoder(nn.Module):
     def _keep(self, layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
         _this_pass.parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
         # A tracer cannot unwind an exception, and drops the stages that nothing reads anyway.
-        if layer == self._layers[-1] and not torch.compiler.is_exporting():
+        if layer == self._layers[-1] and not torch.compiler.is_compiling():
             raise _StopForward
 
     def top_features(self, features: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Reads class names with the text tower of an image-text encoder, such as SigLIP."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -9,9 +8,8 @@ from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
 from ..core.arrays import Floats, Tensors
-from ..core.errors import HandfulError
 from .execution import to_arrays
-from .hub import check_cached_weights, fetching, needs_download, read_json
+from .hub import fetching, hub_repository, input_statistics, local_folder, model_files
 from .transformers_models import quiet, self_contained
 
 _TEMPLATES = "a photo of a {}.", "an image of {}."
@@ -20,20 +18,17 @@ _REMEDY = "Download it on a connected machine, and set HANDFUL_NAMES_ENCODER to 
 
 def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, Any], Tensors]:
     """A vector for each name, and the blueprint and weights of the tower that reads images."""
-    if not find_spec("sentencepiece"):
-        raise HandfulError('Class names need the names extra: pip install "handful[names]".')
     with fetching(encoder, _REMEDY):
-        check_cached_weights(encoder)
-        options = {"local_files_only": not needs_download(encoder), "trust_remote_code": False}
+        folder = model_files(encoder)[0].parent
+        options = {"local_files_only": True, "trust_remote_code": False}
         with quiet():
-            model = AutoModel.from_pretrained(encoder, **options).float().eval()
+            model = AutoModel.from_pretrained(folder, **options).float().eval()
             tokenizer = _tokenizer(encoder)
-        inputs, text = read_json(encoder, "preprocessor_config.json"), model.config.text_config
+        text = model.config.text_config
         blueprint = {
             "library": "transformers",
             "config": self_contained(model.config.vision_config.to_dict()),
-            "mean": inputs["image_mean"],
-            "std": inputs["image_std"],
+            **input_statistics(encoder),
             "pooled": True,
         }
     length = text.max_position_embeddings  # It was trained on texts padded to this.
@@ -50,7 +45,8 @@ def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, An
 
 
 def _tokenizer(encoder: str) -> Any:
+    name, revision = (encoder, None) if local_folder(encoder) else hub_repository(encoder)
     try:
-        return AutoTokenizer.from_pretrained(encoder, local_files_only=True)
+        return AutoTokenizer.from_pretrained(name, revision=revision, local_files_only=True)
     except (OSError, TypeError, ValueError):  # Each tokenizer says "not cached" in its own way.
-        return AutoTokenizer.from_pretrained(encoder)
+        return AutoTokenizer.from_pretrained(name, revision=revision)

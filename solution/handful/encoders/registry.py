@@ -3,39 +3,37 @@
 import importlib
 import json
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, cast
 
 from safetensors.torch import load_file
 
 from ..core.errors import HandfulError
 from . import dinov2, resnet
-from .base import IMAGENET_INPUTS, Backbone
+from .base import Backbone
 from .convnet import convnet_backbone
-from .hub import fetching, find_file, read_json, verified
+from .hub import fetching, find_file, input_statistics, local_folder, read_json, verified
 
 _NATIVE = {"dinov2": dinov2, "resnet": resnet}
 
 
 def build_backbone(name: str, blueprint: dict[str, Any] | None) -> Backbone:
     """Build the named pretrained network or, given a blueprint, only its architecture."""
-    library = blueprint["library"] if blueprint else _library_of(name)
-    if library == "convnet":
+    if (blueprint["library"] if blueprint else name) == "convnet":
         return convnet_backbone()
     if blueprint:
-        return cast(Backbone, _module_of(library).rebuild(blueprint))
+        return cast(Backbone, _module_of(blueprint["library"]).rebuild(blueprint))
     with fetching(name):
-        return fetch_native(name) or cast(Backbone, _module_of(library).fetch(name))
+        return fetch_native(name) or cast(Backbone, _module_of(_library_of(name)).fetch(name))
 
 
 def fetch_native(name: str) -> Backbone | None:
     """Load pretrained weights into our own DINOv2 or ResNet. None for any other model."""
-    if "/" not in name and "." not in name and not Path(name).is_dir():
+    if "/" not in name and "." not in name and not local_folder(name):
         return None  # Only timm knows which weights a bare architecture stands for.
-    config = read_json(name, "config.json")
+    config = _config_of(name)
     for library, module in _NATIVE.items():
         if (sizes := module.sizes_of(config)) and (file := find_file(name, "model.safetensors")):
-            blueprint = {"library": library, "sizes": sizes} | _mean_and_std(name, config)
+            blueprint = {"library": library, "sizes": sizes} | input_statistics(name)
             backbone: Backbone = module.rebuild(blueprint)
             weights = load_file(verified(file))
             with suppress(KeyError, RuntimeError):  # Saved under other names, or with a head.
@@ -44,26 +42,29 @@ def fetch_native(name: str) -> Backbone | None:
     return None
 
 
-def _mean_and_std(name: str, config: dict[str, Any]) -> dict[str, Any]:
-    if "pretrained_cfg" in config:
-        return {key: config["pretrained_cfg"][key] for key in ("mean", "std")}
-    given = IMAGENET_INPUTS | read_json(name, "preprocessor_config.json")
-    return {"mean": given["image_mean"], "std": given["image_std"]}
+def _import_adapter(module: str) -> Any:
+    """timm and transformers are optional, and each takes seconds to import."""
+    try:
+        return importlib.import_module(module, __package__)
+    except ModuleNotFoundError as error:
+        remedy = 'the encoders extra: pip install "handful[encoders]"'
+        raise HandfulError(f"This encoder needs {error.name}, which comes with {remedy}.") from None
 
 
 def _module_of(library: str) -> Any:
-    # timm and transformers each take seconds to import, so only the one in use is.
     adapter = ".timm_models" if library == "timm" else ".transformers_models"
-    return _NATIVE.get(library) or importlib.import_module(adapter, __package__)
+    return _NATIVE.get(library) or _import_adapter(adapter)
 
 
 def _library_of(name: str) -> str:
-    if name == "convnet":
-        return name
-    if Path(name).is_dir():
-        config = Path(name) / "config.json"
+    is_bare = "/" not in name.removeprefix("timm/") and not local_folder(name)
+    return "timm" if is_bare or "architecture" in _config_of(name) else "transformers"
+
+
+def _config_of(name: str) -> dict[str, Any]:
+    if folder := local_folder(name):
         try:
-            return "timm" if "architecture" in json.loads(config.read_bytes()) else "transformers"
+            return dict(json.loads((folder / "config.json").read_bytes()))
         except (OSError, ValueError) as error:
-            raise HandfulError(f"Cannot read {config}: {error}") from error
-    return "timm" if "/" not in name or name.startswith(("timm/", "hf-hub:")) else "transformers"
+            raise HandfulError(f"Cannot read {folder / 'config.json'}: {error}") from error
+    return read_json(name, "config.json")

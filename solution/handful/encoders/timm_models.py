@@ -1,7 +1,6 @@
 """Loads any timm model as a `Backbone`."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import timm
@@ -9,18 +8,15 @@ from huggingface_hub import hf_hub_download
 
 from ..core.errors import HandfulError
 from .base import Backbone
-from .hub import check_cached_weights, verified
+from .hub import local_folder, model_files, verified
 
 
 def fetch(name: str) -> Backbone:
-    if name.startswith("hf-hub:") or Path(name).is_dir():
-        check_cached_weights(name)
-    source = name.removeprefix("timm/")
-    options: dict[str, Any] = {}
-    model_args = {}
-    if Path(name).is_dir():
-        source = f"local-dir:{name}"
-        model_args = json.loads((Path(name) / "config.json").read_bytes()).get("model_args", {})
+    source, options, model_args = name.removeprefix("timm/"), dict[str, Any](), {}
+    if local_folder(name) or "/" in source or "@" in source:
+        config_file = model_files(name)[0]
+        source = f"local-dir:{config_file.parent}"
+        model_args = json.loads(config_file.read_bytes()).get("model_args", {})
     elif cached := _cached_weights(source):
         options["pretrained_cfg_overlay"] = {"file": cached}
     model = _create(source, pretrained=True, **options)
@@ -66,8 +62,10 @@ def _create(name: str, **options: Any) -> Any:
     options["num_classes"] = 0
     try:
         return timm.create_model(name, **options | {"dynamic_img_size": True})
-    except TypeError:  # Only some transformers take that argument.
-        return timm.create_model(name, **options)
+    except TypeError as error:
+        if "dynamic_img_size" not in str(error):  # Only some transformers take that argument.
+            raise
+    return timm.create_model(name, **options)
 
 
 def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
@@ -75,7 +73,9 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
     described = [stage["module"] for stage in getattr(model, "feature_info", [])]
     stages = [modules[name] for name in described if name in modules] or list(model.children())
     config = model.pretrained_cfg
-    fixed = config.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
+    patches, is_dynamic = getattr(model, "patch_embed", None), getattr(model, "dynamic_img_size", 0)
+    own_size = getattr(patches, "img_size", None) or config["input_size"]
+    is_strict = config.get("fixed_input_size") or getattr(patches, "strict_img_size", False)
     return Backbone(
         model,
         model.forward_features,
@@ -83,5 +83,6 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
         blueprint,
         prefix_tokens=getattr(model, "num_prefix_tokens", 0),
         channels_last=getattr(model, "output_fmt", "NCHW") == "NHWC",
-        fixed_side=config["input_size"][-1] if fixed else None,
+        fixed_side=own_size[-1] if is_strict and not is_dynamic else None,
+        side_step=getattr(patches, "patch_size", [1])[0] if is_dynamic else 1,
     )

@@ -4,51 +4,32 @@ import inspect
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 from transformers.utils import logging
-from transformers.utils.hub import cached_file
 
-from .base import IMAGENET_INPUTS, Backbone
-from .hub import check_cached_weights
+from .base import Backbone
+from .hub import input_statistics, model_files
 
 # Through these a configuration can name code or weights elsewhere, and a saved one must not.
 _OUTSIDE = ("implementation", "auto_map", "quantization", "backbone", "kernel_config", "_path")
 
 
 def fetch(name: str) -> Backbone:
-    check_cached_weights(name)
-    try:
-        return _load(name, offline=True)  # A cached model should not wait on the network.
-    except OSError:
-        return _load(name, offline=False)
+    folder = model_files(name)[0].parent
+    with quiet():
+        model = AutoModel.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    config = self_contained(json.loads(model.config.to_json_string(use_diff=False)))
+    blueprint = {"library": "transformers", "config": config} | input_statistics(name)
+    return _backbone(model.float(), blueprint)
 
 
 def rebuild(blueprint: dict[str, Any]) -> Backbone:
     config = AutoConfig.for_model(**self_contained(blueprint["config"]))
     model = AutoModel.from_config(config, trust_remote_code=False)
-    return _backbone(model.float(), blueprint)
-
-
-def _load(name: str, offline: bool) -> Backbone:
-    with quiet():
-        model = AutoModel.from_pretrained(name, local_files_only=offline, trust_remote_code=False)
-    inputs = dict(IMAGENET_INPUTS)
-    try:
-        path = cached_file(name, "preprocessor_config.json", local_files_only=offline)
-        inputs |= json.loads(Path(str(path)).read_bytes())
-    except OSError:
-        if offline and not Path(name).is_dir():
-            raise
-    blueprint = {
-        "library": "transformers",
-        "config": self_contained(json.loads(model.config.to_json_string(use_diff=False))),
-        "mean": inputs["image_mean"],
-        "std": inputs["image_std"],
-    }
     return _backbone(model.float(), blueprint)
 
 
@@ -80,18 +61,48 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
     model = getattr(model, "vision_model", model)  # The image tower of CLIP and its kin.
     stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList))
     stages = next((list(stack) for stack in stacks if len(stack) > 1), [model])
-    any_size = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
-    options = {"interpolate_pos_encoding": True} if any_size else {}
+    config, takes = model.config, inspect.signature(model.forward).parameters
+    options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
     names = [name for name, _ in model.named_parameters()]
     has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
+    if "noise" in takes:  # A masked autoencoder would hide a random part of each image.
+        config.mask_ratio = 0.0
 
     def last_output(pixels: Tensor) -> Tensor:
-        outputs = model(pixel_values=pixels, **options)
+        inputs = {"pixel_values": pixels}
+        if "spatial_shapes" in takes:
+            mask = next(name for name in takes if name.endswith("attention_mask"))
+            inputs = _as_patches(pixels, config.patch_size, mask)
+        elif "noise" in takes:  # It orders the patches by this.
+            places = torch.arange(
+                (pixels.shape[-1] // config.patch_size) ** 2, device=pixels.device
+            )
+            inputs["noise"] = places.expand(len(pixels), -1)
+        outputs = model(**inputs, **options)
         # Only the model's own pooling gives features that are comparable with those of a text.
         output: Tensor = outputs[
             "pooler_output" if blueprint.get("pooled") else "last_hidden_state"
         ]
         return output
 
-    prefix = has_class_token + getattr(model.config, "num_register_tokens", 0)
-    return Backbone(model, last_output, stages, blueprint, prefix_tokens=prefix)
+    return Backbone(
+        model,
+        last_output,
+        stages,
+        blueprint,
+        prefix_tokens=has_class_token + getattr(config, "num_register_tokens", 0),
+        # Its windows do not fit the last stage of a smaller image.
+        fixed_side=config.image_size if config.model_type == "swin" else None,
+        side_step=config.patch_size if "spatial_shapes" in takes else 1,
+    )
+
+
+def _as_patches(pixels: Tensor, patch: int, mask: str) -> dict[str, Tensor]:
+    """What SigLIP 2's NaFlex models take instead of an image."""
+    count, side = pixels.shape[0], pixels.shape[-1] // patch
+    cut = pixels.reshape(count, -1, side, patch, side, patch).permute(0, 2, 4, 3, 5, 1)
+    return {
+        "pixel_values": cut.flatten(3).flatten(1, 2),
+        "spatial_shapes": torch.full((count, 2), side, device=pixels.device),
+        mask: torch.ones(count, side**2, dtype=torch.int32, device=pixels.device),
+    }

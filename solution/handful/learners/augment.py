@@ -45,4 +45,5 @@ def augment(pixels: Tensor, strength: float, flip: bool, quarter_turns: bool) ->
     shift = 0.1 * strength
     affine = torch.stack([cos * mirror, -sin, shift * right, sin * mirror, cos, shift * down], 1)
     grid = functional.affine_grid(affine.view(-1, 2, 3), list(pixels.shape), align_corners=False)
-    return functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+    edge = 1 - 1 / pixels.shape[-1]  # This repeats the border, which Apple's GPU has no mode for.
+    return functional.grid_sample(pixels, grid.clamp(-edge, edge), align_corners=False)

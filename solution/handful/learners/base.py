@@ -15,7 +15,7 @@ class Setup:
 
     Attributes:
         seed: The seed for all of the learner's random choices.
-        device: Where to compute: "cpu" or "cuda".
+        device: Where to compute: "cpu", "cuda" (which stands for ROCm too) or "mps".
         blueprint: None for a new learner. When a saved one is rebuilt, what its `blueprint`
             returned; `load_state` follows, so no weights need to be fetched.
     """

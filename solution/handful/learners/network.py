@@ -15,10 +15,13 @@ from ..core.episodes import Episode
 from ..encoders.base import Encoder
 from ..encoders.execution import (
     choose_precision,
+    free_cached_memory,
     is_out_of_memory,
     run_in_batches,
     to_arrays,
     to_device,
+    torch_device,
+    without_tf32,
 )
 from ..encoders.registry import build_backbone
 from .augment import augment, has_no_up
@@ -43,8 +46,7 @@ class NetworkLearner(Learner):
 
     def __init__(self, settings: NetworkSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
-        on_gpu = setup.device == "cuda" and torch.cuda.is_available()
-        self.device = torch.device("cuda" if on_gpu else "cpu")
+        self.device = torch_device(setup.device)
         self._random = np.random.default_rng(setup.seed)
         saved = setup.blueprint or {}
         with self._own_random_state():
@@ -52,11 +54,12 @@ class NetworkLearner(Learner):
         self.encoder = Encoder(backbone, settings.layers, settings.pooling)
         self.encoder.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder.unfreeze(settings.trainable_stages)
-        self.encoder.set_precision(choose_precision(settings.precision, self.device))
+        self._precision = choose_precision(settings.precision, self.device)
+        self.encoder.set_precision(self._precision)
         self.frozen = settings.trainable_stages == 0
         self.bank = ImageBank(self._random, _FROZEN_BANK_BYTES if self.frozen else _BANK_BYTES)
-        wanted = [saved["resolution"]] if saved else settings.resolution
-        self._resolutions = sorted({self.encoder.fixed_side or side for side in wanted})
+        sides = [saved["resolution"]] if saved else map(backbone.nearest_side, settings.resolution)
+        self._resolutions = sorted(set(sides))
         self.batch_size = settings.batch_size
         self._episodes = self._metric_images = 0
         self._first_progress: float | None = None
@@ -122,7 +125,8 @@ class NetworkLearner(Learner):
             return features
 
         self.encoder.eval()
-        return run_in_batches(compute, images, self.resolution, self.device)
+        with without_tf32(self.device, self._precision):
+            return run_in_batches(compute, images, self.resolution, self.device)
 
     def train(self, episode: Episode, progress: float) -> Step:
         self.bank.add(episode)
@@ -137,7 +141,7 @@ class NetworkLearner(Learner):
         if self._turn == "auto":
             self._turn = has_no_up(self.bank, self.embed)
         self.encoder.train()
-        with self._own_random_state():
+        with self._own_random_state(), without_tf32(self.device, self._precision):
             batches = [self._train_batch(progress) for _ in range(self.settings.batches_an_episode)]
         losses, features, class_ids = zip(*batches, strict=True)
         return Step(float(np.mean(losses)), np.concatenate(features), np.concatenate(class_ids))
@@ -149,7 +153,8 @@ class NetworkLearner(Learner):
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error) or self.batch_size < 2 * _SMALLEST_BATCH:
                     raise
-                self.batch_size //= 2
+            self.batch_size //= 2
+            free_cached_memory(self.device)
 
     def _try_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
@@ -170,19 +175,22 @@ class NetworkLearner(Learner):
 
     def _pixels(self, images: Pixels) -> Tensor:
         """[n, height, width, 3] bytes to [n, 3, side, side] floats in 0..1, on the device."""
-        pixels = to_device(images, self.device).permute(0, 3, 1, 2).float() / 255
-        size = self.resolution, self.resolution
-        if pixels.shape[-2:] == size:
-            return pixels
-        return functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp(0, 1)
+        # Apple's GPU has had no antialiased resizing in some versions of torch.
+        resizer = torch.device("cpu") if self.device.type == "mps" else self.device
+        pixels = to_device(images, resizer).permute(0, 3, 1, 2).float() / 255
+        if pixels.shape[-2:] != (size := (self.resolution, self.resolution)):
+            pixels = functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp(
+                0, 1
+            )
+        return pixels.to(self.device)
 
     @contextmanager
     def _own_random_state(self) -> Iterator[None]:
         """Seed torch's global generators, and restore them: inline, they are the caller's."""
-        gpus = [self.device] if self.device.type == "cuda" else []
+        gpus = [] if self.device.type == "cpu" else [self.device]
         seed = int(self._random.integers(2**63))
-        with torch.random.fork_rng(gpus):
+        with torch.random.fork_rng(gpus, device_type=self.device.type if gpus else "cuda"):
             torch.default_generator.manual_seed(seed)
             if gpus:
-                torch.cuda.manual_seed(seed)
+                getattr(torch, self.device.type).manual_seed(seed)
             yield

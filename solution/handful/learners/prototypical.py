@@ -25,7 +25,7 @@ class PrototypicalLearner(NetworkLearner):
         """Leave-one-out: every image is a query, and the batch's other images are its support."""
         features = self.encoder.top_features(features)
         labels = torch.tensor(np.unique(class_ids, return_inverse=True)[1], device=self.device)
-        members = functional.one_hot(labels).float()
+        members = functional.one_hot(labels, len(set(class_ids.tolist()))).float()
         totals = members.T @ features
         own = (features * functional.normalize(totals[labels] - features)).sum(1, keepdim=True)
         cosines = torch.where(members.bool(), own, features @ functional.normalize(totals).T)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.arrays import Floats, Integers, Pixels
 from ..core.choices import Mode
-from ..core.devices import detect_devices
+from ..core.devices import own_device
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from ..ensemble.combiner import Combiner
@@ -113,7 +113,7 @@ class FeatureCache:
 
     @cached_property
     def _learner(self) -> Learner:
-        return self._member.rebuild(detect_devices()[0].kind)
+        return self._member.rebuild(own_device().kind)
 
     def _compute(self, images: Pixels) -> Floats:
         try:

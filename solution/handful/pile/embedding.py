@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from ..core.arrays import Floats, Pixels, pack_tensors
-from ..core.devices import detect_devices
+from ..core.devices import own_device
 from ..core.version import __version__
 from ..ensemble.image_sets import Features
 from ..inputs.blanks import BlankWatch, is_blank
@@ -140,7 +140,7 @@ def _fingerprint(member: Member) -> bytes:
     """All that a member's features depend on, besides the pixels."""
     from ..encoders.execution import arithmetic  # It imports torch.
 
-    numbers = arithmetic(member.settings.get("precision", "auto"), detect_devices()[0].kind)
+    numbers = arithmetic(member.settings.get("precision", "auto"), own_device().kind)
     metric = member.readout.metric
     whitening = metric and hashlib.sha256(pack_tensors(asdict(metric))).hexdigest()
     return _digest(

@@ -15,7 +15,7 @@ from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Start, Validate
 
 _PROBE_IMAGES = 4
-_IMAGES_A_CALL = {"cpu": 8, "cuda": 128}
+_IMAGES_A_CALL = {"cpu": 8, "cuda": 128, "mps": 32}
 _SECONDS_A_STEP = 1.0  # Of embedding, between which other learners can have their turns.
 _COMMIT_SECONDS = 1.0
 _GROWTH = 3  # Of the embedded images, from one checkpoint to the next.

@@ -18,6 +18,8 @@ from ..validation.scores import Score
 from .messages import Instructions, Report, Snapshot, Start, Train, Validate
 from .pace import Pace
 
+_GPU_PROBE_IMAGES = 64
+
 
 class LearnerWorker(ABC):
     """A worker for one learner. It expects `Start`, then `Validate`, then any number of `Train`.
@@ -132,8 +134,10 @@ class LearnerWorker(ABC):
         affordable = self._config.latency_limit / self._threads
         if self._config.max_steps is None:
             affordable = min(affordable, self._pace.seconds_left() / images)
+        if self._start.device != "cpu":  # A few images would time only its latency.
+            probe = np.resize(probe, (_GPU_PROBE_IMAGES, *probe.shape[1:]))
         while affordable < math.inf:
-            self._learner.embed(probe[:1])  # The first call at a size pays for set-up.
+            self._learner.embed(probe)  # The first call with a shape pays for set-up.
             began = time.monotonic()
             self._learner.embed(probe)
             if (time.monotonic() - began) / len(probe) <= affordable or not self._learner.shrink():

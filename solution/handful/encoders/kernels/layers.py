@@ -22,11 +22,14 @@ class CachingModule(nn.Module):
     def clear_cache(self) -> None:
         self._cached = None
 
+    def _can_fuse(self, weight: Tensor) -> bool:
+        return fused.can_fuse(weight, self.float_type)
+
     def bypasses_cache(self, *operands: Tensor | None) -> bool:
         if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands):
             self.clear_cache()
             return True
-        return torch.compiler.is_exporting()
+        return torch.compiler.is_compiling()
 
 
 class FastLinear(CachingModule, nn.Linear):
@@ -44,10 +47,11 @@ class FastLinear(CachingModule, nn.Linear):
             return functional.gelu(outputs) if self._gelu else outputs
         with torch.no_grad():
             if self._cached is None:
+                layer = self.weight, self.bias, self._gelu
                 self._cached = (
-                    int8.Int8Linear(self.weight, self.bias, self._gelu)
+                    int8.Int8Linear(*layer, int8.is_available())
                     if self.quantized and self.quantizable
-                    else fused.FusedLinear(self.weight, self.bias, self._gelu, self.float_type)
+                    else fused.FusedLinear(*layer, self.float_type, self._can_fuse(self.weight))
                 )
             return cast(Tensor, self._cached(inputs))
 
@@ -68,7 +72,9 @@ class FastConv(CachingModule, nn.Conv2d):
             if self._cached is None:
                 gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 folded = self.weight * gain.view(-1, 1, 1, 1), norm.bias - norm.running_mean * gain
-                self._cached = fused.FusedConv(*folded, self.stride[0], self.float_type)
+                self._cached = fused.FusedConv(
+                    *folded, self.stride[0], self.float_type, self._can_fuse(self.weight)
+                )
             return cast(Tensor, self._cached(inputs, relu, shortcut))
 
 
