@@ -57,7 +57,6 @@ def installed(wheel, tmp_path_factory):
     # A folder that is added so has its own .pth files ignored, an editable install's among them.
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    shutil.copy(HELPERS / "tiny_learners.py", packages)
     return home
 
 
@@ -82,11 +81,13 @@ def test_the_installed_command_fits_and_predicts_with_no_checkout(installed, dat
 
     assert command("--version").strip() == __version__
     config = write_config(tmp_path, [tiny("one")], max_steps=2)
+    learner = Path(shutil.copy(HELPERS / "tiny_learners.py", tmp_path))
     assert "one wins" in command("fit", dataset, "--config", config, "--out", "model")
     (tmp_path / "new").mkdir()
     for name in ("class0", "class1", "class2"):
         shutil.copytree(dataset / name, tmp_path / "support" / name)
         (tmp_path / "support" / name / "0.png").rename(tmp_path / "new" / f"{name}.png")
+    learner.unlink()  # The model has a copy.
     using = "--model", "model", "--support", "support", "--allow", "tiny_learners:Tiny"
     rows = [line.split(",") for line in command("predict", *using, "new").splitlines()[1:]]
     assert [row[:2] for row in rows] == [[f"new/class{n}.png", f"class{n}"] for n in range(3)]

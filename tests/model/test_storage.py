@@ -156,7 +156,7 @@ def test_saving_again_replaces_our_files_and_no_others(other, folder):
     (folder / "notes.txt").write_text("mine")
     check_destination(folder)
     save_model(other, folder)
-    assert len(list(folder.glob("*.safetensors"))) == 1
+    assert len(list(folder.glob("*.safetensors"))) == 2  # Its weights, and its learner's code.
     assert (folder / "notes.txt").read_text() == "mine"
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from .manifests import (
 )
 from .member import Member
 from .model import MetaModel
+from .stored_code import code_of, make_importable
 
 MANIFEST = "model.json"
 EVENTS = "events.jsonl"
@@ -72,8 +74,10 @@ def read_history(folder: Path) -> dict[str, Any]:
 
 
 def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
+    code = {member.kind: code_of(member.kind) for member in model.members.values()}
     return {
         "members": {name: dump_member(member, contents) for name, member in model.members.items()},
+        "code": {kind: contents.add(files) for kind, files in code.items() if files},
         "winners": {mode: _dump_combiner(c, contents) for mode, c in model.winners.items()},
         "portable": model.portable and _dump_combiner(model.portable, contents),
         "history": model.history,
@@ -82,6 +86,8 @@ def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
 
 def parse_model(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) -> MetaModel:
     members = {name: parse_member(folder, m, allow) for name, m in saved["members"].items()}
+    for kind in {member.kind for member in members.values()}:
+        make_importable(kind, partial(read_tensors, folder, saved.get("code", {}).get(kind)))
     winners = {mode: _parse_combiner(folder, c, members) for mode, c in saved["winners"].items()}
     portable = saved["portable"] and _parse_combiner(folder, saved["portable"], members)
     return MetaModel(members, winners, saved["history"], portable)
