@@ -77,7 +77,7 @@ def test_a_winner_with_one_s_own_learner_is_refused_and_the_next_best_is_offered
 
 
 def test_a_tuned_predictor_exports_with_what_it_learnt_from_its_pile(tmp_path, encoder_folder):
-    shared = {"encoder": str(encoder_folder), "resolution": 32, "precision": "fp32"}
+    shared = {"encoder": str(encoder_folder), "resolution": 96, "precision": "fp32"}
     frozen = shared | {"trainable_stages": 0, "layers": "quarters", "pooling": "std"}
     tuned = shared | {"warmup_episodes": 0, "batch_size": 8, "turn": "auto"}
     learners = [

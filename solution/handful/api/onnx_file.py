@@ -33,6 +33,7 @@ _MARK = (
 )  # The producer field, as protobuf writes it.
 _OPSET = 18  # The first whose Resize antialiases.
 _MOST_BYTES = 2_000_000_000
+_MOST_IMAGES = 1 << 20  # Only for tracing: older versions of torch need a bound.
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +142,8 @@ def _trace(classifier: nn.Module, side: int) -> Any:
                 (torch.zeros(2, 3, side, side),),
                 input_names=["squeezed"],
                 output_names=["probabilities"],
-                dynamic_shapes=({0: "images"},),
+                dynamic_shapes=({0: torch.export.Dim("images", max=_MOST_IMAGES)},),
+                dynamo=True,
                 opset_version=_OPSET,
                 verbose=False,
             )
@@ -190,6 +192,9 @@ def _finish(model: Any, support: Support, classes: Sequence[Any]) -> None:
         del traced.metadata_props[:]  # Stack traces, with this machine's paths.
     del graph.node[:], graph.input[:]
     graph.node.extend(nodes)
+    # Older versions of torch record the traced batch's size in these.
+    del graph.value_info[:]
+    graph.output[0].type.tensor_type.shape.dim[0].dim_param = "images"
     shape = ["images", "height", "width", 3]
     graph.input.append(helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape))
     graph.output.append(helper.make_tensor_value_info("label", TensorProto.STRING, ["images"]))
