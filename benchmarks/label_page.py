@@ -129,10 +129,12 @@ def actions(browser: Browser, dataset: Path) -> Figures:
 _TIME_A_LABEL = """async (key) => {
   const began = performance.now(), saved = document.getElementById("saved");
   saved.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  const until = async (condition) => {
-    while (!condition()) await new Promise(requestAnimationFrame);
-    return performance.now() - began;
-  };
+  const until = (condition) => new Promise((done) => {
+    const observer = new MutationObserver(() => {
+      if (condition()) observer.disconnect(), done(performance.now() - began);
+    });
+    for (const node of [saved, document.body]) observer.observe(node, { attributes: true });
+  });
   const isFollowed = () => document.body.dataset.guesses === "current";
   const followed = until(() => !isFollowed()).then(() => until(isFollowed));
   return Promise.all([until(() => saved.dataset.state === "saved"), followed]);

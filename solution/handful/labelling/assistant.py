@@ -18,7 +18,7 @@ from .embedded import EmbeddedPile
 from .labels import Labels
 from .table import SKIPPED, Mark
 
-_PAUSE = 0.02
+_PAUSE, _IDLE_SECONDS = 0.02, 0.5
 _REST = 4  # While only new images wait, as a multiple of the time that guessing takes.
 _QUIET_SECONDS = 1.5  # The estimate is slow, so it waits for a pause in the labelling.
 _MOST_ESTIMATED = 300
@@ -84,17 +84,21 @@ class Assistant:
             log.error(self.problem, exc_info=not isinstance(error, HandfulError))
 
     def _keep_embedding(self) -> None:
-        while not self._stop.wait(10 * _PAUSE):
+        while not self._stop.wait(_IDLE_SECONDS):
             assert self.pile is not None
             pile = self.upcoming or self.pile
-            if not self.is_paused and (wanted := self._catalogue.usable() - pile.rows.keys()):
+            if not self.is_paused and (
+                wanted := set(self._catalogue.usable().difference(pile.rows))
+            ):
                 for _ in pile.fill(self._in_order(pile, wanted)):
                     self._switch_if_ready()
             self._switch_if_ready()
 
     def _switch_if_ready(self) -> None:
         if (upcoming := self.upcoming) and self.pile:
-            lacking = (self._catalogue.usable() & self.pile.rows.keys()) - upcoming.rows.keys()
+            lacking = (
+                self._catalogue.usable().intersection(self.pile.rows).difference(upcoming.rows)
+            )
             if not lacking:
                 self.pile, self.upcoming = upcoming, None
 

@@ -38,6 +38,7 @@ class Catalogue:
         self.unreadable: dict[int, str] = {}
         """With the reason. An image leaves it when its file changes."""
         self.moved: dict[int, int] = {}
+        self._usable: tuple[object, frozenset[int]] = None, frozenset()
         self._ids: dict[str, int] = {}
         self._real_folder = lru_cache(maxsize=None)(os.path.realpath)
         self._checksums: dict[int, str] = {}
@@ -61,8 +62,13 @@ class Catalogue:
     def id_of(self, path: str) -> int | None:
         return self._ids.get(self.real(path))
 
-    def usable(self) -> set[int]:
-        return set(range(len(self.paths))) - self.gone - self.unreadable.keys()
+    def usable(self) -> frozenset[int]:
+        count, gone, unreadable = facts = len(self.paths), self.gone, self.unreadable
+        known, usable = self._usable
+        if facts != known:
+            usable = frozenset(range(count)).difference(gone, unreadable)
+            self._usable = facts, usable
+        return usable
 
     def refuse(self, image: int, reason: str, stamp: Stamp) -> None:
         """`stamp` is its file's from before it was read."""
@@ -89,7 +95,7 @@ class Catalogue:
     def by_checksum(self, but: Iterable[int]) -> dict[str, int]:
         """The images whose checksums are known. Each call reads some more."""
         images, end = self.usable().difference(but), time.monotonic() + _SEARCH_SECONDS
-        for image in sorted(images - self._checksums.keys(), reverse=True):
+        for image in sorted(images.difference(self._checksums), reverse=True):
             if time.monotonic() < end:
                 self.checksum(image)
         return {self._checksums[i]: i for i in images if self._checksums.get(i)}

@@ -185,7 +185,9 @@ class Labels:
         groups: Mapping[int, str] = {},
     ) -> int:
         before, marks = self.marks, self._differing(marks)
-        classes = with_names(classes, (mark.label for mark in {**before, **marks}.values()))
+        is_shrinking = not set(self.classes) <= set(classes)
+        in_use = {**before, **marks} if is_shrinking else marks
+        classes = with_names(classes, (mark.label for mark in in_use.values()))
         if marks:
             self.rows.write(marks, groups)
         try:

@@ -59,7 +59,10 @@ class Rows:
             changes |= dict.fromkeys(added.get(image) or self._rows[image], cells)
         self.table.write(changes)
         self._rows |= added
-        self.marks = {i: mark for i, mark in (self.marks | dict(marks)).items() if mark != OPEN}
+        changed = self.marks | dict(marks)
+        for image in (image for image, mark in marks.items() if mark == OPEN):
+            del changed[image]
+        self.marks = changed
 
     def whereabouts(self) -> dict[int, int]:
         """The new id of each lost image that has turned up. It may read many files."""

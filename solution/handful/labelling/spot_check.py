@@ -33,7 +33,7 @@ class SpotCheck:
     def rename(self, old: Mark, new: Mark) -> None:
         self._guesses = {i: new if guess == old else guess for i, guess in self._guesses.items()}
 
-    def result(self, marks: Mapping[int, Mark], usable: set[int]) -> dict[str, Any]:
+    def result(self, marks: Mapping[int, Mark], usable: frozenset[int]) -> dict[str, Any]:
         """There is no figure until all are answered, since people do the easy ones first."""
         left = len(self.waiting(marks) & usable)
         tested = [i for i in self.images if marks.get(i, SKIPPED) != SKIPPED]

@@ -156,7 +156,9 @@ class Views:
     @cached_property
     def _open_rows(self) -> Integers:
         assert self.answers is not None
-        return np.flatnonzero(np.isin(self.answers.images, self.open_images))
+        catalogue, images = self.catalogue, self.answers.images
+        shut = [-1, *self.marks, *self.hidden, *catalogue.gone, *catalogue.unreadable]
+        return np.flatnonzero(np.isin(images, shut, invert=True, kind="table"))
 
     def _ranked(self, keys: Floats, wanted: np.ndarray | None = None) -> list[int]:
         """Open images that have a guess, lowest key first. Both arrays go by row."""

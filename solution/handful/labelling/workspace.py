@@ -98,7 +98,7 @@ class Workspace:
         revision, answered, views = labels.revision, assistant.answered, self._views()
         counts, guessed, usable = labels.counts(), views.guess_counts(), self._catalogue.usable()
         pile = usable & self._catalogue.pile
-        embedded = len(usable & assistant.pile.rows.keys()) if assistant.pile else 0
+        embedded = len(usable.intersection(assistant.pile.rows)) if assistant.pile else 0
         estimate, embedded_rows = assistant.estimate, assistant.embedded
         if estimate and math.isnan(estimate.accuracy):
             estimate = None
@@ -110,7 +110,7 @@ class Workspace:
             "title": ", ".join(Path(os.path.abspath(s)).name for s in self._catalogue.sources),
             "table": str(labels.path),
             "images": len(pile),
-            "marked": len(pile & views.marks.keys()) - counts[SKIPPED],
+            "marked": len(pile.intersection(views.marks)) - counts[SKIPPED],
             "embedded": [embedded, len(usable)],
             "is_ready": embedded >= min(len(usable), ENOUGH_TO_GROUP),
             "has_guesses": views.answers is not None,

@@ -22,9 +22,10 @@ from .feature_table import FeatureTable
 
 UNLABELLED = -1
 # Fitting costs the cube of the number of images.
-_MOST_WEIGHED, _MOST_LABELLED, _MOST_FITTED = 200, 700, 1100
+_MOST_WEIGHED, _MOST_LABELLED, _MOST_FITTED = 200, 500, 800
 _SCALE = 10.0
 _TRUST = 0.25  # Of the self-trained answer in a probability, against that from the labels alone.
+_LEAST_BACKING = 0.1  # Of a self-trained class's probability, against the likeliest one's.
 _FEWEST_TO_JUDGE = 3  # Examples of a class. Without one of fewer, the class is hardly there.
 
 
@@ -81,6 +82,8 @@ def guess_pile(
     probabilities = softmax(_SCALE * factor * (_TRUST * together + (1 - _TRUST) * alone))
     places, classes = np.arange(len(labels)), together.argmax(axis=1)
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    is_outvoted = probabilities[places, classes] < _LEAST_BACKING * first
+    classes[is_outvoted] = probabilities[is_outvoted].argmax(axis=1)
     own = np.where(judged, probabilities[places, labels], np.nan)
     sure = probabilities[places, classes]
     return Guesses(classes, sure, 1 - first + second, typical.max(axis=1), own, shares)
