@@ -85,6 +85,7 @@ SUITES = {
     for suite in (
         Suite("one-shot", _EACH_ALONE, 600, _ONE_SHOT),
         Suite("five-shot", _EACH_ALONE, 300, TaskShape.fixed(ways=5, shots=5, queries=15)),
+        Suite("twenty-way", _EACH_ALONE, 150, TaskShape.fixed(ways=20, shots=1, queries=19)),
         Suite("cross-domain", _ACROSS, 100, TaskShape((2, 20), (1, 20), 20), normalized=True),
         Suite("dirichlet", _EACH_ALONE, 300, _ONE_SHOT, modes=_UNEVEN, reshape=_dirichlet),
         Suite("one-class", _EACH_ALONE, 300, _ONE_SHOT, modes=_UNEVEN, reshape=_one_class),
