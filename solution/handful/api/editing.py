@@ -25,8 +25,8 @@ def without(support: Support, images: Any, classes: Collection[Any]) -> Support:
     pairs = enumerate(zip(support.keys, support.labels, strict=True))
     rows = [row for row, (key, label) in pairs if key not in keys and label not in gone]
     names = _renamed_names(support.class_names, dict.fromkeys(gone))
-    kept = {"pile": support.pile, "pile_keys": support.pile_keys}
-    changed = replace(support.only(rows), class_names=names, **dict[str, Any](kept))
+    changed = replace(support.only(rows), class_names=names)
+    changed = replace(changed, pile=support.pile, pile_keys=support.pile_keys)
     return _checked(support, changed, set(support.keys) - set(changed.keys), gone)
 
 

@@ -51,10 +51,6 @@ class Entry(NamedTuple):
     group: str
 
 
-class ChangedMeanwhileError(HandfulError):
-    """Another program wrote the table after it was read."""
-
-
 class Table:
     """The file as it was read or last written. One that does not exist counts as empty."""
 
@@ -135,7 +131,7 @@ class Table:
                 shutil.copymode(self.path, partial)
             stamp = stamp_of(partial)
             if stamp_of(self.path) != self.stamp:
-                raise ChangedMeanwhileError(f"{self.path} has just been changed. Try again.")
+                raise HandfulError(f"{self.path} has just been changed. Try again.")
             replace_file(partial, self.path)
             self.stamp = stamp
         finally:
