@@ -81,7 +81,8 @@ def _scores_2022(results: Results, metrics: Sequence[str]) -> dict[str, float]:
     for attribute, word in (("ways", "ways"), ("shots", "shot")):
         for count, tasks in grouped(results.tasks, attribute).items():
             add(f"{count}_{word}", tasks, f"{count}_{word}_normalized_accuracy")
-    scores["duration"] = results.run["meta_train_seconds"] + results.run["meta_test_seconds"]
+    both = results.run["meta_train_seconds"] + results.run["meta_test_seconds"]
+    scores["duration"] = results.run.get("total_seconds", both)
     return scores
 
 

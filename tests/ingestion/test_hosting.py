@@ -233,6 +233,18 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
     assert brief == {key: scores[key] for key in brief}
     assert "overall_accuracy" not in brief
 
+    # The organisers' ingestion writes no run.json, and its total time includes reading the data.
+    (ingested / "run.json").unlink()
+    times = "Total execution time: 9.5\nMeta-train time: 4.1e-05\nMeta-test time: 7.25\n"
+    metadata = f"{times}Number of test datasets: 2\nTasks per dataset: 4"
+    (ingested / "metadata_ingestion").write_text(metadata)
+    assert run([*scoring, flags[4]], cwd=tmp_path).returncode == 0
+    assert read_scores(tmp_path / "scoring_output") == scores | {"duration": 9.5}
+    assert "used --test_tasks_per_dataset=4" in run(scoring, cwd=tmp_path).stderr
+    assert "another seed than 5" in run([*scoring, flags[4], "--seed=5"], cwd=tmp_path).stderr
+    (ingested / "metadata_ingestion").write_text(times)
+    assert "no number for 'Number of test datasets'" in run(scoring, cwd=tmp_path).stderr
+
     result = handful_here("run", *flags, "--max_time=1", cwd=tmp_path, env={"DAWDLE": "3600"})
     assert result.returncode == 1
     assert "overran its time limit on test task 1" in result.stderr
@@ -279,19 +291,34 @@ def test_2022_tasks_follow_the_documented_draw_order(album):
                 ).all()
 
 
-@pytest.mark.parametrize("bilevel", [False, True])
+def bilevel(spec):
+    counts = spec.pop("classes_per_split")
+    spec["superclasses_per_split"] = {split: count // 3 for split, count in counts.items()}
+    spec["classes_per_superclass"] = {str(n): 3 for n in range(sum(counts.values()) // 3)}
+    return spec | {"__class__": "BiLevelDatasetSpecification"}
+
+
+def hierarchical(spec):
+    """Each split is a graph whose leaves are its classes, in no order. Roots have counts too."""
+    ids, graphs, sizes = iter(spec["class_names"]), {}, {}
+    for split, count in spec.pop("classes_per_split").items():
+        own = [next(ids) for _ in range(count)][::-1]
+        sizes[split] = {spec["class_names"][n]: spec["images_per_class"][n] for n in own}
+        graphs[split] = [{"wn_id": name, "children_ids": []} for name in sizes[split]]
+        if own:
+            graphs[split].insert(0, {"wn_id": split, "children_ids": list(sizes[split])})
+            sizes[split][split] = sum(sizes[split].values())
+    changes = {"split_subgraphs": graphs, "images_per_class": sizes}
+    return spec | changes | {"__class__": "HierarchicalDatasetSpecification"}
+
+
+@pytest.mark.parametrize("form", [dict, bilevel, hierarchical])
 @pytest.mark.parametrize("offset", [False, True])
-def test_records_of_either_spec_and_numbering_hold_the_same_images(
-    original, tmp_path, bilevel, offset
-):
+def test_records_of_any_spec_and_numbering_hold_the_same_images(original, tmp_path, form, offset):
     splits = split_classes(original, 0, 5, 20)
     write_records(original, splits, tmp_path, offset=offset)
-    for path in tmp_path.glob("*/dataset_spec.json") if bilevel else ():
-        spec = json.loads(path.read_text())
-        counts = spec.pop("classes_per_split")
-        spec["superclasses_per_split"] = {split: count // 3 for split, count in counts.items()}
-        spec["classes_per_superclass"] = {str(n): 3 for n in range(sum(counts.values()) // 3)}
-        path.write_text(json.dumps(spec | {"__class__": "BiLevelDatasetSpecification"}))
+    for path in tmp_path.glob("*/dataset_spec.json"):
+        path.write_text(json.dumps(form(json.loads(path.read_text()))))
     assert (tmp_path / "meta_test" / "24.tfrecords").exists() == offset
     train, test = read_datasets([tmp_path])
     assert train.declared_splits == {**splits, "test": []}

@@ -45,6 +45,18 @@ def test_classes_are_split_by_the_seed_without_overlap(dataset):
         split_classes(data, 1, 5, 21)
 
 
+@pytest.mark.parametrize(("resize", "kept"), [(resize_smooth, 400), (resize_aligned, 100)])
+def test_the_cache_of_pixels_fills_its_bytes_whatever_their_type(
+    dataset, monkeypatch, resize, kept
+):
+    monkeypatch.setattr("handful_ingestion.tasks.sampler._CACHE_BYTES", 400 * 8 * 8 * 3)
+    data = read_dataset(dataset)
+    shape = TaskShape.fixed(5, 1, 1)
+    sampler = TaskSampler("train", [ClassSet(data, list(data.classes))], shape, 8, resize)
+    assert len(list(sampler.epoch([0]))) == 600
+    assert sampler._pixels.cache_info().currsize == kept
+
+
 def test_a_corrupt_image_is_named_once_and_never_served(tmp_path, caplog):
     folder = write_class_folders(tmp_path / "data", 2, 4)
     (folder / "class1" / "2.png").write_bytes(b"not an image")

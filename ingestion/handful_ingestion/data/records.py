@@ -10,6 +10,7 @@ from ..errors import InputError
 from .text import read_json_object
 
 SPEC = "dataset_spec.json"
+_GRAPHS = "split_subgraphs"
 _HEADER = struct.Struct("<QI")  # A record's length, and a checksum of that.
 _FOOTER_BYTES = 4
 
@@ -60,8 +61,11 @@ def read_records(path: Path) -> tuple[Records, dict[str, list[str]], dict[str, l
                 raise InputError(f"{path / missing[0]} is missing, but {SPEC} lists its class.")
             for class_id, file_name in files.items():
                 name = str(spec["class_names"][str(class_id)])
+                # A hierarchical spec counts by split and WordNet id, which is the class's name.
+                sizes = spec["images_per_class"]
+                size = sizes[split.upper()][name] if _GRAPHS in spec else sizes[str(class_id)]
                 name = f"{name} ({class_id})" if name in classes else name
-                rows = range(spec["images_per_class"][str(class_id)])
+                rows = range(size)
                 classes[name] = [f"{file_name}/{row}" for row in rows]
                 records.names += classes[name]
                 splits[split].append(name)
@@ -84,6 +88,8 @@ def _record_spans(path: Path) -> Iterator[tuple[int, int]]:
 
 def _class_counts(spec: dict[str, Any]) -> dict[str, int]:
     splits = ("TRAIN", "VALID", "TEST")
+    if _GRAPHS in spec:  # The classes are each graph's leaves.
+        return {s.lower(): sum(not n["children_ids"] for n in spec[_GRAPHS][s]) for s in splits}
     if "superclasses_per_split" not in spec:
         return {split.lower(): spec["classes_per_split"][split] for split in splits}
     counts, first = {}, 0

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ..data.images.reading import Resize, decoding_threads, resize_smooth
 from ..data.splits import ClassSet
@@ -121,7 +122,9 @@ class TaskSampler:
             for classes in self._sets
         ]
         self._photos = False
-        self._pixels = lru_cache(_CACHE_BYTES // (side * side * 3 * 4))(self._read)
+        # One way of resizing gives bytes, and the other floats.
+        image_bytes = resize(Image.new("RGB", (side + 1, side + 1)), side).nbytes
+        self._pixels = lru_cache(_CACHE_BYTES // image_bytes)(self._read)
         for source in range(len(self._sets)):
             self._usable(source)
 
