@@ -1,16 +1,19 @@
-"""The accuracy suites, with EasyFSL beside us on the same tasks. See docs/benchmarks.md.
+"""The accuracy suites, with peers beside us on the same tasks. See docs/benchmarks.md.
 
-python benchmarks/accuracy.py DATA_FOLDER --time-limit 300
+python benchmarks/accuracy.py DATA_FOLDER --time-limit 300 --seeds 0 1 2 \\
+    --recipes default metadelta metadelta++ benchmarks/metadelta_dinov2.json5
 """
 
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
+from statistics import fmean, stdev
 
 import numpy as np
 
@@ -22,11 +25,12 @@ from handful.api.loading import with_precision
 from handful.core.choices import PRECISIONS, Mode
 from handful.model.model import MetaModel
 from handful.model.storage import load_model
+from handful_ingestion.data.splits import ClassSet
 from handful_ingestion.tasks.sampler import Task
 from handful_scoring.metrics import TaskResult, estimate
-from suites import SUITES, Suite, pool_of, read_split
+from suites import SUITES, Run, Solver, Suite, pool_of, read_split
 
-Solver = Callable[[Iterable[Task]], Iterator[TaskResult]]
+_TASK_SEED = 0
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,12 @@ class Row:
     suite: str
     dataset: str
     method: str
+    seed: int
+    """Of the fit. All fits answer the same tasks."""
     score: float
     ci95: float
-    training_seconds: float
+    embedding_seconds: float
+    """For all images of the dataset's classes."""
     seconds_a_task: float
     """With the images' features cached. Drawing the task is included."""
 
@@ -44,36 +51,24 @@ class Row:
 def main() -> None:
     options = parse_options()
     options.out.mkdir(parents=True, exist_ok=True)
-    peers = None
-    if not options.no_peers and find_spec("easyfsl"):
-        from peers import EasyFsl
-
-        peers = EasyFsl()
-    elif not options.no_peers:
-        print('EasyFSL is left out: pip install ".[benchmark]" adds it.', file=sys.stderr)
-
     suites = [SUITES[name] for name in options.suites]
+    runs: dict[Run, list[Suite]] = {}
+    for suite in suites:
+        for run in suite.runs(options.datasets):
+            runs.setdefault(run, []).append(suite)
     rows: list[Row] = []
     confidence: dict[str, Confidence] = {}
-    runs = dict.fromkeys(run for suite in suites for run in suite.runs(options.datasets))
-    seconds = {base: fit(base, options) for base in dict.fromkeys(base for base, _ in runs)}
-    for base, name in runs:
-        model = with_precision(load_model(folder_of(base, options)), options.precision)
+    for recipe, seed, (base, name) in product(options.recipes, options.seeds, runs):
+        folder = fit(base, recipe, seed, options)
+        model = with_precision(load_model(folder), options.precision)
         classes = read_split(options.data / f"{name}.zip", options.split)
-        pool = pool_of(classes)
-        dict(model.features(pool))
-        for suite in (suite for suite in suites if (base, name) in suite.all_runs):
-            tasks = partial(suite.draw, classes, options.seed)
-            for mode in suite.modes:
-                solver = partial(solve, model, mode)
-                rows.append(measure(suite, name, f"Handful {mode}", solver, tasks(), seconds[base]))
-            if peers and suite.has_peers:
-                peers.features(pool)
-                for method, solver in peers.solvers.items():
-                    rows.append(measure(suite, name, method, solver, tasks(), 0.0))
-            if suite.name == "five-shot":
-                confidence[name] = measure_confidence(model, tasks(), MIN_FAMILIARITY)
-                print(name, confidence[name], file=sys.stderr)
+        rows += score_model(model, Path(recipe).stem, seed, classes, runs[base, name])
+        is_first = (recipe, seed) == (options.recipes[0], options.seeds[0])
+        if is_first and (five_shot := SUITES["five-shot"]) in runs[base, name]:
+            tasks = five_shot.draw(classes, _TASK_SEED)
+            confidence[name] = measure_confidence(model, tasks, MIN_FAMILIARITY)
+    if not options.no_peers:
+        rows += score_peers(runs, options)
     for suite in suites:
         print_scores([row for row in rows if row.suite == suite.name])
     print_confidence(confidence)
@@ -85,32 +80,66 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--datasets", nargs="+", help="score only these")
     parser.add_argument("--time-limit", type=float, default=300, help="seconds a model")
-    parser.add_argument("--preset", default="default")
+    parser.add_argument(
+        "--recipes", "--preset", nargs="*", default=["default"], help="presets, or .json5 files"
+    )
+    parser.add_argument("--seeds", "--seed", type=int, nargs="+", default=[0], help="one a fit")
     parser.add_argument("--split", choices=["test", "valid"], default="test", help="tune on valid")
     parser.add_argument("--precision", choices=PRECISIONS, help="to score in; training is as ever")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--no-peers", action="store_true", help="leave out EasyFSL")
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"), help="keeps the models")
     parser.add_argument("--reuse", action="store_true", help="score models already in --out")
     return parser.parse_args()
 
 
-def folder_of(base: Sequence[str], options: argparse.Namespace) -> Path:
-    how = f"{options.preset}-{options.time_limit:g}s-seed{options.seed}"
-    return options.out / f"{'+'.join(base)}-{how}"
+_fitted: set[Path] = set()
 
 
-def fit(base: Sequence[str], options: argparse.Namespace) -> float:
-    """Run `handful fit`, and time it from process start to exit."""
-    folder = folder_of(base, options)
-    timing = folder.with_name(f"{folder.name}.seconds")
-    if not (options.reuse and timing.exists()):
+def fit(base: Sequence[str], recipe: str, seed: int, options: argparse.Namespace) -> Path:
+    """Run `handful fit` unless that has been done, and return the model's folder."""
+    how = f"{Path(recipe).stem}-{options.time_limit:g}s-seed{seed}"
+    folder = options.out / f"{'+'.join(base)}-{how}"
+    if folder not in _fitted and not (options.reuse and (folder / "model.json").exists()):
         data = [options.data / f"{name}.zip" for name in base]
-        flags = f"--preset={options.preset} --time-limit={options.time_limit} --seed={options.seed}"
-        seconds, leaderboard = timed(handful("fit", *data, "--out", folder, *flags.split()))
-        print(leaderboard, file=sys.stderr)
-        timing.write_text(str(seconds))
-    return float(timing.read_text())
+        flags = "--config" if Path(recipe).suffix else "--preset", recipe, "--seed", seed
+        command = handful("fit", *data, "--out", folder, *flags, "--time-limit", options.time_limit)
+        seconds, leaderboard = timed(command)
+        print(f"{leaderboard}The command took {seconds:.1f} s.", file=sys.stderr)
+    _fitted.add(folder)
+    return folder
+
+
+def score_model(
+    model: MetaModel, recipe: str, seed: int, classes: ClassSet, suites: Sequence[Suite]
+) -> Iterator[Row]:
+    features, seconds = model.features(pool_of(classes)), {}
+    for member in model.members:
+        began = time.perf_counter()
+        _ = features[member]
+        seconds[member] = time.perf_counter() - began
+    for suite in suites:
+        for mode in suite.modes:
+            embedding = sum(seconds[member] for member in model.winner(mode).members)
+            solver = partial(solve, model, mode)
+            yield measure(suite, classes, f"{recipe}, {mode}", seed, solver, embedding)
+
+
+def score_peers(runs: Mapping[Run, Sequence[Suite]], options: argparse.Namespace) -> Iterator[Row]:
+    if not find_spec("easyfsl"):
+        print('EasyFSL is left out: pip install ".[benchmark]" adds it.', file=sys.stderr)
+        return
+    from peers import EasyFsl
+
+    peers, seconds = EasyFsl(), dict[str, float]()
+    for (base, name), suites in runs.items():
+        classes = read_split(options.data / f"{name}.zip", options.split)
+        valid = [read_split(options.data / f"{own}.zip", "valid") for own in base]
+        pool, began = pool_of(classes), time.perf_counter()
+        peers.features(pool)
+        seconds.setdefault(name, time.perf_counter() - began)
+        for suite in (suite for suite in suites if suite.has_peers):
+            for method, solver in peers.solvers(suite, valid).items():
+                yield measure(suite, classes, method, 0, solver, seconds[name])
 
 
 def solve(model: MetaModel, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskResult]:
@@ -121,34 +150,41 @@ def solve(model: MetaModel, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskR
 
 
 def measure(
-    suite: Suite, dataset: str, method: str, solver: Solver, tasks: Iterable[Task], training: float
+    suite: Suite, classes: ClassSet, method: str, seed: int, solver: Solver, embedding: float
 ) -> Row:
-    began = time.perf_counter()
-    score = estimate(
-        [r.normalized_accuracy if suite.normalized else r.accuracy for r in solver(tasks)]
-    )
+    began, dataset = time.perf_counter(), classes.dataset.name
+    results = solver(suite.draw(classes, _TASK_SEED))
+    score = estimate([r.normalized_accuracy if suite.normalized else r.accuracy for r in results])
     seconds = (time.perf_counter() - began) / score.count
-    print(
-        f"{suite.name}, {dataset}, {method}: {score.mean:.2%} ± {score.ci95:.2%}", file=sys.stderr
-    )
-    return Row(suite.name, dataset, method, score.mean, score.ci95, training, seconds)
+    found = f"{score.mean:.2%} ± {score.ci95:.2%}"
+    print(f"{suite.name}, {dataset}, {method}, seed {seed}: {found}", file=sys.stderr)
+    return Row(suite.name, dataset, method, seed, score.mean, score.ci95, embedding, seconds)
 
 
 def print_scores(rows: Sequence[Row]) -> None:
+    """A cell is the mean over the fits, with the mean of their intervals over tasks."""
+    datasets = dict.fromkeys(row.dataset for row in rows)
+
+    def cell(own: Sequence[Row]) -> str:
+        return f"{100 * fmean(r.score for r in own):.1f} ± {100 * fmean(r.ci95 for r in own):.1f}"
+
     def cells(method: str) -> list[str]:
         own = [row for row in rows if row.method == method]
+        seeds = dict.fromkeys(row.seed for row in own)
+        fits = [100 * fmean(row.score for row in own if row.seed == seed) for seed in seeds]
         return [
             method,
-            *(f"{100 * row.score:.1f} ± {100 * row.ci95:.1f}" for row in own),
-            f"{100 * np.mean([row.score for row in own]):.1f}",
-            f"{max(row.training_seconds for row in own):.0f}",
-            f"{1000 * np.mean([row.seconds_a_task for row in own]):.1f}",
+            *(cell([row for row in own if row.dataset == dataset]) for dataset in datasets),
+            f"{fmean(fits):.2f}",
+            *((f"{stdev(fits):.2f}", f"{min(fits):.2f}") if len(fits) > 1 else ("-", "-")),
+            f"{fmean(row.embedding_seconds for row in own):.0f}",
+            f"{1000 * fmean(row.seconds_a_task for row in own):.1f}",
         ]
 
     if rows:
-        datasets = dict.fromkeys(row.dataset for row in rows)
-        headings = [rows[0].suite, *datasets, "mean", "training s", "ms a task"]
-        print_table(headings, map(cells, dict.fromkeys(row.method for row in rows)))
+        summary = "mean", "SD over fits", "worst fit", "embedding s", "ms a task"
+        methods = dict.fromkeys(row.method for row in rows)
+        print_table([rows[0].suite, *datasets, *summary], map(cells, methods))
 
 
 def print_confidence(found: Mapping[str, Confidence]) -> None:

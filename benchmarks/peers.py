@@ -1,13 +1,15 @@
 """EasyFSL's own classifiers, on normalised frozen DINOv2-S features at 224 px.
 
-As a program, it scores TIM on the one-shot suite of one dataset: python benchmarks/peers.py ZIP
+As a program, it runs TIM at its defaults on one dataset's one-shot suite: peers.py ZIP
 """
 
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,12 +18,23 @@ from PIL import Image
 from transformers import AutoModel
 
 from handful.core.episodes import image_key
+from handful_ingestion.data.splits import ClassSet
 from handful_ingestion.tasks.sampler import Task
 from handful_scoring.metrics import TaskResult
-from suites import SUITES, read_split
+from suites import SUITES, Solver, Suite, read_split
 
 _MEAN, _STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 _BATCH = 8
+_TUNING_TASKS = 30
+# Each is tried in turn, with the others at their best so far. The first value is the start.
+_TIM_GRID: dict[str, list[Any]] = {
+    "fine_tuning_lr": [1e-3, 1e-4, 3e-4, 3e-3, 1e-2],
+    "centre": [False, True],
+    "temperature": [10.0, 5.0, 20.0],
+    "conditional_entropy_weight": [0.1, 0.5, 1.0],
+    "cross_entropy_weight": [1.0, 0.1],
+}
+_SIMPLESHOT_GRID: dict[str, list[Any]] = {"centre": [False, True]}
 
 
 def normalised(images: Iterable[np.ndarray], side: int = 224) -> torch.Tensor:
@@ -33,10 +46,35 @@ class EasyFsl:
     def __init__(self) -> None:
         self.encoder = AutoModel.from_pretrained("facebook/dinov2-small").eval()
         self._cache: dict[bytes, torch.Tensor] = {}
-        self.solvers = {
-            "EasyFSL TIM (together)": partial(self._solve, TIM(feature_normalization=2)),
-            "EasyFSL SimpleShot (alone)": partial(self._solve, SimpleShot(feature_normalization=2)),
+
+    def solvers(self, suite: Suite, valid: Sequence[ClassSet]) -> dict[str, Solver]:
+        """Each method, with the settings that do best on the suite's tasks from `valid` classes."""
+        count = _TUNING_TASKS // len(valid)
+        tasks = [task for classes in valid for task in islice(suite.draw(classes, 0), count)]
+        return {
+            "TIM, tuned (together)": self._tuned(TIM, _TIM_GRID, tasks),
+            "SimpleShot (alone)": self._tuned(SimpleShot, _SIMPLESHOT_GRID, tasks),
         }
+
+    def _tuned(self, method: type, grid: dict[str, list[Any]], tasks: Sequence[Task]) -> Solver:
+        centre = torch.cat([self.features(task.query_images) for task in tasks]).mean(dim=0)
+
+        def solver(settings: dict[str, Any]) -> Solver:
+            own = settings | {"feature_centering": centre if settings["centre"] else None}
+            del own["centre"]
+            return partial(self.solve, method(feature_normalization=2, **own))
+
+        @cache
+        def accuracy(*settings: tuple[str, Any]) -> float:
+            return float(np.mean([result.accuracy for result in solver(dict(settings))(tasks)]))
+
+        best = {key: values[0] for key, values in grid.items()}
+        for key, values in grid.items():
+            best = max(
+                (best | {key: value} for value in values), key=lambda s: accuracy(*s.items())
+            )
+        print(f"{method.__name__}: {best}", file=sys.stderr)
+        return solver(best)
 
     @torch.no_grad()
     def features(self, images: Sequence[np.ndarray]) -> torch.Tensor:
@@ -49,7 +87,7 @@ class EasyFsl:
             self._cache.update(zip(names, tokens.clone(), strict=True))
         return torch.stack([self._cache[key] for key in keys])
 
-    def _solve(self, classifier: torch.nn.Module, tasks: Iterable[Task]) -> Iterator[TaskResult]:
+    def solve(self, classifier: torch.nn.Module, tasks: Iterable[Task]) -> Iterator[TaskResult]:
         for task in tasks:
             support, queries = self.features(task.support_images), self.features(task.query_images)
             with torch.no_grad():
@@ -60,5 +98,5 @@ class EasyFsl:
 
 if __name__ == "__main__":
     drawn = SUITES["one-shot"].draw(read_split(Path(sys.argv[1]), "test"), seed=0)
-    results = EasyFsl().solvers["EasyFSL TIM (together)"](drawn)
+    results = EasyFsl().solve(TIM(feature_normalization=2), drawn)
     print(json.dumps({"accuracy": np.mean([result.accuracy for result in results])}))

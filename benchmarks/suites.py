@@ -1,6 +1,6 @@
 """What each suite trains on, and the tasks that score it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,12 @@ from handful_ingestion.data.datasets import read_dataset
 from handful_ingestion.data.images.reading import resize_smooth
 from handful_ingestion.data.splits import ClassSet
 from handful_ingestion.tasks.sampler import Task, TaskSampler, TaskShape
+from handful_scoring.metrics import TaskResult
 
 Run = tuple[tuple[str, ...], str]
 """The datasets of one model, and a dataset that it is scored on."""
+
+Solver = Callable[[Iterable[Task]], Iterator[TaskResult]]
 
 _EACH_ALONE = [((name,), name) for name in ("omniglot", "cifar100", "leaves", "plankton", "birds")]
 _ACROSS = [(("omniglot", "plankton", "birds"), name) for name in ("cifar100", "leaves", "ucmerced")]

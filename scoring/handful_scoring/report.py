@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 from . import charts
 from .metrics import TaskResult, estimate, grouped
 from .pages import page, paragraph, table
 from .results import Results
+from .training import training_sections
 
 _TITLE = "Few-shot results"
 
@@ -31,7 +31,7 @@ def render_report(results: Results) -> str:
     ]
     if results.training is not None:
         try:
-            sections += _training(results.training, results.run.get("meta_train_seconds"))
+            sections += training_sections(results.training, results.run.get("meta_train_seconds"))
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
             # The submission wrote that file, and its mistakes must not cost it the score.
             log.warning("The report leaves out training.json, which is damaged: %r", error)
@@ -70,49 +70,3 @@ def _breakdown(tasks: Sequence[TaskResult], attribute: str, metric: str) -> str:
         (attribute.capitalize(), "Tasks", "Score"),
         ((key, len(group), _with_interval(group, metric)) for key, group in groups),
     )
-
-
-def _training(training: dict[str, Any], seconds_in_all: float | None) -> list[str]:
-    decision = training["decisions"][training["mode"]]
-    learners = training["learners"]
-    phases = dict(training["phases"])
-    if seconds_in_all is not None:
-        phases["the host's start-up, and saving"] = seconds_in_all - sum(phases.values())
-    curves = {
-        learner["name"]: [(point["second"], point["accuracy"]) for point in learner["curve"]]
-        for learner in learners
-        if learner["curve"]
-    }
-    return [
-        "<h2>Leaderboard</h2>",
-        paragraph(decision["reason"]),
-        table(
-            ("Candidate", "Selection score", "ms an image", "Members", "Verdict"),
-            (
-                (
-                    row["name"],
-                    "" if row["accuracy"] is None else f"{row['accuracy']:.2%}",
-                    "" if row["accuracy"] is None else f"{1000 * row['seconds_an_image']:.1f}",
-                    ", ".join(row["members"]),
-                    row["verdict"],
-                )
-                for row in decision["leaderboard"]
-            ),
-        ),
-        paragraph(
-            f"Selection scores ({training['mode']} mode) chose the winner, so they flatter it. "
-            + training["validation"]
-        ),
-        "<h2>Learning curves</h2>",
-        charts.curves(curves, training["time_limit"]),
-        "<h2>Where the budget went</h2>",
-        table(("Phase", "Seconds"), ((k, f"{v:.1f}") for k, v in phases.items())),
-        "<br>",
-        table(
-            ("Learner", "Seconds of its turns", "Episodes", "Outcome"),
-            (
-                (one["name"], f"{one['seconds']:.1f}", one["steps"], one["outcome"])
-                for one in learners
-            ),
-        ),
-    ]

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from .core.episodes import Episode as Episode
     from .core.errors import HandfulError as HandfulError
     from .core.settings import Settings as Settings
+    from .ensemble.stackers import Stacker as Stacker
+    from .heads.base import Head as Head
+    from .heads.base import QuerySets as QuerySets
+    from .heads.base import SupportSets as SupportSets
     from .learners.base import Learner as Learner
     from .learners.base import Setup as Setup
     from .learners.base import Step as Step
@@ -47,6 +51,8 @@ _HOMES = {
     ".core.episodes": ["Episode"],
     ".core.errors": ["HandfulError"],
     ".core.settings": ["Settings"],
+    ".ensemble.stackers": ["Stacker"],
+    ".heads.base": ["Head", "QuerySets", "SupportSets"],
     ".model.estimate": ["Estimate"],
     ".learners.base": ["Learner", "Setup", "Step"],
 }

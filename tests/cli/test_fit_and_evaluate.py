@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from html import escape
 
 import pytest
 
@@ -44,6 +45,28 @@ def test_the_leaderboard_says_why_the_winner_won(model):
     assert all(word in table for word in ("joint mode", "Selection score", "red", "mean", "wins"))
 
 
+def test_the_leaderboard_as_json_has_the_table_s_figures_and_where_the_time_went(model):
+    found = json.loads(handful_here("leaderboard", model, "--json").stdout)
+    table = handful_here("leaderboard", model).stdout
+    assert (found["mode"], found["reason"] in table) == ("independent", True)
+    for row in found["candidates"]:
+        assert f"{row['accuracy']:.2%} ± {100 * row['ci95']:4.1f}" in table
+        assert (row["verdict"] == "winner") == (row["name"] == found["winner"])
+    for learner in found["learners"]:
+        spent = learner["spent"]
+        assert min(spent.values()) > 0
+        assert spent["training"] + spent["validating"] < learner["seconds"] < sum(spent.values())
+
+
+def test_fit_writes_its_report_even_into_the_model_s_folder(dataset, tmp_path):
+    page = tmp_path / "model" / "report.html"
+    found = json.loads(fit(tmp_path, dataset, "--report", page, "--json").stdout)
+    text = page.read_text()
+    assert all(part in text for part in (escape(found["reason"]), "Learning curves", "Validating"))
+    handful_here("leaderboard", tmp_path / "model", "--report", tmp_path / "again.html")
+    assert (tmp_path / "again.html").read_text() == text
+
+
 def test_mistakes_exit_with_two(dataset, model):
     for arguments, words in [
         (("evaluate", "--model", dataset, dataset), "is not a saved model"),
@@ -60,11 +83,11 @@ def test_mistakes_exit_with_two(dataset, model):
         assert "Traceback" not in result.stderr
 
 
-def test_with_several_datasets_one_is_held_out_for_validation(dataset, tmp_path):
+def test_with_several_datasets_one_is_held_out_and_all_valid_classes_validate(dataset, tmp_path):
     small = write_class_folders(tmp_path / "small", 15, 4)
     assert "Validating on small" in fit(tmp_path, dataset, small).stderr
     training = json.loads((tmp_path / "model" / "training.json").read_text())
-    assert "40 images of 10 classes" in training["validation"]
+    assert "of 16 classes from 2 datasets" in training["validation"]
 
 
 def test_a_few_small_classes_are_enough_and_the_adaptation_is_told(tmp_path):

@@ -19,6 +19,7 @@ DINOV2_BLOCKS = {
     "facebook/dinov2-base": 12,
     "facebook/dinov2-large": 24,
 }
+KNOWN = {*timm.list_pretrained(), *DINOV2_BLOCKS}
 
 
 def save_stand_in(encoder, folder):
@@ -53,6 +54,8 @@ def test_each_learner_of_a_preset_is_built_trains_and_is_rebuilt(stand_in, prese
     for spec in read_config(preset_path(preset)).learners:
         settings = spec.settings | {"batch_size": 8, "batches_an_episode": 1}
         if settings["encoder"] != "convnet":
+            fallbacks = settings["fallback_encoders"]
+            assert all(name.removeprefix("timm/") in KNOWN for name in fallbacks)
             settings["encoder"] = stand_in(settings["encoder"])
         learner = build_learner(spec.kind, settings, Setup())
         before = learner.embed(images)

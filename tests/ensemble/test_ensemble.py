@@ -17,7 +17,7 @@ from handful.ensemble.fitting import EnsembleJob, fit_combiner
 from handful.ensemble.image_sets import ImageSets
 from handful.ensemble.joining import task_factors
 from handful.ensemble.outputs import ValidationOutputs
-from handful.ensemble.selection import Candidate, assess, decide
+from handful.ensemble.selection import Candidate, Rules, assess, decide
 from handful.ensemble.stackers import STACKERS, pair_rows
 from handful.heads import Ridge
 from handful.heads.base import SupportSets
@@ -116,12 +116,19 @@ def test_a_task_favours_the_member_that_fits_its_support_set():
     assert useful == pytest.approx(useless, rel=0.2)
 
 
-def winner(*entries):
+SECONDS = {"a": 3, "b": 1, "c": 2}
+
+
+def decision(*entries):
     candidates = [
         Candidate(Combiner(kind, tuple(members)), float(np.mean(scores)), np.array(scores))
         for kind, members, scores in entries
     ]
-    return decide(candidates, {}, {"a": 3, "b": 1, "c": 2}, 0.002).winner
+    return decide(candidates, {}, Rules(SECONDS, 0.002))
+
+
+def winner(*entries):
+    return decision(*entries).winner
 
 
 def test_an_ensemble_needs_a_gain_that_holds_across_classes():
@@ -135,3 +142,43 @@ def test_a_tie_goes_to_the_cheaper():
     assert winner(("single", "a", [0.8005] * 2), ("single", "b", [0.8] * 2)).members == ("b",)
     ensembles = ("mean", "abc", [0.9005] * 2), ("gbm", "bc", [0.9] * 2)
     assert winner(("single", "a", [0.8] * 2), *ensembles).kind == "gbm"
+
+
+def test_a_cheap_candidate_that_loses_is_told_whom_it_is_behind():
+    """It is tied with the winner, but the winner is tied with a third, and it is not."""
+    ensembles = [("gbm", "abc", 0.903), ("mean", "ac", 0.9015), ("greedy", "bc", 0.9008)]
+    found = decision(("single", "a", [0.8] * 2), *((k, m, [s] * 2) for k, m, s in ensembles))
+    assert [row["verdict"] for row in found.leaderboard] == [
+        "tied with mean, and dearer",
+        "winner",
+        "0.22 points behind gbm",
+        "best single learner",
+    ]
+    assert "(+10.15 points on a, margin 0.20), and it is cheaper than gbm" in found.reason
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0.001, 0.004, 0.03]))
+def test_every_verdict_agrees_with_the_figures_beside_it(seed, spread):
+    random = np.random.default_rng(seed)
+    entries = [("single", name, 0.8) for name in "abc"]
+    entries += [(kind, random.choice(["ab", "bc", "ac", "abc"]), 0.803) for kind in ENSEMBLES]
+    found = decision(*((k, m, random.normal(mean, spread, 5)) for k, m, mean in entries))
+    rows = {row["name"]: row for row in found.leaderboard}
+    assert rows[found.winner.name]["verdict"] == "winner"
+    for row in rows.values():
+        verdict, words = row["verdict"], row["verdict"].replace(",", "").split()
+        if row["gain"] is not None:
+            assert verdict.startswith("short") == (row["gain"] <= row["margin"])
+        if "behind" in words:
+            lag = rows[words[-1]]["accuracy"] - row["accuracy"]
+            assert float(words[0]) == pytest.approx(100 * lag, abs=0.0051)
+        if "tied" in words:
+            other = rows[words[2]]
+            assert abs(row["accuracy"] - other["accuracy"]) < 0.002
+            assert row["seconds_an_image"] >= other["seconds_an_image"]
+            assert ("dearer" in words) == (row["seconds_an_image"] > other["seconds_an_image"])
+
+
+def test_a_leaderboard_s_interval_is_students_over_classes():
+    (row,) = decision(("single", "a", [0.5, 0.7, 0.9])).leaderboard
+    assert row["ci95"] == pytest.approx(4.302653 * 0.2 / 3**0.5)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 from sklearn.linear_model import Ridge as SklearnRidge
 
-from handful.core.arrays import one_hot, unit_rows
+from handful.core.arrays import one_hot, softmax, unit_rows
 from handful.heads import HEADS
 from handful.heads.base import split_gram
 from handful.heads.readout import MetricSettings, fit_metrics
@@ -128,6 +129,36 @@ def test_refining_with_the_queries_beats_prototypes(kind, mode, queries):
         return np.mean([logits(head, mode, *task).argmax(1) == truth for *task, truth in tasks])
 
     assert accuracy(HEADS[kind]()) > accuracy(HEADS["prototypes"]()) + 0.03
+
+
+@given(seeds, ragged_shots)
+def test_mct_agrees_with_its_form_on_features(seed, shots):
+    support, labels, queries, _ = clusters(seed, shots, 4, noise=1.5)
+    confidence = np.zeros((len(queries), len(shots)))
+    for _ in range(11):
+        prototypes = unit_rows(one_hot(labels, len(shots)).T @ support + confidence.T @ queries)
+        confidence = softmax(-np.square(queries[:, None] - prototypes).sum(axis=2))
+    found = logits(HEADS["mct"](), "joint", support, labels, queries)
+    np.testing.assert_allclose(softmax(found), confidence, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_exact_transport_agrees_with_a_linear_programme_on_features(seed):
+    support, labels, queries, _ = clusters(seed, [1, 3, 2], 5, noise=2.5)
+    found = logits(HEADS["exact_transport"](), "balanced", support, labels, queries)
+    support, queries = (unit_rows(x - x.mean(axis=0)) for x in (support, queries))
+    margins = np.vstack([np.kron(np.eye(15), np.ones(3)), np.kron(np.ones(15), np.eye(3))])
+
+    def plan(prototypes):
+        costs = 1 - queries @ unit_rows(prototypes).T
+        return linprog(costs.ravel(), A_eq=margins, b_eq=[1] * 15 + [5] * 3).x.reshape(15, 3)
+
+    sums, sizes = one_hot(labels, 3).T @ support, np.bincount(labels)[:, None]
+    prototypes = sums / sizes
+    for _ in range(20):
+        prototypes += 0.2 * ((sums + plan(prototypes).T @ queries) / (sizes + 5) - prototypes)
+    expected = plan(prototypes) + queries @ unit_rows(prototypes).T / 2
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_transport_evens_out_the_classes():

@@ -8,6 +8,7 @@ import torch
 
 from handful.core.arrays import pack_tensors
 from handful.core.episodes import image_key
+from handful.learners.augment import padded_crop
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
 from handful.model.member import build_learner
@@ -24,16 +25,18 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser():
-    first = build_learner("convnet", QUICK | {"rotation_loss": 0.5}, Setup())
-    second = saved("convnet", QUICK | {"rotation_loss": 0.5}, first).rebuild("cpu")
+@pytest.mark.parametrize("classifier", ["cosine", "linear", "mlp"])
+def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser(classifier):
+    settings = QUICK | {"rotation_loss": 0.5, "classifier": classifier}
+    first = build_learner("convnet", settings, Setup())
+    second = saved("convnet", settings, first).rebuild("cpu")
     train(first, 3)
     second.load_snapshot(first.snapshot())
     pixels = torch.rand(4, 3, 32, 32)
     for learner in (first, second):
         learner.encoder.train()
-        loss = learner.loss(pixels, learner.encoder(pixels), np.array([1, 2, 3, 4]))
-        learner.optimiser.step(loss, 0.01, 0.5)
+        loss, _ = learner.loss(pixels, np.array([1, 2, 3, 4]))
+        learner.optimiser.step(loss, learner.settings, 0.5)
     assert pack_tensors(first.snapshot()) == pack_tensors(second.snapshot())
 
 
@@ -57,8 +60,15 @@ print(learner.train(episode, 0).loss > 0, learner.batch_size < 512)
     assert result.stdout.split() == ["True", "True"], result.stderr
 
 
-@pytest.mark.parametrize("kind", ["convnet", "prototypical"])
-def test_training_from_scratch_helps_on_unseen_classes(kind):
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("convnet", {}),
+        ("convnet", {"classifier": "linear", "pooling": "plain", "schedule": "constant"}),
+        ("prototypical", {}),
+    ],
+)
+def test_training_from_scratch_helps_on_unseen_classes(kind, changes):
     """Only red tells classes apart, which an untrained network cannot know."""
 
     def disguise(images, random):
@@ -71,7 +81,7 @@ def test_training_from_scratch_helps_on_unseen_classes(kind):
         return np.mean(nearest // 20 == np.arange(len(images)) // 20)
 
     settings = {"resolution": 16, "warmup_episodes": 5, "augment": 0, "precision": "fp32"}
-    learner = build_learner(kind, settings, Setup())
+    learner = build_learner(kind, settings | changes, Setup())
     before, random = accuracy(), np.random.default_rng(1)
     for n, episode in enumerate(itertools.islice(episode_stream(range(60), noise=12)(), 50)):
         episode.query_images[:] = disguise(episode.query_images, random)
@@ -107,6 +117,38 @@ def test_shrinking_steps_down_the_resolutions_and_is_saved():
     assert (learner.resolution, learner.shrink(), learner.resolution) == (48, True, 32)
     assert saved("convnet", settings, learner).rebuild("cpu").resolution == 32
     assert (learner.shrink(), learner.shrink()) == (True, False)
+
+
+def test_a_native_resolution_is_that_of_the_first_images_and_is_saved():
+    settings = {"resolution": "native"}
+    learner = build_learner("convnet", settings, Setup())
+    learner.embed(class_images(0, side=28))
+    learner.embed(class_images(0, side=64))
+    assert (learner.resolution, learner.shrink()) == (28, False)
+    assert saved("convnet", settings, learner).rebuild("cpu").resolution == 28
+
+
+def test_all_rotations_shows_the_network_every_image_four_ways_and_nothing_else():
+    settings = QUICK | {"all_rotations": True, "rotation_loss": 1, "augment": 0}
+    learner, shown = build_learner("convnet", settings, Setup()), []
+    learner.encoder.network.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
+    (step,) = train(learner, 1)
+    (batch,) = shown
+    assert (len(batch), len(step.features)) == (32, 8)
+    for turns, copies in enumerate(batch.split(8)):
+        assert torch.equal(copies, batch[:8].rot90(turns, (2, 3)))
+
+
+def test_a_padded_crop_shifts_each_image_by_up_to_the_padding():
+    pixels = torch.ones(200, 3, 16, 16)
+    pixels[:, :, 8, 8] = 2
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        cropped = padded_crop(pixels, 0.125)
+    _, rows, columns = torch.nonzero(cropped[:, 0] == 2, as_tuple=True)
+    assert set(rows.tolist()) == set(columns.tolist()) == set(range(6, 11))
+    kept = (16 - (rows - 8).abs()) * (16 - (columns - 8).abs())
+    assert torch.equal((cropped[:, 0] > 0).sum((1, 2)), kept)
 
 
 def test_the_bank_keeps_distinct_images_within_its_bytes():

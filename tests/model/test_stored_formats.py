@@ -107,6 +107,19 @@ def test_an_unfinished_fit_resumes_where_it_was(stored):
     assert not any("unreadable" in event["outcome"] for event in events_in(out, "finish"))
 
 
+def test_an_unfinished_fit_of_a_preset_resumes_although_the_preset_has_changed(stored, monkeypatch):
+    preset = stored / "hyperparameters.json5"
+    monkeypatch.setattr("handful.api.meta_learner.preset_path", lambda name: preset)
+    newer = preset.read_text().replace('"share": 2', '"share": 5')
+    added = '"learners": [{"name": "new", "kind": "convnet"},'
+    preset.write_text(newer.replace('"learners": [', added))
+    model = handful.MetaLearner(max_steps=24, latency_limit=1000, backend="inline").meta_fit(
+        stored / "data.zip", out=stored / "unfinished", resume=True
+    )
+    assert "new" not in model.leaderboard().split()
+    assert max(event["step"] for event in events_in(stored / "unfinished", "score")) == 24
+
+
 def test_a_run_is_scored_again_to_the_same_scores(stored, tmp_path):
     program = ROOT / "scoring" / "scoring.py"
     result = run(

@@ -9,6 +9,7 @@ from handful.core.choices import MODES
 from handful.core.episodes import Source
 from handful.ensemble.combiner import ENSEMBLES
 from handful.model.storage import save_model
+from handful.reports.leaderboard import format_leaderboard
 from support import (
     leaderboard_of,
     learners_of,
@@ -146,7 +147,7 @@ def test_a_pinned_learner_ships_although_another_is_better(tmp_path):
 
 def test_few_validation_classes_are_shared_and_the_record_says_so(tmp_path):
     model = meta_fit(tmp_path, [RED], validation={"images": 60, "episodes": 10})
-    assert "of the same classes" in model.history["validation"]
+    assert "disjoint images of the same classes" in model.history["validation"]
 
 
 def test_progress_runs_to_the_end_of_the_budget(tmp_path):
@@ -158,3 +159,32 @@ def test_progress_runs_to_the_end_of_the_budget(tmp_path):
     assert progress[0] == 0
     assert progress[-1] > 0.9
     assert learners_of(model)["steady"]["outcome"] == "used its time"
+
+
+def test_a_spare_learner_gets_the_time_that_the_frozen_ones_leave_if_it_is_enough(tmp_path):
+    log = tmp_path / "log"
+    first = tiny("first", channels=[0], sleep=0.05, log=str(log)) | {
+        "kind": "tiny_learners:FrozenTiny"
+    }
+    spares = [tiny("greedy one") | {"spare": 500}, tiny("modest", log=str(log)) | {"spare": 5}]
+    validation = {"images": 100, "episodes": 10, "checks": 500, "patience": 1}
+    model = meta_fit(tmp_path, [first, *spares], max_steps=None, validation=validation, stackers=[])
+    assert list(model.members) == ["modest"]
+    assert learners_of(model)["greedy one"]["outcome"] == "had no time to spare"
+    workers = np.loadtxt(log)[:, 0]
+    assert np.count_nonzero(np.diff(workers)) == 1
+
+
+def test_weights_that_cannot_be_had_give_way_to_the_next_and_the_record_says_so(
+    tmp_path, encoder_folder, capsys
+):
+    encoders = {
+        "encoder": "timm/absent.x",
+        "fallback_encoders": ["timm/gone.x", str(encoder_folder)],
+    }
+    learner = {"name": "net", "kind": "pretrained", "settings": encoders | {"trainable_stages": 0}}
+    model = meta_fit(tmp_path, [learner], backend="inline", max_steps=0)
+    note = f"The weights of timm/absent.x cannot be had, so net uses {encoder_folder}."
+    assert note in capsys.readouterr().err
+    assert note in format_leaderboard(model.history)
+    assert model.members["net"].settings["encoder"] == str(encoder_folder)

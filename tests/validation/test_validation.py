@@ -1,5 +1,7 @@
 """Validation episodes, scores, and the search over settings."""
 
+import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,9 +14,11 @@ from handful.core.choices import MODES
 from handful.core.settings import Space
 from handful.heads.readout import MetricSettings
 from handful.validation.episodes import ROLES
+from handful.validation.images import ValidationImages
 from handful.validation.scores import score
 from handful.validation.search import search
 from handful.validation.validator import Validator
+from support import episode_stream
 from validating import HEADS, channel, fixed_validation
 
 
@@ -23,22 +27,46 @@ def test_validation_episodes_are_sound_and_roles_are_apart(classes, size, seed):
     validation, images = fixed_validation(classes, size, seed)
     assert len({image.tobytes() for image in images}) == len(images) <= size
     for mode in MODES:
-        ids, seen = [], []
+        ids, seen_classes, seen_rows = [], [], []
         for role in ROLES:
-            (batch,) = validation.batches[role, mode]
-            labels = np.concatenate([batch.support_labels, batch.query_labels], axis=1)
-            for rows, row_labels in zip(batch.rows, labels, strict=True):
-                assert len(set(rows)) == len(rows)
-                assert (
-                    len(set(zip(validation.classes[rows], row_labels, strict=True))) == batch.ways
-                )
-            assert (np.diff(batch.query_labels) < 0).any()
-            counts = one_hot(batch.query_labels, batch.ways).sum(axis=1)
-            assert (np.ptp(counts) == 0) == (mode != "joint")
-            ids += batch.ids
-            seen += set(validation.classes[batch.rows].ravel())
+            batches = validation.batches[role, mode]
+            for batch in batches:
+                labels = np.concatenate([batch.support_labels, batch.query_labels], axis=1)
+                for rows, row_labels in zip(batch.rows, labels, strict=True):
+                    assert len(set(rows)) == len(rows)
+                    pairs = set(zip(validation.classes[rows], row_labels, strict=True))
+                    assert len(pairs) == batch.ways
+                assert (np.diff(batch.query_labels) < 0).any()
+                counts = one_hot(batch.query_labels, batch.ways).sum(axis=1)
+                assert (np.ptp(counts) == 0) == (mode != "joint")
+                ids += batch.ids
+            rows = np.unique(np.concatenate([batch.rows.ravel() for batch in batches]))
+            seen_rows += list(rows)
+            seen_classes += set(validation.classes[rows])
         assert len(ids) == len(set(ids))
-        assert validation.disjoint_classes == (len(seen) == len(set(seen)))
+        assert validation.disjoint_classes == (len(seen_classes) == len(set(seen_classes)))
+        assert len(seen_rows) == len(set(seen_rows))
+
+
+def test_roles_share_images_only_if_a_class_has_too_few_and_then_it_is_said():
+    assert "disjoint images of the same classes" in fixed_validation(5, 30)[0].describe()
+    assert "shared images" in fixed_validation(5, 29)[0].describe()
+
+
+def test_validation_has_tasks_of_many_ways_and_of_classes_that_look_alike():
+    """Classes come in families of five, which share a colour."""
+    pool, colours = ValidationImages(400), np.array([[0, 0, 1], [0, 1, 0], [1, 0, 0], [1, 1, 1]])
+    for episode in itertools.islice(episode_stream(range(20))(), 80):
+        tints = colours[episode.image_classes // 5, None, None]
+        tinted = (episode.images // 4 + 190 * tints).astype(np.uint8)
+        pool.add(replace(episode, support_images=tinted[:5], query_images=tinted[5:]))
+    validation, images = pool.fix(60, 0)
+    families = (images[:, 0, 0] >= 190) @ [1, 2, 4]
+    for role in ROLES:
+        plain, alike, wide = validation.batches[role, "independent"]
+        assert (plain.ways, alike.ways, wide.ways) == (5, 5, 20)
+        assert (np.ptp(families[alike.rows], axis=1) == 0).all()
+        assert (np.ptp(families[plain.rows], axis=1) > 0).mean() > 0.8
 
 
 def test_calibration_finds_the_scale_that_made_the_labels():

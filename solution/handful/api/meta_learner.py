@@ -6,22 +6,24 @@ import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from handful_ingestion.data.datasets import DatasetPath
 from handful_ingestion.data.images.rasters import Decoding
 from handful_ingestion.data.layouts import read_datasets
 
-from ..config.hyperparameters import preset_path, read_config
+from ..config.hyperparameters import Config, parse_config, preset_path, read_config
 from ..core.choices import BACKENDS, MODES
 from ..core.deadline import Deadline
 from ..core.errors import HandfulError
+from ..core.plugins import is_own
 from ..core.settings import one_of
 from ..inputs.base_classes import base_classes, fingerprint
 from ..inputs.images import as_handful_error
 from ..model.model import MetaModel
 from ..model.storage import save_model
 from ..runs.budget import Budget
-from ..runs.folder import RunFolder
+from ..runs.folder import RunFolder, stored_settings
 from ..training.meta_learner import MetaTrainer
 from .decoding import Page, PixelRange, decoding_from
 from .loading import AnyPath
@@ -95,7 +97,7 @@ def fit(
 ) -> tuple[MetaModel, Budget]:
     """Train, and save to `out` if it is given. The budget counts from `started`, or from now."""
     started = started or time.monotonic()
-    trainer = make_trainer(options, "default")
+    trainer = make_trainer(options, "default", out if resume else None)
     config = trainer.config
     datasets = read_datasets(data, decoding)
     source, splits = base_classes(datasets, options.seed)
@@ -135,13 +137,27 @@ def _check(options: MetaLearner) -> None:
         raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
 
 
-def make_trainer(options: MetaLearner, preset: str) -> MetaTrainer:
+def make_trainer(options: MetaLearner, preset: str, resumed: Path | None = None) -> MetaTrainer:
     """Check the options, and read their hyperparameter file or else that `preset`."""
     _check(options)
     config = read_config(options.config or preset_path(options.preset or preset))
+    if resumed and not options.config and (stored := stored_settings(resumed)):
+        config = _as_it_began(config, stored)
     if options.max_steps is not None:
         config = replace(config, max_steps=options.max_steps)
     if options.latency_limit is not None:
         config = replace(config, latency_limit=options.latency_limit / 1000)
     how = options.seed, options.backend, options.verbose, options.address
     return MetaTrainer(config, MODES, *how)
+
+
+def _as_it_began(preset: Config, stored: dict[str, Any]) -> Config:
+    """A preset may have changed since a run began. It still has all of the run's learners."""
+    known = {(spec.name, spec.kind, spec.standby) for spec in preset.learners}
+    if not {(one["name"], one["kind"], one["standby"]) for one in stored["learners"]} <= known:
+        return preset
+    kinds = [*(head["kind"] for head in stored["heads"].values()), *stored["stackers"]]
+    if any(map(is_own, kinds)):  # No preset has one, and parsing would import it.
+        return preset
+    flags = {"time_limit": preset.time_limit, "max_steps": None, "latency_limit": None}
+    return parse_config(stored | flags, preset_path("default").parent)

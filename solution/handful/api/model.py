@@ -117,11 +117,12 @@ def load(
         path: The folder that `handful fit` or `Model.save` wrote.
         encoder: Instead of a path: a timm or transformers model's name, or its folder.
         precision: "auto", "fp32", "bf16" or "int8". None keeps the model's own.
-        allow: The `module:Class` learners that the model may import. Importing runs their code.
+        allow: The `module:Class` learners, heads and stackers that the model may import.
+            Importing runs their code.
 
     Raises:
         HandfulError: The folder is no model or is damaged, the weights cannot be downloaded, or
-            the model needs a learner that is not allowed.
+            the model needs a class that is not allowed.
     """
     return Model(open_model(path, encoder, precision, _kinds(allow)))
 
@@ -142,7 +143,7 @@ def load_predictor(
         precision, allow: As for `load`.
 
     Raises:
-        HandfulError: The folder is no predictor or is damaged, or a learner is not allowed.
+        HandfulError: The folder is no predictor or is damaged, or a class is not allowed.
     """
     folder = Path(path)
     revision = revision_of(folder)

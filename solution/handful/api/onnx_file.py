@@ -20,10 +20,9 @@ from ..core.version import __version__
 from ..ensemble.combiner import Combiner
 from ..heads.base import LinearMap
 from ..learners.network import NetworkLearner
-from ..learners.registry import is_built_in
 from ..model.classifier import Classifier
 from ..model.member import Member
-from ..model.model import MetaModel
+from ..model.model import MetaModel, can_be_exported
 from .outputs import replacing
 from .support import Support
 
@@ -56,14 +55,14 @@ def export_onnx(classifier: Classifier, support: Support, path: Path, fallback: 
 
 def _choose(model: MetaModel, fallback: bool) -> Combiner:
     winner, portable = model.winner("independent"), model.portable
-    if all(is_built_in(model.members[name].kind) for name in winner.members):
+    if can_be_exported(winner, model.members):
         return winner
     if portable is None:
-        raise HandfulError("No candidate can be exported: each needs a learner of your own.")
+        raise HandfulError("No candidate can be exported: each needs a class of your own.")
     rows = model.history["decisions"]["independent"]["leaderboard"]
     scores = {row["name"]: row["accuracy"] for row in rows}
     offer = (
-        f"The winner, {winner.name}, cannot be exported: it needs a learner of your own. The best "
+        f"The winner, {winner.name}, cannot be exported: it needs a class of your own. The best "
         f"candidate that can is {portable.name}, with a selection score of "
         f"{scores[portable.name]:.2%} against {scores[winner.name]:.2%}."
     )

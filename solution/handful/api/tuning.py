@@ -16,11 +16,11 @@ from ..core.episodes import image_key
 from ..core.errors import HandfulError
 from ..inputs.duplicates import thumbnails_of
 from ..inputs.images import Picture, decoded_as, decoding_for, labelled, pictures
-from ..inputs.own_classes import fingerprint, own_classes, read_task
+from ..inputs.own_classes import fingerprint, read_task
 from ..model.model import MetaModel
 from ..runs.budget import Budget
 from ..runs.folder import RunFolder
-from ..training.tuning import starting_from, tune_model
+from ..training.tuning import own_classes, starting_from, tune_model
 from ..validation.folds import FoldedTask
 from .decoding import Page, PixelRange, decoding_from
 from .loading import AnyPath
@@ -107,7 +107,7 @@ def run_tuning(
     started: float,
 ) -> tuple[MetaModel, Support, Budget]:
     """Tune, and save the predictor to `out` if it is given. The budget counts from `started`."""
-    trainer = make_trainer(options, "tune")
+    trainer = make_trainer(options, "tune", out if resume else None)
     config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
     trainer = replace(trainer, config=config)
     decoding = decoding_for(examples, decoding)

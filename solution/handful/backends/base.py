@@ -8,7 +8,7 @@ import itertools
 import queue
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
@@ -34,6 +34,8 @@ class Workload:
     address: str | None = None
     devices: Sequence[Device] | None = None
     """Used instead of detecting this machine's devices."""
+    kinds: Collection[str] = ()
+    """Of any heads and stackers too, since a user's own code must reach the workers."""
 
     @property
     def probe_seconds(self) -> float:

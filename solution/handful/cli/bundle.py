@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..api.outputs import replacing
+from ..config.fallbacks import with_available_encoders
 from ..config.hyperparameters import preset_path, read_config, read_values
 from ..core.errors import HandfulError
-from ..encoders.hub import fetching, model_files, processor_file
+from ..core.own_code import is_installed, own_code
+from ..core.plugins import is_own
+from ..encoders.hub import fetching, model_files, processor_file, read_json
 from ..hosts.environment import BUNDLED_CONFIG
-from ..learners.own_code import is_installed, own_code
 from ..learners.registry import is_built_in
 
 CODALAB_LIMIT = 300_000_000
@@ -61,17 +63,22 @@ def main(arguments: Namespace) -> None:
 
 
 def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents:
-    specs = {spec.name: spec for spec in read_config(path).learners}
+    config = read_config(path)
+    config, notes = with_available_encoders(config) if weights else (config, [])
+    for note in notes:
+        print(note, file=sys.stderr)
+    specs = {spec.name: spec for spec in config.learners}
     values = read_values(path)
     values["learners"] = [entry for entry in values["learners"] if entry["name"] in specs]
     if time_limit:
         values["time_limit"] = time_limit
     files: dict[str, Path | bytes] = dict(submission_files())
+    for kind in sorted(filter(is_own, config.kinds)):
+        files |= _own_code(kind)
     folders: dict[str, str] = {}
     for entry in values["learners"]:
         spec = specs[entry["name"]]
         if not is_built_in(spec.kind):
-            files |= _own_code(spec.kind)
             continue
         encoder = spec.settings["encoder"]
         # A local folder would not exist on the platform, so it always goes in.
@@ -85,7 +92,7 @@ def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents
 
 
 def _own_code(kind: str) -> dict[str, Path]:
-    """A learner's code, unless it is an installed library."""
+    """The code of a user's class, unless it is an installed library."""
     files: dict[str, Path] = {}
     for path in own_code([kind]):
         if not is_installed(path):
@@ -102,7 +109,8 @@ def _weights(encoder: str, prefix: str) -> dict[str, Path]:
         config, *weights = model_files(encoder)
         if not weights:
             raise FileNotFoundError("it has no weights that we know")
-        files = config, *weights, *filter(None, [processor_file(encoder)])
+        is_timm = "pretrained_cfg" in read_json(encoder, config.name)  # It holds the statistics.
+        files = config, *weights, *filter(None, [None if is_timm else processor_file(encoder)])
     return {f"{prefix}/{path.name}": path for path in files}
 
 

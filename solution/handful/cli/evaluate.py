@@ -22,10 +22,11 @@ from ..core.errors import HandfulError
 from ..inputs.base_classes import image_side
 from ..inputs.images import file_picture
 from ..reports.estimate import format_recall
-from ..reports.evaluation_page import Confusion, Mistake, render
-from .estimates import report_file, show_estimate
+from ..reports.evaluation_page import MARK, Confusion, Mistake, render
+from .estimates import show_estimate
 from .predictors import model_from, predictor_from
 from .reading import datasets_of, examples_of
+from .report_file import report_file
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ def main(arguments: Namespace) -> None:
         _estimate(arguments)
         return
     datasets, confusion = datasets_of(arguments), Confusion()
-    with report_file(arguments) as page:
+    with report_file(arguments, MARK) as page:
         scores = (_against_support if fixed else _on_episodes)(arguments, datasets, confusion)
         over = f"{confusion.counts.total()} images" if fixed else f"{scores['episodes']} episodes"
         headline = f"{scores['accuracy']:.2%} ± {scores['ci95']:.2%}"
@@ -61,7 +62,7 @@ def main(arguments: Namespace) -> None:
 def _estimate(arguments: Namespace) -> None:
     if arguments.mode not in (None, "independent"):
         raise HandfulError("An estimate is for images that are judged alone: leave out --mode.")
-    with report_file(arguments) as page:
+    with report_file(arguments, MARK) as page:
         examples = examples_of(arguments)
         show_estimate(predictor_from(arguments, examples), examples[0], arguments, page)
 

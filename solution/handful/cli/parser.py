@@ -79,6 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "Meta-train on base classes and save the model.")
     fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
     fit.add_argument("--out", type=Path, required=True, help="the model's folder")
+    _add_leaderboard(fit)
     _add_run(fit)
 
     tune = command("tune", "Fine-tune on your own few examples and save the predictor.")
@@ -222,6 +223,7 @@ def build_parser() -> argparse.ArgumentParser:
     leaderboard = command("leaderboard", "Show a model's candidates, and why the winner won.")
     leaderboard.add_argument("model", type=Path, help="the model's folder")
     _add_mode(leaderboard)
+    _add_leaderboard(leaderboard)
 
     bundle = command("bundle", "Zip the submission, or a program that hosts a competition.")
     bundle.add_argument(
@@ -233,6 +235,13 @@ def build_parser() -> argparse.ArgumentParser:
     bundle.add_argument("--platform", choices=["codalab", "codabench"], default="codalab")
     _add_training(bundle)
     return parser
+
+
+def _add_leaderboard(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the leaderboard as JSON")
+    parser.add_argument(
+        "--report", type=Path, metavar="HTML", help="write it as a page, with learning curves"
+    )
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -304,7 +313,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
 
 def _add_allow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this learner"
+        "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this class"
     )
 
 

@@ -7,15 +7,17 @@ from ..api.loading import open_model
 from ..api.predictor import Predictor
 from ..api.tuning import run_tuning
 from ..inputs.images import pictures
+from ..reports.evaluation_page import MARK
 from ..reports.leaderboard import format_leaderboard
-from .estimates import report_file, show_estimate
+from .estimates import show_estimate
 from .fit import training_options
 from .predictors import allowed
 from .reading import decoding_of, examples_of, places
+from .report_file import report_file
 
 
 def main(arguments: Namespace) -> None:
-    with report_file(arguments) as page:
+    with report_file(arguments, MARK) as page:
         options, (examples, labels) = training_options(arguments), examples_of(arguments)
         pile = list(pictures(places(arguments, arguments.unlabelled)))
         origin = arguments.model and open_model(arguments.model, None, None, allowed(arguments))

@@ -17,11 +17,14 @@ from pydantic import Field
 from ..core.choices import MODES, Mode
 from ..core.devices import Needs
 from ..core.errors import HandfulError
+from ..core.plugins import import_class, is_own
 from ..core.settings import Settings, Space, nearest, one_of, parse_settings, parse_space
 from ..ensemble.combiner import ENSEMBLES
-from ..heads import dump_head, parse_head
+from ..ensemble.stackers import Stacker
+from ..heads import dump_head, kind_of, parse_head
 from ..heads.base import Head
 from ..heads.readout import MetricSettings
+from ..learners.base import Learner
 from ..learners.registry import is_built_in, learner_class, settings_class
 
 _PRESETS = Path(__file__).with_name("presets")
@@ -48,6 +51,7 @@ class _File(Settings):
     time_limit: float = Field(default=300, gt=0)
     max_steps: int | None = Field(default=None, ge=0)
     latency_limit: float | None = Field(default=None, gt=0)
+    task_time_limit: float | None = Field(default=None, ge=10)
     learners: list[Any] = Field(min_length=1)
     pin: str | None = None
     heads: dict[str, Any] = {}
@@ -60,6 +64,7 @@ class _Entry(Settings):
     kind: str
     share: float = Field(default=1, gt=0)
     standby: bool = False
+    spare: float | None = Field(default=None, gt=0)
     needs: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     metric: dict[str, Any] | None = {"shrinkage": {"min": 0.3, "max": 30}}
@@ -77,6 +82,13 @@ class LearnerSpec:
     share: float = 1.0
     standby: bool = False
     needs: Needs = field(default_factory=Needs)
+    spare: float | None = None
+    """If given, it waits for the frozen learners to finish, and then needs so many seconds."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether it runs only when it is called in."""
+        return self.standby or self.spare is not None
 
     @property
     def frozen(self) -> bool:
@@ -98,9 +110,17 @@ class Config:
     validation: ValidationSettings
     latency_limit: float = math.inf
     """Seconds an image, on one core or one GPU."""
+    task_time_limit: float | None = None
+    """Under the 2022 host, the seconds in which to fine-tune on each test task."""
+
+    @property
+    def kinds(self) -> set[str]:
+        """Of all its learners, heads and stackers."""
+        heads = (kind_of(head.fixed) for head in self.heads.values())
+        return {*(spec.kind for spec in self.learners), *heads, *self.stackers}
 
     def describe(self) -> dict[str, Any]:
-        """As JSON data, less the time limit."""
+        """As JSON data, less the time limits."""
 
         def spread(space: Space[Any], values: dict[str, Any]) -> dict[str, Any]:
             return values | {
@@ -133,7 +153,7 @@ def read_config(path: str | os.PathLike[str]) -> Config:
     path = Path(path)
     values = read_values(path)
     try:
-        return _parse(values, path.resolve().parent)
+        return parse_config(values, path.resolve().parent)
     except HandfulError as error:
         raise HandfulError(f"{path}: {error}") from None
 
@@ -155,7 +175,8 @@ def _text(path: Path) -> str:
     return raw.decode(chardet.detect(raw, include_encodings=_ENCODINGS)["encoding"] or "utf-8")
 
 
-def _parse(values: object, folder: Path) -> Config:
+def parse_config(values: object, folder: Path) -> Config:
+    """`folder` is where the file lies, and so where its encoders and modules may."""
     file = parse_settings(_File, values, "")
     learners: dict[str, LearnerSpec] = {}
     for place, entry in enumerate(file.learners):
@@ -168,54 +189,71 @@ def _parse(values: object, folder: Path) -> Config:
             raise HandfulError(
                 f"pin: no learner is named {file.pin!r}. {nearest(file.pin, learners)}"
             )
-        learners = {file.pin: replace(learners[file.pin], standby=False)}
-    if all(spec.standby for spec in learners.values()):
-        raise HandfulError("learners: at least one must not be on standby.")
+        learners = {file.pin: replace(learners[file.pin], standby=False, spare=None)}
+    if all(spec.waits for spec in learners.values()):
+        raise HandfulError("learners: at least one must not be on standby, or spare.")
     for name in file.stackers:
-        if name not in ENSEMBLES:
+        if is_own(name):
+            _import(name, Stacker, "stackers", folder)
+        elif name not in ENSEMBLES:
             raise HandfulError(f"stackers: {name!r} is not one. {nearest(name, ENSEMBLES)}")
     return Config(
         file.time_limit,
         file.max_steps,
         tuple(learners.values()),
-        _heads(file.heads),
-        tuple(kind for kind in ENSEMBLES if kind in file.stackers),
+        _heads(file.heads, folder),
+        tuple(
+            kind for kind in dict.fromkeys([*ENSEMBLES, *file.stackers]) if kind in file.stackers
+        ),
         parse_settings(ValidationSettings, file.validation, "validation."),
         (file.latency_limit or math.inf) / 1000,
+        file.task_time_limit,
     )
+
+
+def _import(kind: str, base: type, where: str, folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # A user's module may lie beside the file that names it.
+    try:
+        import_class(kind, base)
+    except HandfulError as error:
+        raise HandfulError(f"{where}: {error}") from None
 
 
 def _learner(values: object, where: str, folder: Path) -> LearnerSpec:
     entry = parse_settings(_Entry, values, where)
-    given = dict(entry.settings)
-    if is_built_in(entry.kind):
-        encoder = given.get("encoder")
-        if isinstance(encoder, str) and (folder / encoder / "config.json").is_file():
-            given["encoder"] = str(folder / encoder)
-    elif str(folder) not in sys.path:
-        sys.path.append(str(folder))  # A user's module may lie beside the file that names it.
+    if is_own(entry.kind):
+        _import(entry.kind, Learner, f"{where}kind", folder)
     try:
         kind = settings_class(entry.kind)
     except HandfulError as error:
         raise HandfulError(f"{where}kind: {error}") from None
-    settings = parse_settings(kind, given, f"{where}settings.").model_dump(mode="json")
+    settings = parse_settings(kind, entry.settings, f"{where}settings.").model_dump(mode="json")
+    if is_built_in(entry.kind):
+        names = settings["encoder"], *settings["fallback_encoders"]
+        found = [str(folder / n) if (folder / n / "config.json").is_file() else n for n in names]
+        settings["encoder"], *settings["fallback_encoders"] = found
     metric = None
     if entry.metric is not None:
         metric = parse_space(MetricSettings, entry.metric, f"{where}metric.")
     needs = parse_settings(Needs, entry.needs, f"{where}needs.")
-    return LearnerSpec(entry.name, entry.kind, settings, metric, entry.share, entry.standby, needs)
+    when = entry.share, entry.standby, needs, entry.spare
+    return LearnerSpec(entry.name, entry.kind, settings, metric, *when)
 
 
-def _heads(given: Mapping[str, Any]) -> dict[Mode, Space[Head]]:
+def _heads(given: Mapping[str, Any], folder: Path) -> dict[Mode, Space[Head]]:
     for key, values in given.items():
         if key not in MODES:
             raise HandfulError(f"unknown key heads.{key}. {nearest(key, MODES)}")
         if not isinstance(values, dict):
             raise HandfulError(f'heads.{key} must be an object, such as {{"kind": "ridge"}}.')
+        if is_own(kind := str(values.get("kind"))):
+            _import(kind, Head, f"heads.{key}.kind", folder)
     heads = {}
     for mode in MODES:
         heads[mode] = parse_head(given.get(mode, _DEFAULT_HEADS[mode]), f"heads.{mode}.")
         head = heads[mode].fixed
         if mode not in head.modes:
-            raise HandfulError(f"heads.{mode}: {head.kind} only serves {' and '.join(head.modes)}.")
+            served = " and ".join(head.modes)
+            raise HandfulError(f"heads.{mode}: {kind_of(head)} only serves {served}.")
     return heads

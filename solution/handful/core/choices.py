@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 Mode = Literal["independent", "joint", "balanced"]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
-Pooling = Literal["mean", "std"]
+Pooling = Literal["mean", "std", "plain"]
 Layers = list[int] | Literal["quarters"]
 """An encoder's stages, counted from the end, or four that are evenly spaced."""
 

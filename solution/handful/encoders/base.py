@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -103,8 +103,10 @@ class Encoder(nn.Module):
             if isinstance(layer, CachingModule):
                 layer.clear_cache()
 
-    def unfreeze(self, stages: int) -> None:
+    def unfreeze(self, stages: int | Literal["all"]) -> None:
         """Train the last `stages` of the stages in use, and whatever follows them."""
+        if stages == "all":
+            return
         modules = list(self.network.modules())
         last_frozen_stage = self._layers[-1] - stages
         if stages == 0:
@@ -126,6 +128,10 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return join_parts(self.parts(pixels))
+
+    def parts(self, pixels: Tensor) -> list[Tensor]:
+        """Each pooling of each layer, before any normalisation."""
         mean, std = self.statistics
         inputs = ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
         parts: dict[int, list[Tensor]] = {}
@@ -135,8 +141,7 @@ class Encoder(nn.Module):
         del _this_pass.parts
         run = [n for n in self._layers if n in parts]  # A library may list a stage that never runs.
         self.widths = {layer: [part.shape[1] for part in parts[layer]] for layer in run}
-        units = [functional.normalize(part) for layer in run for part in parts[layer]]
-        return functional.normalize(torch.cat(units, dim=1))
+        return [part for layer in run for part in parts[layer]]
 
     def _keep(self, layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
         _this_pass.parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
@@ -144,9 +149,9 @@ class Encoder(nn.Module):
         if layer == self._layers[-1] and not torch.compiler.is_compiling():
             raise _StopForward
 
-    def top_features(self, features: Tensor) -> Tensor:
-        """The deepest layer's columns of `forward`'s output, on which losses are computed."""
-        return functional.normalize(features[:, -sum(self.widths[max(self.widths)]) :])
+    def top_parts(self, parts: list[Tensor]) -> list[Tensor]:
+        """The deepest layer's `parts`, on which losses are computed."""
+        return parts[-len(self.widths[max(self.widths)]) :]
 
     def _pool(self, output: Tensor) -> list[Tensor]:
         output = output.float()
@@ -155,6 +160,8 @@ class Encoder(nn.Module):
         if output.ndim == 4:
             positions = (1, 2) if self._backbone.channels_last else (2, 3)
             parts = [output.mean(positions)]
+            if self._pooling == "plain":
+                return parts
             if self._pooling == "std":
                 parts.append(_spread(output, positions))
             # Rectified activations are skewed, and a square root evens them out.
@@ -164,7 +171,12 @@ class Encoder(nn.Module):
         summary = output[:, 0] if prefix else patches.mean(1)
         if self._pooling == "std":
             return [summary, _spread(patches, (1,))]
-        return [summary, patches.mean(1)] if prefix else [summary]
+        return [summary, patches.mean(1)] if prefix and self._pooling == "mean" else [summary]
+
+
+def join_parts(parts: list[Tensor]) -> Tensor:
+    """Unit vectors in which every part has the same length."""
+    return functional.normalize(torch.cat(list(map(functional.normalize, parts)), dim=1))
 
 
 def _spread(output: Tensor, positions: tuple[int, ...]) -> Tensor:

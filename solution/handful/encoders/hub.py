@@ -83,10 +83,10 @@ def model_files(encoder: str) -> list[Path]:
 
 def processor_file(encoder: str) -> Path | None:
     """The file that says how pixels are normalised, if the model has one."""
+    is_dinov2 = read_json(encoder, _CONFIG).get("model_type") == "dinov2"
     for name in sorted(_PROCESSORS, key=lambda name: not _is_at_hand(encoder, name)):
         is_known = local_folder(encoder) or _cached(encoder, name) is not None
         # transformers caches a model without this file, and DINOv2's values are ImageNet's.
-        is_dinov2 = read_json(encoder, _CONFIG).get("model_type") == "dinov2"
         if is_dinov2 and not (is_known or _hub_answers(encoder)):
             return None
         if (path := find_file(encoder, name)) and _statistics_in(path):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats, Tensors
+from ..core.plugins import is_own
 from ..heads.base import Head
-from .stackers import STACKERS, pair_rows
+from .stackers import STACKERS, pair_rows, stacking_of
 from .weighing import Prior
 
 ENSEMBLES = ("mean", "joined", "greedy", *STACKERS)
@@ -31,7 +32,7 @@ class Combiner:
     """A single learner or an ensemble, as plain data."""
 
     kind: str
-    """`single`, or one of `ENSEMBLES`."""
+    """`single`, one of `ENSEMBLES`, or the `module:Class` of a user's stacker."""
     members: tuple[str, ...]
     state: Tensors = field(default_factory=dict)
     """The members' weights, or a stacker's parameters."""
@@ -50,8 +51,8 @@ class Combiner:
     def blend(self, logits: Floats, xp: Any = np) -> Floats:
         """Logits from the members' log-probabilities, [members, ..., N], in NumPy or torch."""
         blended: Floats = logits.mean(axis=0)
-        if self.kind in STACKERS:
-            log_odds = STACKERS[self.kind].log_odds(self.state, pair_rows(logits, xp), xp)
+        if self.kind in STACKERS or is_own(self.kind):
+            log_odds = stacking_of(self.kind).log_odds(self.state, pair_rows(logits, xp), xp)
             blended = log_odds.reshape(blended.shape) + _TIE_BREAK * blended
         elif (weights := self.state.get("weights")) is not None:
             blended = (xp.moveaxis(logits, 0, -1) * weights).sum(axis=-1) / weights.sum()

@@ -15,7 +15,7 @@ from .image_sets import Part
 from .joining import join_queries, join_support, task_factors
 from .outputs import ValidationOutputs
 from .selection import Candidate, assess
-from .stackers import STACKERS, pair_rows
+from .stackers import pair_rows, stacking_of
 
 _GREEDY_ROUNDS = 10
 _NEW_DOMAIN_POWER = 12.0
@@ -120,5 +120,5 @@ def _stacked(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     rows = np.concatenate([pair_rows(logits) for logits in _member_logits(job, outputs)])
     targets = np.concatenate([one_hot(b.query_labels, b.ways).ravel() for b in batches])
     kept = np.random.default_rng(job.seed).permutation(len(rows))[:_MOST_ROWS]
-    state = STACKERS[job.kind].fit(rows[kept], targets[kept], job.seed)
+    state = stacking_of(job.kind).fit(rows[kept], targets[kept], job.seed)
     return Combiner(job.kind, job.members, state)

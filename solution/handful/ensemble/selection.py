@@ -13,9 +13,8 @@ from ..validation.scores import hits
 from .combiner import ENSEMBLES, Combiner
 from .outputs import ValidationOutputs
 
-TIE = 0.001
-"""Accuracies closer than this are equal."""
-_COLUMNS = "name", "accuracy", "seconds_an_image", "members", "verdict"
+TIE = 0.002
+"""A lead in accuracy of less than this is not worth more embedding time."""
 _DOMAIN_MARGIN = 0.05  # Encoders trade places by this much from one domain to the next.
 
 
@@ -27,6 +26,10 @@ class Candidate:
     accuracy: float
     class_accuracies: Floats
 
+    @property
+    def name(self) -> str:
+        return self.combiner.name
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -37,6 +40,35 @@ class Decision:
     leaderboard: list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What selection goes by, other than the scores."""
+
+    seconds_an_image: Mapping[str, float]
+    least_margin: float
+    timed: bool = True
+    """Otherwise cost is the number of members, so that the result repeats exactly."""
+    latency_limit: float = math.inf
+    new_domains: bool = False
+
+    def seconds(self, candidate: Candidate) -> float:
+        return sum(self.seconds_an_image[member] for member in candidate.combiner.members)
+
+    def cost(self, candidate: Candidate) -> float:
+        return self.seconds(candidate) if self.timed else len(candidate.combiner.members)
+
+    def cheapest_of_best(self, options: Sequence[Candidate]) -> Candidate:
+        """Of those tied with the most accurate, the cheapest, and then the least fitted."""
+        top, kinds = _most_accurate(options), ["single", *ENSEMBLES]
+        kinds += [option.combiner.kind for option in options]
+        tied = (option for option in options if option.accuracy > top.accuracy - TIE)
+        return min(tied, key=lambda c: (self.cost(c), kinds.index(c.combiner.kind)))
+
+    def margin(self, ensemble: Candidate, single: Candidate) -> float:
+        gains = ensemble.class_accuracies - single.class_accuracies
+        return max(self.least_margin, _standard_error(gains))
+
+
 def assess(combiner: Combiner, outputs: ValidationOutputs, mode: Mode) -> Candidate:
     """Score a combiner on the selection episodes."""
     batches = outputs.validation.batches["select", mode]
@@ -44,102 +76,140 @@ def assess(combiner: Combiner, outputs: ValidationOutputs, mode: Mode) -> Candid
     if not all(np.isfinite(scores).all() for scores in logits):
         raise ValueError("its scores are not finite")
     right = [hits(scores, batch) for scores, batch in zip(logits, batches, strict=True)]
+    # Every episode counts the same, however many queries it has.
+    weights = np.concatenate([np.full(own.size, 1 / own.shape[1]) for own in right])
     classes = np.concatenate([outputs.validation.classes[b.query_rows].ravel() for b in batches])
-    counts = np.bincount(classes)
-    totals = np.bincount(classes, np.concatenate([r.ravel() for r in right]))
-    accuracy = float(np.concatenate([r.mean(axis=1) for r in right]).mean())
+    counts = np.bincount(classes, weights)
+    totals = np.bincount(classes, weights * np.concatenate([own.ravel() for own in right]))
+    accuracy = float(totals.sum() / counts.sum())
     return Candidate(combiner, accuracy, totals[counts > 0] / counts[counts > 0])
 
 
-def decide(
-    candidates: Sequence[Candidate],
-    left_out: Mapping[str, str],
-    seconds_an_image: Mapping[str, float],
-    least_margin: float,
-    timed: bool = True,
-    latency_limit: float = math.inf,
-    new_domains: bool = False,
-) -> Decision:
-    """Choose the winner. `left_out` gives the reason for each candidate with no score.
+def decide(candidates: Sequence[Candidate], left_out: Mapping[str, str], rules: Rules) -> Decision:
+    """Choose the winner. `left_out` gives the reason for each candidate with no score."""
+    contest = _Contest(candidates, rules)
+    ranked = sorted(candidates, key=lambda c: (-c.accuracy, c is not contest.winner))
+    rows = list(map(contest.row, ranked))
+    blank: dict[str, Any] = dict.fromkeys(rows[0]) | {"members": []}
+    rows += [blank | {"name": name, "verdict": why} for name, why in left_out.items()]
+    reason = f"{contest.winner.name} wins: {contest.reason()}."
+    return Decision(contest.winner.combiner, reason, rows)
 
-    Unless `timed`, cost is the number of members, so that the result repeats exactly.
-    """
 
-    def seconds(candidate: Candidate) -> float:
-        return sum(seconds_an_image[member] for member in candidate.combiner.members)
+class _Contest:
+    """The steps to a winner. Every verdict and the reason are read from these same steps."""
 
-    def cheapest_of_best(options: Sequence[Candidate]) -> Candidate:
-        top = max(option.accuracy for option in options)
-        return min(
-            (option for option in options if option.accuracy > top - TIE),
-            key=lambda option: (
-                seconds(option) if timed else len(option.combiner.members),
-                ("single", *ENSEMBLES).index(option.combiner.kind),
-            ),
+    def __init__(self, candidates: Sequence[Candidate], rules: Rules) -> None:
+        self._rules = rules
+        singles = [c for c in candidates if c.combiner.kind == "single"]
+        self._limit = max(rules.latency_limit, min(map(rules.seconds, singles)))
+        self._singles = [c for c in singles if rules.seconds(c) <= self._limit]
+        self._single = rules.cheapest_of_best(self._singles)
+        quick = [c for c in candidates if rules.seconds(c) <= self._limit]
+        self._ensembles = [c for c in quick if c.combiner.kind != "single" and _is_ensemble(c)]
+        self._passing = [c for c in self._ensembles if self._gain(c) > self._margin(c)]
+        best = rules.cheapest_of_best(self._passing) if self._passing else self._single
+        bar = best.accuracy - _DOMAIN_MARGIN if rules.new_domains else math.inf
+        joined = (c for c in self._ensembles if c.combiner.kind == "joined" and c.accuracy > bar)
+        self._adaptive = next(joined, None)
+        self.winner = self._adaptive or best
+
+    def row(self, candidate: Candidate) -> dict[str, Any]:
+        is_ensemble = candidate.name in _names(self._ensembles)
+        return {
+            "name": candidate.name,
+            "accuracy": candidate.accuracy,
+            "ci95": _interval(candidate.class_accuracies),
+            "gain": self._gain(candidate) if is_ensemble else None,
+            "margin": self._margin(candidate) if is_ensemble else None,
+            "seconds_an_image": self._rules.seconds(candidate),
+            "members": list(candidate.combiner.members),
+            "verdict": self._verdict(candidate),
+        }
+
+    def reason(self) -> str:
+        if self._limit > self._rules.latency_limit:
+            return "no learner keeps to the latency limit, and it is the quickest"
+        if self._adaptive:
+            return (
+                "tasks will come from new domains, and it weighs its members for each task "
+                f"(nothing beat it by {100 * _DOMAIN_MARGIN:.0f} points in validation)"
+            )
+        if self._passing:
+            reason = f"it clears its margin ({self._lead(self.winner)})"
+            return reason + self._why_not_the_top(self._passing, "ensemble that does")
+        if not self._ensembles:
+            return "there is no ensemble" + self._why_not_the_top(self._singles, "learner")
+        closest = max(self._ensembles, key=lambda c: self._gain(c) - self._margin(c))
+        reason = f"no ensemble clears its margin (nearest is {closest.name}: {self._lead(closest)})"
+        return reason + self._why_not_the_top(self._singles, "single learner")
+
+    def _why_not_the_top(self, rivals: Sequence[Candidate], what: str) -> str:
+        if (top := _most_accurate(rivals)).accuracy == self.winner.accuracy:
+            return f", and it is the most accurate {what}"
+        virtue = "cheaper" if self._rules.cost(self.winner) < self._rules.cost(top) else "simpler"
+        return (
+            f", and it is {virtue} than {top.name}, which leads it by under {_points(TIE)} points"
         )
 
-    singles = [c for c in candidates if c.combiner.kind == "single"]
-    limit = max(latency_limit, min(map(seconds, singles)))
-    single = cheapest_of_best([c for c in singles if seconds(c) <= limit])
-    ensembles = [c for c in candidates if len(c.combiner.members) > 1 and seconds(c) <= limit]
-    needs = {c.combiner.name: _margin(c, single, least_margin) for c in ensembles}
-    passing = [c for c in ensembles if c.accuracy - single.accuracy > needs[c.combiner.name]]
-    winner = cheapest_of_best(passing) if passing else single
-    bar = winner.accuracy - _DOMAIN_MARGIN if new_domains else math.inf
-    adaptive = next(
-        (c for c in ensembles if c.combiner.kind == "joined" and c.accuracy > bar), None
-    )
-    winner = adaptive or winner
-
-    def lead(ensemble: Candidate) -> str:
-        gain, needed = ensemble.accuracy - single.accuracy, needs[ensemble.combiner.name]
-        return f"{100 * gain:+.2f} points on {single.combiner.name}, margin {100 * needed:.2f}"
-
-    def beside(candidate: Candidate, better: Candidate) -> str:
-        return "tied, and no cheaper" if candidate.accuracy > better.accuracy - TIE else "behind"
-
-    def verdict(candidate: Candidate) -> str:
-        if candidate is winner:
+    def _verdict(self, candidate: Candidate) -> str:
+        if candidate is self.winner:
             return "winner"
-        if seconds(candidate) > limit:
+        if self._rules.seconds(candidate) > self._limit:
             return "over the latency limit"
-        if adaptive:
+        if self._adaptive:
             return "does not adapt to a new domain"
-        if candidate is single:
+        if candidate is self._single:
             return "best single learner"
         if candidate.combiner.kind == "single":
-            return beside(candidate, single)
-        if candidate.combiner.name not in needs:
+            return self._beside(candidate, self._single, self._singles)
+        if not _is_ensemble(candidate):
             return "kept only one member"
-        if not any(candidate is other for other in passing):
-            return f"short: {lead(candidate)}"
-        return beside(candidate, winner)
+        if candidate.name not in _names(self._passing):
+            return f"short: {self._lead(candidate)}"
+        return self._beside(candidate, self.winner, self._passing)
 
-    if limit > latency_limit:
-        reason = "no learner keeps to the latency limit, and it is the quickest"
-    elif adaptive:
-        reason = (
-            "tasks will come from new domains, and it weighs its members for each task "
-            f"(nothing beat it by {100 * _DOMAIN_MARGIN:.0f} points on the one held out)"
-        )
-    elif passing:
-        reason = f"it is the best ensemble to beat every single learner ({lead(winner)})"
-    elif ensembles:
-        closest = max(ensembles, key=lambda c: c.accuracy)
-        reason = f"no ensemble beat it by the margin ({closest.combiner.name}: {lead(closest)})"
-    else:
-        reason = "it is the best single learner, and there is no ensemble"
-    rows: list[tuple[Any, ...]] = [
-        (c.combiner.name, c.accuracy, seconds(c), list(c.combiner.members), verdict(c))
-        for c in sorted(candidates, key=lambda c: (-c.accuracy, c is not winner))
-    ]
-    rows += [(name, None, None, [], why) for name, why in left_out.items()]
-    leaderboard = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
-    return Decision(winner.combiner, f"{winner.combiner.name} wins: {reason}.", leaderboard)
+    def _beside(self, candidate: Candidate, chosen: Candidate, rivals: Sequence[Candidate]) -> str:
+        top = _most_accurate(rivals)
+        if candidate.accuracy <= top.accuracy - TIE:
+            return f"{_points(top.accuracy - candidate.accuracy)} points behind {top.name}"
+        is_dearer = self._rules.cost(candidate) > self._rules.cost(chosen)
+        return f"tied with {chosen.name}, and {'dearer' if is_dearer else 'no simpler'}"
+
+    def _gain(self, ensemble: Candidate) -> float:
+        return ensemble.accuracy - self._single.accuracy
+
+    def _margin(self, ensemble: Candidate) -> float:
+        return self._rules.margin(ensemble, self._single)
+
+    def _lead(self, ensemble: Candidate) -> str:
+        gain, margin = 100 * self._gain(ensemble), _points(self._margin(ensemble))
+        return f"{gain:+.2f} points on {self._single.name}, margin {margin}"
 
 
-def _margin(ensemble: Candidate, single: Candidate, least: float) -> float:
-    """One standard error of the gain over classes. Episodes share classes, so are not counted."""
-    gains = ensemble.class_accuracies - single.class_accuracies
-    error = gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 1.0
-    return max(least, float(error))
+def _is_ensemble(candidate: Candidate) -> bool:
+    return len(candidate.combiner.members) > 1
+
+
+def _most_accurate(candidates: Sequence[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.accuracy)
+
+
+def _names(candidates: Sequence[Candidate]) -> list[str]:
+    return [candidate.name for candidate in candidates]
+
+
+def _points(share: float) -> str:
+    return f"{100 * share:.2f}"
+
+
+def _standard_error(by_class: Floats) -> float:
+    """Of a mean over classes. Episodes share classes, so more of them would not lessen it."""
+    return float(by_class.std(ddof=1) / np.sqrt(len(by_class))) if len(by_class) > 1 else 1.0
+
+
+def _interval(by_class: Floats) -> float:
+    """Half the width of Student's 95% interval."""
+    from scipy.special import stdtrit
+
+    return min(1.0, float(stdtrit(max(1, len(by_class) - 1), 0.975)) * _standard_error(by_class))

@@ -5,21 +5,43 @@ or the number of ways. Libraries fit them, and the results are plain arrays. The
 them takes its array library as `xp`: NumPy, or torch while an ONNX export traces it.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Tensors
+from ..core.arrays import Floats, Tensors, pack_tensors
+from ..core.plugins import import_class
 from . import trees
 
 _LEAST = -12.0
 
 
+class Stacker(ABC):
+    """A binary classifier of (query, class) pairs, by which several learners answer as one.
+
+    Implement both methods, and list the subclass in a hyperparameter file's `stackers` as
+    `"module:Class"`. For L learners, a row has 3 L columns: each one's log-probability of the
+    class, then each one's probability, then each one's lead over its best other class.
+    """
+
+    @abstractmethod
+    def fit(self, rows: Floats, targets: Floats, seed: int) -> Tensors:
+        """Learn from rows [pairs, 3 L] whose `targets` are 1 for the true class and otherwise 0.
+
+        Return every NumPy array that `log_odds` needs, by name. A model saves these.
+        """
+
+    @abstractmethod
+    def log_odds(self, state: Tensors, rows: Floats) -> Floats:
+        """Return each row's finite log-odds, [pairs], given the `state` that `fit` returned."""
+
+
 @dataclass(frozen=True)
-class Stacker:
-    """A binary classifier of (query, class) pairs: how to fit it, and how to apply it."""
+class Stacking:
+    """How to fit a stacker, and how to apply it."""
 
     fit: Callable[[Floats, Floats, int], Tensors]
     """From rows, 0 or 1 targets and a seed."""
@@ -102,8 +124,22 @@ def _fit_gbm(rows: Floats, targets: Floats, seed: int) -> Tensors:
 
 
 STACKERS = {
-    "glm": Stacker(_fit_glm, _glm),
-    "naive_bayes": Stacker(_fit_naive_bayes, _naive_bayes),
-    "random_forest": Stacker(_fit_random_forest, _random_forest),
-    "gbm": Stacker(_fit_gbm, trees.sum_of_trees),
+    "glm": Stacking(_fit_glm, _glm),
+    "naive_bayes": Stacking(_fit_naive_bayes, _naive_bayes),
+    "random_forest": Stacking(_fit_random_forest, _random_forest),
+    "gbm": Stacking(_fit_gbm, trees.sum_of_trees),
 }
+
+
+def stacking_of(kind: str) -> Stacking:
+    """A built-in stacker, or the user's `module:Class`."""
+    if kind in STACKERS:
+        return STACKERS[kind]
+    own: Stacker = import_class(kind, Stacker)()
+
+    def fit(rows: Floats, targets: Floats, seed: int) -> Tensors:
+        state = own.fit(rows, targets, seed)
+        pack_tensors(state)  # What cannot be saved must fail now, while others can still win.
+        return state
+
+    return Stacking(fit, lambda state, rows, _: np.asarray(own.log_odds(state, rows)))

@@ -3,10 +3,13 @@
 from typing import Any
 
 from ..core.errors import HandfulError
+from ..core.plugins import import_class, is_own
 from ..core.settings import Space, nearest, parse_space
 from .base import Head
+from .exact_transport import ExactTransport
 from .kernel_ridge import KernelRidge
 from .lda import ShrinkageLda
+from .mct import MetaConfidence
 from .prototypes import Prototypes
 from .ridge import Ridge
 from .self_training import SelfTraining
@@ -14,18 +17,31 @@ from .soft_kmeans import SoftKMeans
 
 HEADS: dict[str, type[Head]] = {
     head.kind: head
-    for head in (Prototypes, Ridge, ShrinkageLda, SoftKMeans, SelfTraining, KernelRidge)
+    for head in (
+        *(Prototypes, Ridge, ShrinkageLda),
+        *(SoftKMeans, SelfTraining, KernelRidge, MetaConfidence, ExactTransport),
+    )
 }
 
 
 def parse_head(values: dict[str, Any], where: str) -> Space[Head]:
-    """Read {"kind": ..., <its settings or ranges>}."""
+    """Read {"kind": ..., <its settings or ranges>}. A kind of the user's own is imported."""
     settings = dict(values)
     kind = settings.pop("kind", None)
-    if not isinstance(kind, str) or kind not in HEADS:
+    if not isinstance(kind, str) or not (kind in HEADS or is_own(kind)):
         raise HandfulError(f"{where}kind: {kind!r} is not a head. {nearest(kind, HEADS)}")
-    return parse_space(HEADS[kind], settings, where)
+    try:
+        found = HEADS.get(kind) or import_class(kind, Head)
+    except HandfulError as error:
+        raise HandfulError(f"{where}kind: {error}") from None
+    return parse_space(found, settings, where)
+
+
+def kind_of(head: Head) -> str:
+    """The name by which `parse_head` finds its class."""
+    own = type(head)
+    return head.kind if own in HEADS.values() else f"{own.__module__}:{own.__name__}"
 
 
 def dump_head(head: Head) -> dict[str, Any]:
-    return {"kind": head.kind, **head.model_dump()}
+    return {"kind": kind_of(head), **head.model_dump(mode="json")}

@@ -21,12 +21,15 @@ TINY = 1e-9
 
 @dataclass(frozen=True)
 class SupportSets:
-    """The labelled images of E tasks."""
+    """The labelled images of E tasks, each with S images of N classes.
+
+    Attributes:
+        gram: The inner products of their features, [E, S, S].
+        labels: One-hot, [E, S, N].
+    """
 
     gram: Floats
-    """[E, S, S] inner products."""
     labels: Floats
-    """[E, S, N], one-hot."""
 
     @property
     def size(self) -> int:
@@ -65,12 +68,15 @@ class SupportSets:
 
 @dataclass(frozen=True)
 class QuerySets:
-    """The images that E tasks ask about."""
+    """The Q images that each of E tasks asks about.
+
+    Attributes:
+        to_support: The inner products of their features with the support images', [E, Q, S].
+        gram: Those among the queries, [E, Q, Q].
+    """
 
     to_support: Floats
-    """[E, Q, S] inner products with the support images."""
     gram: Floats
-    """[E, Q, Q] inner products among the queries."""
 
 
 FittedHead = Callable[[QuerySets], Floats]
@@ -78,14 +84,21 @@ FittedHead = Callable[[QuerySets], Floats]
 
 
 class Head(Settings):
-    """A few-shot classification method. Its fields are its settings, and it keeps no state."""
+    """A few-shot classification method. Its fields are its settings, and it keeps no state.
+
+    Implement `fit`, and name the subclass in a hyperparameter file as `"kind": "module:Class"`.
+
+    Attributes:
+        modes: The query modes that it serves, by default all. In `independent` mode, a query's
+            logits must not depend on the other queries.
+    """
 
     kind: ClassVar[str]
     modes: ClassVar[tuple[Mode, ...]] = MODES
-    """The query modes that it serves. Only an `InductiveHead` may serve `independent`."""
 
     @abstractmethod
-    def fit(self, support: SupportSets, mode: Mode) -> FittedHead: ...
+    def fit(self, support: SupportSets, mode: Mode) -> FittedHead:
+        """Return a function from `handful.QuerySets` to finite logits [E, Q, N], on any scale."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +153,13 @@ def unit_length(gram: Floats) -> Floats:
     """The Gram matrices after scaling every image to length 1: their cosines."""
     lengths = np.sqrt(np.maximum(diagonals(gram), TINY))
     return np.asarray(gram / lengths / lengths.mT)
+
+
+def cosines_to(gram: Floats, prototypes: Floats) -> Floats:
+    """[E, images, N] cosines of unit vectors to their sums with the weights [E, images, N]."""
+    products = gram @ prototypes
+    squares = (prototypes * products).sum(axis=1, keepdims=True)
+    return np.asarray(products / np.sqrt(np.maximum(squares, TINY)))
 
 
 def mean_square_length(gram: Floats) -> Floats:

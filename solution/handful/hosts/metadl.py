@@ -4,6 +4,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from ..core.allocator import reuse_free_memory
 from ..core.arrays import Floats
 from ..core.deadline import Deadline
 from ..core.episodes import Source
@@ -15,6 +16,7 @@ from ..runs.budget import Budget
 from ..training.meta_learner import MetaTrainer
 from . import tf_streams, torch_streams
 from .environment import host_config, host_seed, host_time_limit
+from .task_tuning import tuned_for
 
 
 class MyMetaLearner:
@@ -47,14 +49,15 @@ class MyMetaLearner:
             )
         else:
             source = torch_streams.TorchHost(generator, valid_generator, self._logger).source()
-        return MyLearner(self._trainer.meta_fit(source, self._budget))
+        model = self._trainer.meta_fit(source, self._budget)
+        return MyLearner(model, self._trainer.config.task_time_limit)
 
 
 class MyLearner:
     """A meta-trained model, which a host saves, loads and fits to each test task."""
 
-    def __init__(self, model: MetaModel | None = None) -> None:
-        self._model = model
+    def __init__(self, model: MetaModel | None = None, task_seconds: float | None = None) -> None:
+        self._model, self._task_seconds = model, task_seconds
 
     def save(self, model_dir: str) -> None:
         save_model(self._ready(), Path(model_dir))
@@ -62,13 +65,19 @@ class MyLearner:
     def load(self, model_dir: str) -> None:
         folder = Path(model_dir).resolve()
         manifest = folder / MANIFEST
-        self._model = _load_once(folder, manifest.read_bytes() if manifest.is_file() else b"")
+        content = manifest.read_bytes() if manifest.is_file() else b""
+        self._model, self._task_seconds = _load_once(folder, content)
 
     def fit(self, support: Any) -> "MyPredictor":
         is_tensors = isinstance(support, tuple | list) and hasattr(support[0], "shape")
         convert = torch_streams.support_set if is_tensors else tf_streams.support_set
         images, labels = convert(support)
-        return MyPredictor(self._ready().fit(images, labels, "balanced"))
+        if not is_tensors:
+            reuse_free_memory()  # The host may have run `from_generator` since the last task.
+        model = self._ready()
+        if self._task_seconds:
+            model = tuned_for(model, images, labels, self._task_seconds, host_seed())
+        return MyPredictor(model.fit(images, labels, "balanced"))
 
     def _ready(self) -> MetaModel:
         if self._model is None:
@@ -88,6 +97,7 @@ class MyPredictor:
 
 
 @lru_cache(maxsize=1)
-def _load_once(folder: Path, manifest: bytes) -> MetaModel:
+def _load_once(folder: Path, manifest: bytes) -> tuple[MetaModel, float | None]:
     """Hosts load for every task. The manifest names files by content, so it shows any change."""
-    return load_model(folder, allow={spec.kind for spec in host_config().learners})
+    config = host_config()
+    return load_model(folder, allow=config.kinds), config.task_time_limit

@@ -74,8 +74,11 @@ def base_classes(
         # The smallest is the least loss to training.
         place = min((n for n, c in enumerate(train) if c.names), key=lambda n: len(train[n].names))
         held_out = train.pop(place)
-        valid = [ClassSet(held_out.dataset, [*valid[place].names, *held_out.names])]
-        log.info("Validating on %s, which training will not see.", held_out.dataset.name)
+        unseen = ClassSet(held_out.dataset, [*valid.pop(place).names, *held_out.names])
+        valid = [unseen, *filter(_can_validate, valid)]
+        others = ", ".join(classes.dataset.name for classes in valid[1:])
+        text = "Validating on %s, which training will not see%s."
+        log.info(text, held_out.dataset.name, others and f", and on the valid classes of {others}")
     elif not any(classes.names for classes in valid):
         train, valid = _set_aside(max(train, key=lambda classes: len(classes.names)), seed)
     side = image_side([*train, *valid])
@@ -101,7 +104,9 @@ def base_classes(
         sampler.warn_of_small_classes()
 
     def source(attempt: int) -> Source:  # A resumed run should not see the same episodes again.
-        streams = _stream(training, (seed, 0, attempt)), _stream(validation, (seed, 1))
+        # A short run has room for few datasets, so the first, which is held out, must lead.
+        leading = len(valid) if new_domains else 0
+        streams = _stream(training, (seed, 0, attempt)), _stream(validation, (seed, 1), leading)
         return Source(*streams, new_domains=new_domains)
 
     return source, splits
@@ -147,11 +152,17 @@ def _fitting_shape(split: str, sets: Sequence[ClassSet], ways: int, images: int)
     return ways, images
 
 
-def _stream(sampler: TaskSampler, seed: tuple[int, ...]) -> Stream:
+def _can_validate(classes: ClassSet) -> bool:
+    return sum(len(classes.dataset.classes[name]) >= 2 for name in classes.names) >= 2
+
+
+def _stream(sampler: TaskSampler, seed: tuple[int, ...], leading: int = 0) -> Stream:
+    """`leading` tasks come first, which go through the datasets in their order."""
     openings = itertools.count()
 
     def episodes() -> Iterator[Episode]:
-        for task in sampler.stream((*seed, next(openings))):
+        first = sampler.take(leading, seed[0])
+        for task in itertools.chain(first, sampler.stream((*seed, next(openings)))):
             sets = task.support_images, task.support_labels, task.query_images, task.query_labels
             yield Episode(*sets, task.class_ids, task.dataset)
 

@@ -1,4 +1,4 @@
-"""Reads a user's own examples and pile for `tune`, and streams episodes from the examples."""
+"""Reads a user's own examples and pile for `tune`."""
 
 import hashlib
 import itertools
@@ -10,10 +10,9 @@ import numpy as np
 
 from handful_ingestion.errors import UnreadableImageError
 
-from ..core.arrays import Integers, Pixels
+from ..core.arrays import Pixels
 from ..core.deadline import Deadline
-from ..core.episodes import Episode, Source
-from ..validation.folds import TUNING_FOLDS, FoldedTask, deal_folds
+from ..validation.folds import TUNING_FOLDS, FoldedTask, deal_folds, required_examples, taking_turns
 from .base_classes import SIDES
 from .duplicates import THUMBNAIL, related_groups, thumbnails_of
 from .images import Picture, read_chunks
@@ -21,8 +20,6 @@ from .labels import check_class_count, check_classes, latest_labels
 
 # Fitting costs the square of their number in time and memory, and every learner must embed them.
 _MOST_IMAGES, _MOST_UNLABELLED = 1500, 1000
-_REQUIRED_SHOTS = 10
-_WAYS, _IMAGES_A_CLASS = 16, 3
 _SAMPLED_IMAGES = 8
 
 
@@ -90,8 +87,7 @@ def read_task(
             seen.add(key)
             pixels.append(image)
     names = [examples[place].name for place in places]
-    required = int(np.minimum(np.bincount(numbers[places]), _REQUIRED_SHOTS).sum())
-    given = len(examples), len(pile)
+    required, given = required_examples(numbers[places]), (len(examples), len(pile))
     task = FoldedTask(names, classes.tolist(), numbers[places], groups, folds, required, given)
     return task, np.stack(pixels)
 
@@ -116,26 +112,6 @@ def _read_examples(
             missing.discard(numbers[order[at]])
             read[order[at]] = key, image
     return read
-
-
-def own_classes(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
-    """Batches of the examples, in which every class is as likely. Nothing validates by a stream."""
-    by_class = [np.flatnonzero(task.labels == number) for number in range(len(task.classes))]
-    random, each = np.random.default_rng(seed), _WAYS * _IMAGES_A_CLASS // min(_WAYS, len(by_class))
-
-    def episodes() -> Iterator[Episode]:
-        while True:
-            chosen = random.permutation(len(by_class))[:_WAYS]
-            rows = np.concatenate([random.permutation(by_class[c])[:each] for c in chosen])
-            yield Episode.of_batch(images[rows], task.labels[rows])
-
-    return Source(episodes, list)
-
-
-def taking_turns(labels: Integers) -> Integers:
-    """The order that has each class's first image, then each one's second, and so on."""
-    counters = [itertools.count() for _ in range(labels.max() + 1)]
-    return np.argsort([next(counters[label]) for label in labels], kind="stable")
 
 
 def _readable(images: Sequence[Picture], side: int) -> Iterator[tuple[int, str, Pixels]]:

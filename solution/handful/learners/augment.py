@@ -47,3 +47,13 @@ def augment(pixels: Tensor, strength: float, flip: bool, quarter_turns: bool) ->
     grid = functional.affine_grid(affine.view(-1, 2, 3), list(pixels.shape), align_corners=False)
     edge = 1 - 1 / pixels.shape[-1]  # This repeats the border, which Apple's GPU has no mode for.
     return functional.grid_sample(pixels, grid.clamp(-edge, edge), align_corners=False)
+
+
+def padded_crop(pixels: Tensor, padding: float) -> Tensor:
+    """A random crop of each image, after `padding` times its side is added in black all round."""
+    side = pixels.shape[-1]
+    if not (margin := round(padding * side)):
+        return pixels
+    corners = torch.randint(2 * margin + 1, (len(pixels), 2), device="cpu").tolist()
+    pairs = zip(functional.pad(pixels, [margin] * 4), corners, strict=True)
+    return torch.stack([image[:, y : y + side, x : x + side] for image, (y, x) in pairs])

@@ -1,14 +1,15 @@
-"""Fine-tuning by ordinary classification of the base classes, with a cosine classifier.
+"""Fine-tuning by ordinary classification of the base classes, with one of three classifiers.
 
 The optional rotation loss asks which quarter turn an image was given (Gidaris et al. 2019).
 """
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.arrays import Integers, Pixels, Tensors
+from ..encoders.base import join_parts
 from .base import Setup
 from .network import COSINE_SCALE, NetworkLearner
 from .settings import ClassifierSettings
@@ -40,37 +41,68 @@ class ClassifierLearner(NetworkLearner):
     def draw_batch(self) -> tuple[Pixels, Integers]:
         return self.bank.sample(self.batch_size)
 
-    def loss(self, pixels: Tensor, features: Tensor, class_ids: Integers) -> Tensor:
-        features = self.encoder.top_features(features)
-        known = torch.tensor([c in self._rows for c in class_ids.tolist()], device=self.device)
-        rows = [self._rows.setdefault(class_id, len(self._rows)) for class_id in class_ids.tolist()]
-        starts = range(0, len(self._rows), _ROWS_A_BLOCK)
-        blocks = [self._head(f"classes{start}", _ROWS_A_BLOCK, features) for start in starts]
-        weights = functional.normalize(torch.cat(blocks)[: len(self._rows)])
-        targets = torch.tensor(rows, device=self.device)
-        losses = functional.cross_entropy(
-            COSINE_SCALE * features @ weights.T, targets, reduction="none"
-        )
-        # A class met for the first time has no weights yet to be right or wrong about.
-        loss = (losses * known).mean()
-        _imprint(blocks, rows, features.detach())
-        if self.settings.rotation_loss:
-            loss = loss + self.settings.rotation_loss * self._rotation_loss(pixels)
-        return loss
+    def loss(self, pixels: Tensor, class_ids: Integers) -> tuple[Tensor, Tensor]:
+        settings = self.settings
+        parts = self.encoder.parts(_rotations(pixels) if settings.all_rotations else pixels)
+        inputs = self._classifier_inputs(parts)
+        loss = self._class_loss(inputs, np.resize(class_ids, len(inputs)).tolist())
+        if settings.rotation_loss:
+            if not settings.all_rotations:
+                # These copies are not classified, since a turned character may be another class.
+                turned = _rotations(pixels[: max(1, len(pixels) // 8)])
+                inputs = self._classifier_inputs(self.encoder.parts(turned))
+            loss = loss + settings.rotation_loss * self._rotation_loss(inputs)
+        return loss, join_parts(parts)[: len(pixels)]
 
-    def _head(self, name: str, rows: int, features: Tensor) -> Tensor:
+    def _classifier_inputs(self, parts: list[Tensor]) -> Tensor:
+        top = self.encoder.top_parts(parts)
+        return join_parts(top) if self.settings.classifier == "cosine" else torch.cat(top, dim=1)
+
+    def _class_loss(self, inputs: Tensor, class_ids: list[int]) -> Tensor:
+        known = torch.tensor([class_id in self._rows for class_id in class_ids], device=self.device)
+        rows = [self._rows.setdefault(class_id, len(self._rows)) for class_id in class_ids]
+        targets = torch.tensor(rows, device=self.device)
+        names = [f"classes{start}" for start in range(0, len(self._rows), _ROWS_A_BLOCK)]
+        if self.settings.classifier != "cosine":
+            width = max(1, inputs.shape[1] // 2)
+            for layer in ("hidden1", "hidden2") if self.settings.classifier == "mlp" else ():
+                inputs = self._linear(layer, width, inputs).relu()
+            logits = torch.cat([self._linear(name, _ROWS_A_BLOCK, inputs) for name in names], dim=1)
+            return functional.cross_entropy(logits[:, : len(self._rows)], targets)
+        blocks = [self._zeros(name, _ROWS_A_BLOCK, inputs) for name in names]
+        cosines = inputs @ functional.normalize(torch.cat(blocks)[: len(self._rows)]).T
+        losses = functional.cross_entropy(COSINE_SCALE * cosines, targets, reduction="none")
+        _imprint(blocks, rows, inputs.detach())
+        # A class met for the first time has no weights yet to be right or wrong about.
+        return (losses * known).mean()
+
+    def _rotation_loss(self, inputs: Tensor) -> Tensor:
+        turns = torch.arange(4, device=self.device).repeat_interleave(len(inputs) // 4)
+        if self.settings.classifier == "cosine":
+            logits = COSINE_SCALE * inputs @ self._zeros("rotations", 4, inputs).T
+        else:
+            logits = self._linear("rotations", 4, inputs)
+        return functional.cross_entropy(logits, turns)
+
+    def _zeros(self, name: str, rows: int, inputs: Tensor) -> Tensor:
+        """The weights of that name, which begin as zeros."""
         if name not in self.optimiser.heads:
-            self.optimiser.add_head(name, features.new_zeros(rows, features.shape[1]))
+            self.optimiser.add_head(name, inputs.new_zeros(rows, inputs.shape[1]))
         return self.optimiser.heads[name]
 
-    def _rotation_loss(self, pixels: Tensor) -> Tensor:
-        # Turned copies are not classified, since a turned character may be another class.
-        originals = pixels[: max(1, len(pixels) // 8)]
-        turned = torch.cat([originals.rot90(turns, (2, 3)) for turns in range(4)])
-        features = self.encoder.top_features(self.encoder(turned))
-        weights = self._head("rotations", 4, features)
-        turns = torch.arange(4, device=self.device).repeat_interleave(len(originals))
-        return functional.cross_entropy(COSINE_SCALE * features @ weights.T, turns)
+    def _linear(self, name: str, outputs: int, inputs: Tensor) -> Tensor:
+        """Apply the linear layer of that name, which begins at random."""
+        heads, bias = self.optimiser.heads, f"{name}-bias"
+        if name not in heads:
+            weights = nn.init.xavier_uniform_(inputs.new_empty(outputs, inputs.shape[1]))
+            self.optimiser.add_head(name, weights)
+            self.optimiser.add_head(bias, inputs.new_zeros(outputs))
+        return functional.linear(inputs, heads[name], heads[bias])
+
+
+def _rotations(pixels: Tensor) -> Tensor:
+    """The images, and then all of them after one, two and three quarter turns."""
+    return torch.cat([pixels.rot90(turns, (2, 3)) for turns in range(4)])
 
 
 @torch.no_grad()

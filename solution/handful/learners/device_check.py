@@ -1,6 +1,6 @@
 """Checks that a device trains, and gives the features that the CPU does.
 
-`core/devices.py` runs it in a child process, where a crash or a hang costs nothing else.
+`core/gpus.py` runs it in a child process, where a crash or a hang costs nothing else.
 """
 
 import sys

@@ -24,7 +24,7 @@ from ..encoders.execution import (
     without_tf32,
 )
 from ..encoders.registry import build_backbone
-from .augment import augment, has_no_up
+from .augment import augment, has_no_up, padded_crop
 from .bank import ImageBank
 from .base import Learner, Setup, Step
 from .optimiser import WARMUP_SHARE, Optimiser
@@ -58,8 +58,11 @@ class NetworkLearner(Learner):
         self.encoder.set_precision(self._precision)
         self.frozen = settings.trainable_stages == 0
         self.bank = ImageBank(self._random, _FROZEN_BANK_BYTES if self.frozen else _BANK_BYTES)
-        sides = [saved["resolution"]] if saved else map(backbone.nearest_side, settings.resolution)
-        self._resolutions = sorted(set(sides))
+        self._nearest_side = backbone.nearest_side
+        sides = map(
+            backbone.nearest_side, () if settings.resolution == "native" else settings.resolution
+        )
+        self._resolutions = [saved["resolution"]] if saved else sorted(set(sides))
         self.batch_size = settings.batch_size
         self._episodes = self._metric_images = 0
         self._first_progress: float | None = None
@@ -71,8 +74,8 @@ class NetworkLearner(Learner):
         """Images and class ids from the bank."""
 
     @abstractmethod
-    def loss(self, pixels: Tensor, features: Tensor, class_ids: Integers) -> Tensor:
-        """The loss of a batch, given the features of its augmented pixels."""
+    def loss(self, pixels: Tensor, class_ids: Integers) -> tuple[Tensor, Tensor]:
+        """The loss of a batch of augmented pixels, and their features."""
 
     @property
     def resolution(self) -> int:
@@ -85,7 +88,7 @@ class NetworkLearner(Learner):
         return self._optimiser
 
     def shrink(self) -> bool:
-        if len(self._resolutions) == 1:
+        if len(self._resolutions) <= 1:
             return False
         self._resolutions.pop()
         return True
@@ -124,11 +127,13 @@ class NetworkLearner(Learner):
             features: Tensor = self.encoder(self._pixels(part))
             return features
 
+        self._meet(images)
         self.encoder.eval()
         with without_tf32(self.device, self._precision):
             return run_in_batches(compute, images, self.resolution, self.device)
 
     def train(self, episode: Episode, progress: float) -> Step:
+        self._meet(episode.support_images)
         self.bank.add(episode)
         self._episodes += 1
         if self._first_progress is None:
@@ -159,10 +164,9 @@ class NetworkLearner(Learner):
     def _try_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
         changes = self.settings.augment, self.settings.flip, self._turn is True
-        pixels = augment(self._pixels(images), *changes)
-        features = self.encoder(pixels)
-        loss = self.loss(pixels, features, class_ids)
-        self.optimiser.step(loss, self.settings.learning_rate, progress)
+        pixels = augment(padded_crop(self._pixels(images), self.settings.crop_padding), *changes)
+        loss, features = self.loss(pixels, class_ids)
+        self.optimiser.step(loss, self.settings, progress)
         return loss.item(), features.detach().cpu().numpy(), class_ids
 
     def _gather_features(self) -> Step:
@@ -172,6 +176,10 @@ class NetworkLearner(Learner):
         images, class_ids = batch
         self._metric_images += len(images)
         return Step(None, self.embed(images), class_ids, self._metric_images >= _METRIC_IMAGES)
+
+    def _meet(self, images: Pixels) -> None:
+        """The first images decide a `native` resolution."""
+        self._resolutions = self._resolutions or [self._nearest_side(max(images.shape[1:3]))]
 
     def _pixels(self, images: Pixels) -> Tensor:
         """[n, height, width, 3] bytes to [n, 3, side, side] floats in 0..1, on the device."""

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from ..core.arrays import Tensors
 from ..encoders.execution import to_arrays
+from .settings import ClassifierSettings, NetworkSettings
 
 WARMUP_SHARE = 0.1
-_HEAD_LEARNING_RATE = 2e-3
 
 
 class Optimiser:
-    """AdamW with warm-up and cosine decay, over an encoder and training-only linear heads."""
+    """AdamW over an encoder and the heads that only training uses."""
 
     def __init__(self, trainable: Mapping[str, nn.Parameter], weight_decay: float) -> None:
         self._trainable = dict(trainable)
@@ -25,13 +25,21 @@ class Optimiser:
         self.heads[name] = nn.Parameter(weights)
         self._adam.add_param_group({"params": [self.heads[name]]})
 
-    def step(self, loss: Tensor, learning_rate: float, progress: float) -> None:
-        rate = min(1.0, 0.02 + progress / WARMUP_SHARE) * (1 + math.cos(math.pi * progress)) / 2
-        for place, group in enumerate(self._adam.param_groups):
-            group["lr"] = rate * (_HEAD_LEARNING_RATE if place else learning_rate)
+    def step(self, loss: Tensor, settings: NetworkSettings, progress: float) -> None:
+        rate = 1.0
+        if settings.schedule == "cosine":
+            warm = min(1.0, 0.02 + progress / WARMUP_SHARE)
+            rate = warm * (1 + math.cos(math.pi * progress)) / 2
+        encoder, *heads = self._adam.param_groups
+        encoder["lr"], clipped = rate * settings.learning_rate, list(self._trainable.values())
+        if isinstance(settings, ClassifierSettings):
+            for group in heads:
+                group["lr"] = rate * settings.classifier_learning_rate
+            # A cosine classifier's new rows are zero, and their gradients would dwarf all others.
+            clipped += self.heads.values() if settings.classifier != "cosine" else ()
         self._adam.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(self._trainable.values(), 1.0)
+        nn.utils.clip_grad_norm_(clipped, settings.clip_norm)
         self._adam.step()
 
     def state(self) -> Tensors:

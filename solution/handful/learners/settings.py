@@ -7,11 +7,13 @@ from pydantic import BeforeValidator, Field
 from ..core.choices import Pooling, Precision
 from ..core.settings import Settings
 
-Resolutions = Annotated[
+_Sides = Annotated[
     list[Annotated[int, Field(ge=16, le=1024)]],
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     Field(min_length=1),
 ]
+Resolutions = _Sides | Literal["native"]
+_StageCount = Annotated[int, Field(ge=0)] | Literal["all"]
 _Stages = Annotated[list[Annotated[int, Field(le=-1)]], Field(min_length=1)]
 
 
@@ -19,16 +21,20 @@ class NetworkSettings(Settings):
     """The settings that all built-in learners have. docs/hyperparameters.md explains each."""
 
     encoder: str = Field(min_length=1)
+    fallback_encoders: list[Annotated[str, Field(min_length=1)]] = []
     resolution: Resolutions = [128]
     layers: _Stages | Literal["quarters"] = [-1]
     pooling: Pooling = "mean"
-    trainable_stages: int = Field(default=2, ge=0)
+    trainable_stages: _StageCount = 2
     learning_rate: float = Field(default=1e-4, gt=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: float = Field(default=0.01, ge=0)
+    clip_norm: float = Field(default=1.0, gt=0)
     batch_size: int = Field(default=32, ge=4)
     batches_an_episode: int = Field(default=2, ge=1)
     warmup_episodes: int = Field(default=30, ge=0)
     augment: float = Field(default=1.0, ge=0, le=3)
+    crop_padding: float = Field(default=0.0, ge=0, le=0.5)
     flip: bool = False
     turn: bool | Literal["auto"] = False
     precision: Precision = "auto"
@@ -37,7 +43,10 @@ class NetworkSettings(Settings):
 class ClassifierSettings(NetworkSettings):
     """The settings of a `pretrained` learner."""
 
+    classifier: Literal["cosine", "linear", "mlp"] = "cosine"
+    classifier_learning_rate: float = Field(default=2e-3, gt=0)
     rotation_loss: float = Field(default=0.0, ge=0)
+    all_rotations: bool = False
 
 
 class ConvNetSettings(ClassifierSettings):
@@ -45,7 +54,7 @@ class ConvNetSettings(ClassifierSettings):
 
     encoder: Literal["convnet"] = "convnet"
     resolution: Resolutions = [32]
-    trainable_stages: int = Field(default=4, ge=0)
+    trainable_stages: _StageCount = 4
     learning_rate: float = Field(default=3e-3, gt=0)
     batches_an_episode: int = Field(default=4, ge=1)
 
@@ -55,7 +64,7 @@ class PrototypicalSettings(NetworkSettings):
 
     encoder: str = Field(default="convnet", min_length=1)
     resolution: Resolutions = [32]
-    trainable_stages: int = Field(default=4, ge=1)
+    trainable_stages: Annotated[int, Field(ge=1)] | Literal["all"] = 4
     learning_rate: float = Field(default=3e-3, gt=0)
     batch_size: int = Field(default=64, ge=8)
     images_a_class: int = Field(default=4, ge=2)

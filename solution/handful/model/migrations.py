@@ -4,6 +4,7 @@ from typing import Any
 
 from ..heads import dump_head
 from ..heads.self_training import SCALE, SelfTraining
+from ..learners.registry import is_built_in, settings_class
 
 # Version 1's default for `joint`. With many classes or queries, its large classes swallow the rest.
 _OLD_JOINT_HEAD = {
@@ -28,6 +29,8 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
             support |= {"groups": [None] * len(support["labels"]), "folds": {}}
             support |= {"pile": None, "pile_keys": [], "thumbnails": None}
             support["decoding"] = {"ranges": [], "page": None, "by_brightest": True}
+    if record["format"] == "handful-checkpoints":
+        _add_new_settings(record["identity"]["settings"])
     return record
 
 
@@ -62,9 +65,15 @@ def _upgrade_fit(state: dict[str, Any]) -> None:
             head["size_bias"] = 0.12
         elif (mode, head) == ("joint", _OLD_JOINT_HEAD):
             settings["heads"][mode] = dump_head(SelfTraining())
-    for learner in settings["learners"]:
-        if ":" not in learner["kind"]:
-            learner["settings"] |= {"pooling": "mean", "turn": False}
     for learner in state["learners"].values():
         if learner["best"]:
             _upgrade_member(learner["best"]["member"])
+
+
+def _add_new_settings(settings: dict[str, Any]) -> None:
+    """A setting that is newer than the run has the default that does what was done before it."""
+    for learner in settings["learners"]:
+        learner.setdefault("spare", None)
+        if is_built_in(learner["kind"]):
+            checked = settings_class(learner["kind"]).model_validate(learner["settings"])
+            learner["settings"] = checked.model_dump(mode="json")

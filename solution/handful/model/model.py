@@ -14,9 +14,11 @@ from ..core.choices import Mode
 from ..core.devices import own_device
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
+from ..core.plugins import is_own
 from ..ensemble.combiner import Combiner
 from ..ensemble.image_sets import Features, ImageSets, Part
 from ..ensemble.weighing import Prior
+from ..heads import kind_of
 from ..heads.readout import project
 from ..learners.base import Learner
 from .classifier import Classifier
@@ -47,6 +49,15 @@ class MetaModel:
             raise HandfulError(f"This model serves {' and '.join(self.winners)}, not {mode}.")
         return self.winners[mode]
 
+    @property
+    def kinds(self) -> set[str]:
+        """Of all its learners, heads and ensembles."""
+        combiners = [*self.winners.values(), *filter(None, [self.portable])]
+        heads = [head for readout in self.readouts.values() for head in readout.heads.values()]
+        heads += [combiner.head for combiner in combiners if combiner.head]
+        learners = (member.kind for member in self.members.values())
+        return {*learners, *map(kind_of, heads), *(combiner.kind for combiner in combiners)}
+
     def features(self, images: Pixels, remember: bool = True) -> Features:
         return LazyFeatures(self._caches, images, remember)
 
@@ -75,6 +86,13 @@ class MetaModel:
             raise HandfulError("A support set needs two classes or more, and a label an image.")
         support = ImageSets.whole(self.features(images), len(images))
         return Classifier(self, support, labels[None], mode)
+
+
+def can_be_exported(combiner: Combiner, members: Mapping[str, Member]) -> bool:
+    """Whether it answers `independent` mode without a user's learner, head or stacker."""
+    own = [members[name] for name in combiner.members]
+    heads = [combiner.head] if combiner.head else [m.readout.heads["independent"] for m in own]
+    return not any(map(is_own, [combiner.kind, *(m.kind for m in own), *map(kind_of, heads)]))
 
 
 class FeatureCache:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import HandfulError
+from ..core.plugins import is_own
 from ..ensemble.combiner import ENSEMBLES, Calibration, Combiner
 from ..ensemble.image_sets import Part
 from ..ensemble.weighing import Prior
 from ..heads import dump_head, parse_head
 from ..heads.readout import Metric, Readout
-from ..learners.registry import is_built_in
 from .manifests import (
     FolderContents,
     is_data_file,
@@ -59,7 +59,7 @@ def save_model(model: MetaModel, folder: Path, at_hand: Mapping[str, Path] | Non
 
 
 def load_model(folder: Path, allow: Collection[str] = ()) -> MetaModel:
-    """`allow` lists the `module:Class` learners that the model may import."""
+    """`allow` lists the `module:Class` learners, heads and stackers that the model may import."""
     manifest = read_json(folder, MANIFEST, _FORM)
     with naming_damage(folder / MANIFEST):
         model = parse_model(folder, manifest, allow)
@@ -74,7 +74,7 @@ def read_history(folder: Path) -> dict[str, Any]:
 
 
 def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
-    code = {member.kind: code_of(member.kind) for member in model.members.values()}
+    code = {kind: code_of(kind) for kind in sorted(model.kinds)}
     return {
         "members": {name: dump_member(member, contents) for name, member in model.members.items()},
         "code": {kind: contents.add(files) for kind, files in code.items() if files},
@@ -85,9 +85,15 @@ def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
 
 
 def parse_model(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) -> MetaModel:
-    members = {name: parse_member(folder, m, allow) for name, m in saved["members"].items()}
-    for kind in {member.kind for member in members.values()}:
+    combiners = filter(None, [*saved["winners"].values(), saved["portable"]])
+    kinds = {kind for member in saved["members"].values() for kind in _kinds_in(member)}
+    kinds |= {
+        part["kind"] for combiner in combiners for part in (combiner, combiner["head"]) if part
+    }
+    _check_allowed(folder, kinds, allow)
+    for kind in kinds:
         make_importable(kind, partial(read_tensors, folder, saved.get("code", {}).get(kind)))
+    members = {name: parse_member(folder, m, allow) for name, m in saved["members"].items()}
     winners = {mode: _parse_combiner(folder, c, members) for mode, c in saved["winners"].items()}
     portable = saved["portable"] and _parse_combiner(folder, saved["portable"], members)
     return MetaModel(members, winners, saved["history"], portable)
@@ -107,18 +113,26 @@ def dump_member(member: Member, contents: FolderContents) -> dict[str, Any]:
 
 
 def parse_member(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) -> Member:
-    kind = saved["kind"]
-    if not is_built_in(kind) and kind not in allow:
-        raise HandfulError(
-            f"The model in {folder} needs the learner {kind}, and importing it runs its code. "
-            f"If you trust it, pass --allow {kind} (in Python, allow=[{kind!r}]), "
-            "or under a host list it in HANDFUL_CONFIG."
-        )
+    _check_allowed(folder, _kinds_in(saved), allow)
     metric = Metric(**read_tensors(folder, saved["metric"])) if saved["metric"] else None
     heads = {mode: parse_head(head, "heads.").fixed for mode, head in saved["heads"].items()}
     weights = read_data(folder, saved["weights"])
     readout = Readout(metric, heads, saved["scales"])
-    return Member(kind, saved["settings"], saved["blueprint"], weights, readout)
+    return Member(saved["kind"], saved["settings"], saved["blueprint"], weights, readout)
+
+
+def _kinds_in(member: Mapping[str, Any]) -> set[str]:
+    return {part["kind"] for part in (member, *member["heads"].values())}
+
+
+def _check_allowed(folder: Path, kinds: Collection[str], allow: Collection[str]) -> None:
+    if refused := sorted(kind for kind in kinds if is_own(kind) and kind not in allow):
+        flags = " ".join(f"--allow {kind}" for kind in refused)
+        raise HandfulError(
+            f"The model in {folder} needs {' and '.join(refused)}, and importing a class runs its "
+            f"code. If you trust it, pass {flags} (in Python, allow={refused!r}), "
+            "or under a host list it in HANDFUL_CONFIG."
+        )
 
 
 def _dump_combiner(combiner: Combiner, contents: FolderContents) -> dict[str, Any]:
@@ -134,7 +148,8 @@ def _dump_combiner(combiner: Combiner, contents: FolderContents) -> dict[str, An
 
 
 def _parse_combiner(folder: Path, saved: Mapping[str, Any], members: Collection[str]) -> Combiner:
-    if saved["kind"] not in ("single", *ENSEMBLES) or not set(saved["members"]) <= set(members):
+    is_known = saved["kind"] in ("single", *ENSEMBLES) or is_own(saved["kind"])
+    if not is_known or not set(saved["members"]) <= set(members):
         raise ValueError(f"no such ensemble: {saved['kind']} of {saved['members']}")
     head = parse_head(saved["head"], "head.").fixed if saved["head"] else None
     state = read_tensors(folder, saved["state"])

@@ -14,10 +14,10 @@ from ..ensemble.image_sets import ImageSets
 from ..heads.base import SupportSets, split_gram
 from ..heads.ridge import Ridge
 from ..heads.self_training import SelfTraining
-from ..inputs.own_classes import taking_turns
 from ..model.calibration import sharpness_factors, typicality_map
 from ..model.classifier import Classifier
 from ..model.model import MetaModel
+from ..validation.folds import taking_turns
 from .feature_table import FeatureTable
 
 UNLABELLED = -1

@@ -148,7 +148,8 @@ def _dump_validation(fixed: tuple[Validation, Pixels], contents: FolderContents)
         for place, batch in enumerate(batches):
             for key in _BATCH_ARRAYS:
                 tensors[f"{role}/{mode}/{place}/{key}"] = np.asarray(getattr(batch, key))
-    return {"data": contents.add(tensors), "ways": ways, "disjoint": validation.disjoint_classes}
+    facts = {"disjoint": validation.disjoint_classes, "datasets": validation.datasets}
+    return {"data": contents.add(tensors), "ways": ways, **facts}
 
 
 def _dump_checkpoint(best: Checkpoint, contents: FolderContents) -> dict[str, Any]:
@@ -193,7 +194,8 @@ def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[Validatio
             ids, rows, support, queries = (tensors[f"{group}/{place}/{k}"] for k in _BATCH_ARRAYS)
             batch = EpisodeBatch(ids.tolist(), rows, support, queries, ways)
             batches.setdefault(tuple(group.split("/")), []).append(batch)
-    return ValidationEpisodes(tensors["classes"], batches, saved["disjoint"]), tensors["images"]
+    facts = saved["disjoint"], saved.get("datasets", 1)
+    return ValidationEpisodes(tensors["classes"], batches, *facts), tensors["images"]
 
 
 def _parse_learner(folder: Path, saved: dict[str, Any], allow: set[str]) -> SavedLearner:

@@ -43,6 +43,7 @@ def summarise(events: Sequence[Entry]) -> dict[str, Any]:
         return {
             **{key: spec[key] for key in ("name", "kind", "settings")},
             **{key: ending[key] for key in _ENDING},
+            "spent": ending["spent"],
             "restarts": len(of("restart", name)),
             "curve": [{key: p[key] for key in ("second", "step", "accuracy")} for p in points],
         }
@@ -59,6 +60,7 @@ def summarise(events: Sequence[Entry]) -> dict[str, Any]:
             "stacking and selection": events[-1]["second"] - trained["second"],
         },
         "validation": trained["validation"],
+        "fallbacks": list(dict.fromkeys(event["text"] for event in of("fallback"))),
         "stale_replies": len(of("stale")),
         "learners": [record(spec) for spec in start["settings"]["learners"]],
         "decisions": {

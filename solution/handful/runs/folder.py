@@ -15,7 +15,7 @@ from .budget import Budget
 from .checkpoints import FORM, STATE, CheckpointWriter, RunState, parse_state
 from .events import Entry, EventLog
 
-_CONTROL = "control.json"
+_RUN, _ASIDE, _CONTROL = "run", "run.previous", "control.json"
 _SECONDS_TO_FINISH = 10.0
 
 
@@ -32,7 +32,7 @@ class RunFolder:
         self._kind = kind
         self._out, self._resume = out, resume
         self._identity = json.loads(json.dumps(identity))
-        self.path, self._aside = out / "run", out / "run.previous"
+        self.path, self._aside = out / _RUN, out / _ASIDE
         self.control = self.path / _CONTROL
         self.restored: RunState | None = None
         self.events: list[Entry] = []
@@ -90,7 +90,8 @@ class RunFolder:
                     f"The run in {self._out} was started with different {key}, so it cannot be "
                     "resumed. Repeat its command, or start afresh."
                 )
-        kinds = {learner["kind"] for learner in self._identity["settings"]["learners"]}
+        settings = self._identity["settings"]
+        kinds = {part["kind"] for part in (*settings["learners"], *settings["heads"].values())}
         self.restored = parse_state(self.path / STATE, saved, kinds)
         with suppress(OSError, ValueError, RecursionError):
             for line in (self.path / EVENTS).read_bytes().splitlines():
@@ -138,6 +139,14 @@ class RunFolder:
     def _append(self, entry: Entry) -> None:
         with suppress(OSError), (self.path / EVENTS).open("a") as log:
             log.write(f"{json.dumps(entry)}\n")
+
+
+def stored_settings(out: Path) -> dict[str, Any] | None:
+    """Those of the unfinished run in `out`, as `Config.describe` gave them, if it can be read."""
+    for name in (_RUN, _ASIDE):
+        with suppress(HandfulError, LookupError):
+            return dict(read_json(out / name, STATE, FORM)["identity"]["settings"])
+    return None
 
 
 def _is_run(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """The supervisor's record of one learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ..backends.base import DeviceRequest
@@ -8,6 +8,8 @@ from ..config.hyperparameters import LearnerSpec
 from ..core.devices import Device
 from ..runs.checkpoints import SavedLearner
 from ..worker.messages import Checkpoint, Snapshot
+
+_ACTIVITIES = "starting", "training", "validating"
 
 
 class Phase(Enum):
@@ -51,6 +53,8 @@ class LearnerState:
     logged_at: float = 0.0
     seconds: float = 0.0
     seconds_before_restart: float = 0.0
+    spent: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_ACTIVITIES, 0.0))
+    """Its turns' seconds by activity, since this process began."""
     check_seconds: float = 0.0
     step: int = 0
     misses: int = 0

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..backends.base import Workload, make_backend
+from ..config.fallbacks import with_available_encoders
 from ..config.hyperparameters import Config
 from ..core.choices import Mode
 from ..core.devices import Device
@@ -69,12 +70,15 @@ class MetaTrainer:
         if folder is not None:
             folder.attach(log, budget)
         log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
+        config, notes = with_available_encoders(self.config)
+        for note in notes:
+            log.record("fallback", text=note)
         with make_backend(self.backend) as backend:
-            workload = Workload(self.config.learners, budget.end.left, self.address, self.devices)
-            backend.open(workload)
+            where = self.address, self.devices
+            backend.open(Workload(config.learners, budget.end.left, *where, config.kinds))
             try:
                 training = Supervisor(
-                    self.config, self.modes, self.seed, backend, budget, log, folder
+                    config, self.modes, self.seed, backend, budget, log, folder
                 ).run(source, tuning)
             finally:
                 progress.close()

@@ -1,5 +1,6 @@
 """The learners of a run, and the changes to their state."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,7 +31,7 @@ class Roster:
     ) -> None:
         seeds = np.random.SeedSequence(seed).generate_state(len(config.learners)).tolist()
         self.learners = [
-            LearnerState(spec, own_seed, Phase.STANDBY if spec.standby else Phase.WAITING)
+            LearnerState(spec, own_seed, Phase.STANDBY if spec.waits else Phase.WAITING)
             for spec, own_seed in zip(config.learners, seeds, strict=True)
         ]
         self.changed = False
@@ -53,6 +54,11 @@ class Roster:
 
     def apply_report(self, learner: LearnerState, report: Report) -> None:
         now, log = self._budget.elapsed, self._log.record
+        if learner.phase is Phase.STARTING:  # The worker cannot time its own imports.
+            learner.spent["starting"] += now - learner.last_contact
+        else:
+            learner.spent["training"] += report.training_seconds
+            learner.spent["validating"] += report.seconds - report.training_seconds
         learner.answered, learner.last_contact = report.request, now
         learner.seconds += report.seconds
         learner.step, learner.check_seconds = report.step, report.check_seconds
@@ -158,10 +164,23 @@ class Roster:
 
     def start_standbys(self) -> None:
         for learner in self.learners:
-            if learner.phase is Phase.STANDBY:
-                self._log.record("note", text=f"Running {learner.name}, which was on standby.")
-                learner.phase = Phase.WAITING
-                self._feed.subscribe(learner.name)
+            if learner.phase is Phase.STANDBY and learner.spec.standby:
+                self._call_in(learner, "which was on standby")
+
+    def start_spares(self, seconds_left: float) -> None:
+        """Once the frozen learners have finished, start the first spare one that has time."""
+        if not any(learner.spec.frozen for learner in self.active):
+            for learner in self.learners:
+                if learner.phase is Phase.STANDBY and seconds_left >= (
+                    learner.spec.spare or math.inf
+                ):
+                    self._call_in(learner, f"since {seconds_left:.0f} s are to spare")
+                    return
+
+    def _call_in(self, learner: LearnerState, why: str) -> None:
+        self._log.record("note", text=f"Running {learner.name}, {why}.")
+        learner.phase, learner.last_contact = Phase.WAITING, self._budget.elapsed
+        self._feed.subscribe(learner.name)
 
     def finish(self, learner: LearnerState, outcome: str) -> None:
         if learner.worker >= 0:
@@ -174,6 +193,7 @@ class Roster:
             standby=learner.phase is Phase.STANDBY,
             seconds=learner.seconds,
             waited=learner.waited,
+            spent=dict(learner.spent),
             steps=learner.step,
             best_step=learner.best.step if learner.best else None,
         )
@@ -187,7 +207,7 @@ class Roster:
             if learner.phase is Phase.FINISHED:
                 continue
             if learner.phase is Phase.STANDBY:
-                outcome = "was not needed"
+                outcome = "was not needed" if learner.spec.standby else "had no time to spare"
             elif self._backend.lost:
                 outcome = "lost its cluster"
             elif learner.phase is Phase.STARTING and silent > self._budget.slow_start:
@@ -204,7 +224,8 @@ class Roster:
         if self._backend.lost:
             return f"{self._backend.lost}, before any learner was scored."
         lines = [f"{one.name}: {one.failure.strip() or one.outcome}" for one in self.learners]
-        if all(learner.failure or "unreadable" in learner.outcome for learner in self.learners):
+        called = [one for one in self.learners if one.spec.spare is None or one.failure]
+        if all(learner.failure or "unreadable" in learner.outcome for learner in called):
             return "\n".join(["Every learner failed.", *lines])
         if not had_validation:
             return f"The validation stream gave no episode in {self._budget.elapsed:.0f} s."

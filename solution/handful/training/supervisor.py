@@ -97,6 +97,7 @@ class Supervisor:
                 if event := backend.next_event(min(_TICK, end.left)):
                     self._on_event(event)
                 self._keep_records()
+                self._use_spare_time()
         if backend.lost and roster.scored:
             self._log.record("note", text=f"{backend.lost}. The best so far will be saved.")
         roster.finish_the_rest()
@@ -127,6 +128,11 @@ class Supervisor:
     def _training_end(self) -> Deadline:
         end = self._budget.training_end(self._roster.weight_bytes)
         return min(end, self._steering.stop_by or end, key=lambda deadline: deadline.at)
+
+    def _use_spare_time(self) -> None:
+        """Not under a step cap, where the clock must not decide who runs."""
+        if self._by_clock and self._roster.scored and self._steering.stop_by is None:
+            self._roster.start_spares(self._budget.soft_end(self._roster.weight_bytes).left)
 
     def _keep_records(self) -> None:
         roster, folder, now = self._roster, self._folder, self._budget.elapsed

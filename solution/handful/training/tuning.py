@@ -1,13 +1,15 @@
 """Training for one task: each learner's copies and folds, and the model that they end in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ..config.hyperparameters import Config, LearnerSpec
 from ..core.arrays import Floats, Pixels
 from ..core.blas import one_blas_thread
-from ..core.episodes import Source
+from ..core.episodes import Episode, Source
 from ..ensemble.image_sets import ImageSets
 from ..ensemble.tuned_share import tuned_priors
 from ..ensemble.weighing import Prior
@@ -23,9 +25,8 @@ from .meta_learner import MetaTrainer
 from .supervisor import Tuning
 
 _COPIES = 3
-_TUNING_SHARE = (
-    4.0  # Of the time, for fine-tuning, against 1 for each meta-trained member as it is.
-)
+_WAYS, _IMAGES_A_CLASS = 16, 3
+_TUNING_SHARE = 4.0  # Of the time, against 1 for each meta-trained member as it is.
 
 
 def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, Role]]:
@@ -35,7 +36,8 @@ def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, R
     tuned further, and then stand in for the other learners too.
     """
     specs, origins = [], {}
-    for name in model.winner("independent").members:
+    # A host's model serves no `independent` mode.
+    for name in (model.winners.get("independent") or model.winner("balanced")).members:
         member = model.members[name]
         spec = LearnerSpec(f"model-{name}", member.kind, member.settings)
         specs.append(spec)
@@ -44,9 +46,23 @@ def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, R
             specs.append(replace(spec, name=f"{spec.name}-tuned", share=_TUNING_SHARE))
             origins[specs[-1].name] = Role((), member)
     if all(spec.frozen for spec in specs):
-        tuned = [spec for spec in config.learners if not (spec.frozen or spec.standby)]
+        tuned = [spec for spec in config.learners if not (spec.frozen or spec.waits)]
         specs += [replace(spec, share=_TUNING_SHARE / len(tuned)) for spec in tuned]
     return replace(config, learners=tuple(specs)), origins
+
+
+def own_classes(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
+    """Batches of the examples, in which every class is as likely. Nothing validates by a stream."""
+    by_class = [np.flatnonzero(task.labels == number) for number in range(len(task.classes))]
+    random, each = np.random.default_rng(seed), _WAYS * _IMAGES_A_CLASS // min(_WAYS, len(by_class))
+
+    def episodes() -> Iterator[Episode]:
+        while True:
+            chosen = random.permutation(len(by_class))[:_WAYS]
+            rows = np.concatenate([random.permutation(by_class[c])[:each] for c in chosen])
+            yield Episode.of_batch(images[rows], task.labels[rows])
+
+    return Source(episodes, list)
 
 
 def tune_model(
@@ -136,5 +152,5 @@ def _leaderboard(learners: Sequence[LearnerState], priors: Sequence[Prior]) -> l
             "verdict": verdicts.get(one.name, f"left out: {one.outcome}"),
         }
         for one in learners
-        if one.best or one.failure or not one.spec.standby
+        if one.best or one.failure or not one.spec.waits
     ]

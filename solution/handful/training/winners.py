@@ -13,9 +13,9 @@ from ..core.devices import Device, count_cores
 from ..ensemble.combiner import Combiner
 from ..ensemble.fitting import EnsembleJob
 from ..ensemble.outputs import ValidationOutputs
-from ..ensemble.selection import Candidate, Decision, assess, decide
-from ..learners.registry import is_built_in
+from ..ensemble.selection import Candidate, Decision, Rules, assess, decide
 from ..model.calibration import with_calibrations
+from ..model.model import can_be_exported
 from ..runs.budget import Budget
 from ..validation.episodes import ValidationEpisodes
 from ..worker.messages import Checkpoint
@@ -60,7 +60,9 @@ def select(
             return with_calibrations(combiner, readouts, outputs.images, validation.classes)
 
     seconds = {name: checkpoint.seconds_an_image for name, checkpoint in best.items()}
-    rules = seconds, config.validation.margin, config.max_steps is None, config.latency_limit
+    limits = config.validation.margin, config.max_steps is None, config.latency_limit
+    rules = Rules(seconds, *limits, training.new_domains)
+    trained = {name: checkpoint.member for name, checkpoint in best.items()}
     decisions, portable = {}, None
     for mode in modes:
         results = {job.kind: result for job, result in fitted if job.mode == mode}
@@ -68,14 +70,14 @@ def select(
         candidates += [result for result in results.values() if isinstance(result, Candidate)]
         left_out = {kind: why for kind, why in results.items() if isinstance(why, str)}
         left_out |= {one.name: one.outcome for one in training.learners if not one.best}
-        decisions[mode] = decide(candidates, left_out, *rules, training.new_domains)
+        decisions[mode] = decide(candidates, left_out, rules)
         if mode == "independent":
             winner = measured(decisions[mode].winner)
             decisions[mode] = replace(decisions[mode], winner=winner)
-            if _can_be_exported(winner, best):
+            if can_be_exported(winner, trained):
                 portable = winner
-            elif plain := [c for c in candidates if _can_be_exported(c.combiner, best)]:
-                portable = measured(decide(plain, {}, *rules, training.new_domains).winner)
+            elif plain := [c for c in candidates if can_be_exported(c.combiner, trained)]:
+                portable = measured(decide(plain, {}, rules).winner)
     return decisions, portable
 
 
@@ -86,10 +88,6 @@ def _prior(
     shares = {spec.name: spec.share for spec in config.learners}
     general = [name for name in names if best[name].frozen] or names
     return tuple(shares[name] * (name in general) for name in names)
-
-
-def _can_be_exported(combiner: Combiner, best: Mapping[str, Checkpoint]) -> bool:
-    return all(is_built_in(best[name].member.kind) for name in combiner.members)
 
 
 def _within(limit: float, names: Sequence[str], best: Mapping[str, Checkpoint]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Divides a support set into folds, for cross-validation."""
 
+import itertools
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from .scores import Score
 
 TUNING_FOLDS = 6
 _MOST_SCORED = 400
+_REQUIRED_SHOTS = 10
 NEVER = -1
 """The fold of an image that is never held out, because its class would vanish with it."""
 
@@ -40,6 +42,16 @@ class FoldedTask:
         if not (count := len(set(self.folds.tolist()) - {NEVER})):
             return "No example could be held out, so the learners are mixed by default."
         return f"Scores are on held-out examples, in {count} folds."
+
+
+def taking_turns(labels: Integers) -> Integers:
+    """The order that has each class's first image, then each one's second, and so on."""
+    counters = [itertools.count() for _ in range(labels.max() + 1)]
+    return np.argsort([next(counters[label]) for label in labels], kind="stable")
+
+
+def required_examples(labels: Integers) -> int:
+    return int(np.minimum(np.bincount(labels), _REQUIRED_SHOTS).sum())
 
 
 def deal_folds(labels: Integers, groups: Integers, keys: Floats, count: int) -> Integers:

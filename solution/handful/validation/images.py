@@ -6,6 +6,7 @@ from ..core.arrays import Pixels
 from ..core.episodes import Episode, image_key
 from ..core.errors import HandfulError
 from .episodes import Shape, ValidationEpisodes, draw_episodes
+from .neighbours import class_likeness
 
 _FEWEST_A_CLASS = 10
 _MOST_BYTES = 256 << 20
@@ -51,9 +52,7 @@ class ValidationImages:
         self._size = min(self._size, _MOST_BYTES // images[0].nbytes)
         most_classes = self._most_classes
         datasets = {dataset for dataset, _ in self._images}
-        if datasets and len(datasets | {episode.dataset}) > max(
-            1, most_classes // _CLASSES_A_DATASET
-        ):
+        if len(datasets | {episode.dataset}) > max(1, most_classes // _CLASSES_A_DATASET):
             return
         for image, class_id in zip(images, episode.image_classes.tolist(), strict=True):
             owner = episode.dataset, class_id
@@ -90,4 +89,6 @@ class ValidationImages:
         classes = np.repeat(np.arange(len(usable)), [len(held) for _, held in usable])
         # Shuffled, so that a learner cannot tell an image's class from its place.
         order = np.random.default_rng(seed).permutation(len(images))
-        return draw_episodes(classes[order], datasets, shapes, episodes, seed), images[order]
+        classes, images = classes[order], images[order]
+        likeness = class_likeness(images, classes)
+        return draw_episodes(classes, likeness, datasets, shapes, episodes, seed), images

@@ -25,7 +25,7 @@ class Score:
     scale: float
 
     def beats(self, other: "Score") -> bool:
-        return (self.accuracy, -self.loss) > (other.accuracy, -other.loss)
+        return self.loss < other.loss
 
 
 def to_table(batches: Sequence[EpisodeBatch], scores: Sequence[Floats]) -> dict[int, Floats]:

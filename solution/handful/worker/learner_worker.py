@@ -38,6 +38,7 @@ class LearnerWorker(ABC):
         self._apply(instructions, began)
         best, pace = self._best, self._pace
         score = snapshot = None
+        self._training_seconds = 0.0
         if isinstance(request, Validate):
             score = self._begin(request)
         elif isinstance(request, Train) and self._outcome is None:
@@ -50,6 +51,7 @@ class LearnerWorker(ABC):
         return Report(
             request=instructions.request,
             seconds=seconds,
+            training_seconds=self._training_seconds,
             step=pace.step,
             check_seconds=pace.check_seconds,
             loss=self._loss,
@@ -119,7 +121,8 @@ class LearnerWorker(ABC):
         """One step. If it is not finite, None, and the best checkpoint is restored."""
         began = time.monotonic()
         step = self._learner.train(episode, self._pace.progress)
-        self._pace.record_step(time.monotonic() - began)
+        self._training_seconds = time.monotonic() - began
+        self._pace.record_step(self._training_seconds)
         finite = step.features is None or np.isfinite(step.features).all()
         if not finite or (step.loss is not None and not math.isfinite(step.loss)):
             assert self._best is not None

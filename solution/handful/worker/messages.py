@@ -112,6 +112,8 @@ class Report:
 
     request: int
     seconds: float
+    training_seconds: float
+    """The part of `seconds` that the learner's own steps took."""
     step: int
     check_seconds: float
     """What validating and making a checkpoint would take now."""

@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 
 from ...core.devices import Device, Needs
 from ...core.errors import HandfulError
+from ...core.own_code import own_code
 from ...encoders.hub import SHIPPED, local_folder, model_files, processor_file, shipped_name
-from ...learners.own_code import own_code
 from ...learners.registry import is_built_in
 from ..base import GRACE, Backend, DeviceRequest, Died, Ready, Workload
 from ..launcher import BULK_BYTES, make_launcher
@@ -96,10 +96,11 @@ class RayBackend(Backend):
             f"{__package__}.gateway", [], {}, launcher, self._on_message, self._on_exit
         )
         learners = {spec.name: spec.needs for spec in workload.learners}
-        modules = [str(path) for path in (_PACKAGE, *own_code(s.kind for s in workload.learners))]
+        kinds = [*(spec.kind for spec in workload.learners), *workload.kinds]
+        modules = [str(path) for path in (_PACKAGE, *own_code(kinds))]
         modules += _local_encoders(workload, Path(self._folder)) if address else []
         self._to_gateway(Connect(address, learners, modules, self._folder, workload.probe_seconds))
-        self.want([DeviceRequest(spec.needs) for spec in workload.learners if not spec.standby])
+        self.want([DeviceRequest(spec.needs) for spec in workload.learners if not spec.waits])
         patience = min(_PATIENCE[0] * workload.seconds, _PATIENCE[1])
         if not self._opened.wait(patience):
             hint = " A longer time limit would wait longer." * (patience < _PATIENCE[1])

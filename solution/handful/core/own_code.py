@@ -1,4 +1,4 @@
-"""Finds the code that must travel with a user's learner, to a node or into a bundle."""
+"""Finds the code that must travel with a user's class, to a node or into a bundle."""
 
 import ast
 import site
@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .registry import is_built_in
+from .plugins import is_own
 
 
 def own_code(kinds: Iterable[str]) -> list[Path]:
-    """Each learner's module or package, and whatever it imports from the same folder."""
+    """Each kind's module or package, and whatever it imports from the same folder."""
     found: dict[str, Path] = {}
-    names = {kind.partition(":")[0].partition(".")[0] for kind in kinds if not is_built_in(kind)}
+    names = {kind.partition(":")[0].partition(".")[0] for kind in kinds if is_own(kind)}
     modules = [sys.modules[name] for name in sorted(names)]  # Reading the config imported them.
     places = (list(getattr(module, "__path__", [module.__file__])) for module in modules)
     waiting = [Path(path).absolute() for paths in places for path in paths[:1]]

@@ -1,0 +1,54 @@
+"""Fine-tunes a meta-trained model on one test task, as `handful tune --model` would."""
+
+import logging
+
+import numpy as np
+
+from ..config.hyperparameters import preset_path, read_config
+from ..core.arrays import Integers, Pixels
+from ..core.choices import MODES
+from ..core.deadline import Deadline
+from ..core.episodes import image_key
+from ..core.errors import HandfulError
+from ..model.model import MetaModel
+from ..runs.budget import Budget
+from ..training.meta_learner import MetaTrainer
+from ..training.tuning import own_classes, starting_from, tune_model
+from ..validation.folds import (
+    NEVER,
+    TUNING_FOLDS,
+    FoldedTask,
+    deal_folds,
+    required_examples,
+    taking_turns,
+)
+
+log = logging.getLogger(__name__)
+
+
+def tuned_for(
+    model: MetaModel, images: Pixels, labels: Integers, seconds: float, seed: int
+) -> MetaModel:
+    """A new model, or `model` itself if tuning fails or no example can be held out to judge it."""
+    budget = Budget(seconds, Deadline.after(seconds))
+    classes, numbers = np.unique(labels, return_inverse=True)
+    order, places = taking_turns(numbers), np.arange(len(labels))
+    images, numbers = images[order], numbers[order]
+    if ((folds := deal_folds(numbers, places, places * 1.0, TUNING_FOLDS)) == NEVER).all():
+        return model
+    names, groups = list(map(str, order)), list[str | None]([None] * len(labels))
+    sizes = required_examples(numbers), (len(labels), 0)
+    task = FoldedTask(names, classes.tolist(), numbers, groups, folds, *sizes)
+    config, origins = starting_from(model, read_config(preset_path("tune")))
+    trainer, source = (
+        MetaTrainer(config, MODES, seed, verbose=False),
+        own_classes(task, images, (seed,)),
+    )
+    try:
+        tuned, features = tune_model(trainer, origins, task, images, source, budget, None)
+    except HandfulError as error:
+        log.warning("This task is answered without tuning. %s", error)
+        return model
+    embedded = len(next(iter(features.values())))
+    tuned.remember(features, list(map(image_key, images[:embedded])))
+    return tuned
