@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import orth
 from scipy.optimize import linprog
 from sklearn.linear_model import Ridge as SklearnRidge
 
@@ -159,6 +160,19 @@ def test_exact_transport_agrees_with_a_linear_programme_on_features(seed):
         prototypes += 0.2 * ((sums + plan(prototypes).T @ queries) / (sizes + 5) - prototypes)
     expected = plan(prototypes) + queries @ unit_rows(prototypes).T / 2
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@given(seeds, st.sampled_from([3, 60]), st.sampled_from([2, 9]))
+def test_emphasis_stretches_the_span_of_the_whitened_class_means(seed, classes, shots):
+    base, labels, others, _ = clusters(seed, [shots] * classes, 1)
+    metrics = fit_metrics(base, labels)
+    plain, emphasised = (metrics(MetricSettings(emphasis=value)) for value in (0.0, 0.6))
+    whitening = np.eye(40) + plain.directions.T * (plain.factors - 1) @ plain.directions
+    means = np.stack([base[labels == label].mean(axis=0) for label in range(classes)])
+    axes = orth(((means - plain.centre) @ whitening).T, rcond=1e-4)
+    expected = unit_rows((others - plain.centre) @ whitening @ (np.eye(40) + 0.6 * axes @ axes.T))
+    found = emphasised.apply(others)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3)
 
 
 def test_transport_evens_out_the_classes():

@@ -8,11 +8,12 @@ import torch
 
 from handful.core.arrays import pack_tensors
 from handful.core.episodes import image_key
+from handful.encoders import execution
 from handful.learners.augment import padded_crop
 from handful.learners.bank import ImageBank
 from handful.learners.base import Setup
 from handful.model.member import build_learner
-from networks import QUICK, saved, train
+from networks import QUICK, save_encoder, saved, train
 from support import class_images, episode_stream, python_command, run
 
 
@@ -149,6 +150,31 @@ def test_a_padded_crop_shifts_each_image_by_up_to_the_padding():
     assert set(rows.tolist()) == set(columns.tolist()) == set(range(6, 11))
     kept = (16 - (rows - 8).abs()) * (16 - (columns - 8).abs())
     assert torch.equal((cropped[:, 0] > 0).sum((1, 2)), kept)
+
+
+@pytest.mark.parametrize("room", [1 << 30, 3000])
+def test_a_kept_trunk_gives_the_same_features_without_running_again(tmp_path, monkeypatch, room):
+    monkeypatch.setattr("handful.learners.network._TRUNK_BYTES", room)
+    monkeypatch.setitem(execution._PIXELS_A_BATCH, "cpu", 4 * 32 * 32)
+    changes = {"trainable_stages": 1, "layers": [-3, -2, -1], "learning_rate": 0.01}
+    settings = QUICK | changes | {"encoder": save_encoder("dinov2", tmp_path), "precision": "fp32"}
+    learner, images, seen = build_learner("pretrained", settings, Setup()), class_images(0), []
+    before = learner.embed_validation(images)
+    train(learner, 4)
+    expected = learner.embed(images)
+    learner.encoder.network.patches.register_forward_hook(lambda *call: seen.extend(call[2]))
+    np.testing.assert_allclose(learner.embed_validation(images), expected, atol=1e-6)
+    assert len(seen) == (16 if room == 3000 else 0)
+    assert np.abs(expected - before).max() > 1e-3
+
+
+def test_a_training_resolution_makes_only_the_steps_smaller():
+    settings = QUICK | {"resolution": 48, "training_resolution": 24}
+    learner, sides = build_learner("convnet", settings, Setup()), []
+    learner.encoder.network.register_forward_pre_hook(lambda _, x: sides.append(x[0].shape[-1]))
+    train(learner, 1)
+    learner.embed(class_images(0, count=1))
+    assert sides == [24, 48]
 
 
 def test_the_bank_keeps_distinct_images_within_its_bytes():

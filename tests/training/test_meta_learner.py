@@ -188,3 +188,17 @@ def test_weights_that_cannot_be_had_give_way_to_the_next_and_the_record_says_so(
     assert note in capsys.readouterr().err
     assert note in format_leaderboard(model.history)
     assert model.members["net"].settings["encoder"] == str(encoder_folder)
+
+
+def test_for_new_domains_each_task_weighs_every_depth_and_other_settings_hold(
+    tmp_path, encoder_folder
+):
+    settings = {"encoder": str(encoder_folder), "resolution": 64}
+    changes = {"trainable_stages": 0, "layers": [-2, -1]}
+    net = {"name": "net", "kind": "pretrained", "settings": settings, "new_domains": changes}
+    data = replace(source(noise=5), new_domains=True)
+    model = meta_fit(tmp_path, [net, RED], data, backend="inline", stackers=["joined"])
+    parts = [prior.part for prior in model.winners["independent"].priors]
+    assert parts == [*(("net", n, n + 32) for n in range(0, 128, 32)), ("red", 0, None)]
+    assert learners_of(model)["net"]["outcome"] == "had nothing to learn"
+    assert_fresh_process_agrees(model, tmp_path)

@@ -67,6 +67,7 @@ class _Entry(Settings):
     spare: float | None = Field(default=None, gt=0)
     needs: dict[str, Any] = {}
     settings: dict[str, Any] = {}
+    new_domains: dict[str, Any] = {}
     metric: dict[str, Any] | None = {"shrinkage": {"min": 0.3, "max": 30}}
 
 
@@ -84,6 +85,8 @@ class LearnerSpec:
     needs: Needs = field(default_factory=Needs)
     spare: float | None = None
     """If given, it waits for the frozen learners to finish, and then needs so many seconds."""
+    new_domains: dict[str, Any] = field(default_factory=dict)
+    """The settings that differ if tasks will come from domains that training does not show."""
 
     @property
     def waits(self) -> bool:
@@ -118,6 +121,13 @@ class Config:
         """Of all its learners, heads and stackers."""
         heads = (kind_of(head.fixed) for head in self.heads.values())
         return {*(spec.kind for spec in self.learners), *heads, *self.stackers}
+
+    def for_new_domains(self) -> "Config":
+        """A metric from other domains gains nothing, and would blend the parts that tasks weigh."""
+        specs = (
+            replace(s, metric=None, settings=s.settings | s.new_domains) for s in self.learners
+        )
+        return replace(self, learners=tuple(specs))
 
     def describe(self) -> dict[str, Any]:
         """As JSON data, less the time limits."""
@@ -233,11 +243,13 @@ def _learner(values: object, where: str, folder: Path) -> LearnerSpec:
         names = settings["encoder"], *settings["fallback_encoders"]
         found = [str(folder / n) if (folder / n / "config.json").is_file() else n for n in names]
         settings["encoder"], *settings["fallback_encoders"] = found
+    changed = parse_settings(kind, entry.settings | entry.new_domains, f"{where}new_domains.")
+    new_domains = changed.model_dump(mode="json", include=set(entry.new_domains))
     metric = None
     if entry.metric is not None:
         metric = parse_space(MetricSettings, entry.metric, f"{where}metric.")
     needs = parse_settings(Needs, entry.needs, f"{where}needs.")
-    when = entry.share, entry.standby, needs, entry.spare
+    when = entry.share, entry.standby, needs, entry.spare, new_domains
     return LearnerSpec(entry.name, entry.kind, settings, metric, *when)
 
 

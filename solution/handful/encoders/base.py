@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from .kernels import instructions
 from .kernels.layers import CachingModule
 
 _this_pass = threading.local()  # Several threads may run one encoder at once.
+_Parts = dict[int, list[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,38 @@ class Backbone:
     fixed_side: int | None = None
     side_step: int = 1
     """What a side must be a multiple of."""
+    resume: Callable[[Tensor, int], Tensor] | None = None
+    """If it can: like `last_output`, from the input of the stage at that place."""
 
     def nearest_side(self, wanted: int) -> int:
         return self.fixed_side or self.side_step * max(1, round(wanted / self.side_step))
 
 
+class Trunk(NamedTuple):
+    """What an encoder's frozen stages make of a batch: their output, and any layers' parts."""
+
+    output: Tensor
+    parts: _Parts
+
+    def row(self, place: int) -> "Trunk":
+        parts = {n: [part[place, None] for part in own] for n, own in self.parts.items()}
+        return Trunk(self.output[place, None], parts)
+
+    @staticmethod
+    def joined(rows: Sequence["Trunk"]) -> "Trunk":
+        parts = {n: zip(*(row.parts[n] for row in rows), strict=True) for n in rows[0].parts}
+        output = torch.cat([row.output for row in rows])
+        return Trunk(output, {n: list(map(torch.cat, own)) for n, own in parts.items()})
+
+
 class _StopForward(Exception):
-    """Ends a forward pass at the deepest layer that is used."""
+    """Ends a forward pass at the deepest layer that is needed."""
+
+
+def _end_trunk(_module: nn.Module, _inputs: object, output: Tensor) -> None:
+    if (outputs := getattr(_this_pass, "trunk_outputs", None)) is not None:
+        outputs.append(output)
+        raise _StopForward
 
 
 class Encoder(nn.Module):
@@ -65,6 +91,8 @@ class Encoder(nn.Module):
         self.statistics = nn.Buffer(statistics.float().view(2, -1, 1, 1), persistent=False)
         self._backbone, self._layers = backbone, sorted(set(layers))
         self._frozen: list[nn.Module] = []
+        self.trunk_end: int | None = None
+        """The last frozen stage, if others train and a pass can go on from its output."""
         self._pooling = pooling
         self.widths: dict[int, list[int]] = {}
         """Of each layer's parts, in the features' order. The first forward pass finds them."""
@@ -114,6 +142,9 @@ class Encoder(nn.Module):
         elif -last_frozen_stage <= len(self._backbone.stages):
             *_, last_frozen = self._backbone.stages[last_frozen_stage].modules()
             self._frozen = modules[: modules.index(last_frozen) + 1]
+            if self._backbone.resume:
+                self.trunk_end = last_frozen_stage
+                self._backbone.stages[last_frozen_stage].register_forward_hook(_end_trunk)
         for module in self._frozen:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
@@ -132,13 +163,42 @@ class Encoder(nn.Module):
 
     def parts(self, pixels: Tensor) -> list[Tensor]:
         """Each pooling of each layer, before any normalisation."""
+        return self._finish({}, self._backbone.last_output, self._inputs(pixels))
+
+    def trunk(self, pixels: Tensor) -> Trunk:
+        """The first part of a pass, up to `trunk_end`."""
+        assert self.trunk_end is not None
+        outputs: list[Tensor] = []
+        _this_pass.trunk_outputs = outputs
+        try:
+            parts = self._run({}, self._backbone.last_output, self._inputs(pixels))
+        finally:
+            del _this_pass.trunk_outputs
+        return Trunk(outputs[0], parts)
+
+    def after_trunk(self, trunk: Trunk) -> Tensor:
+        """The features that `forward` would give."""
+        resume = self._backbone.resume
+        assert self.trunk_end is not None
+        assert resume is not None
+        place = len(self._backbone.stages) + self.trunk_end + 1
+        return join_parts(self._finish(dict(trunk.parts), lambda x: resume(x, place), trunk.output))
+
+    def _inputs(self, pixels: Tensor) -> Tensor:
         mean, std = self.statistics
-        inputs = ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
-        parts: dict[int, list[Tensor]] = {}
+        return ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
+
+    def _run(self, parts: _Parts, network: Callable[[Tensor], Tensor], inputs: Tensor) -> _Parts:
         _this_pass.parts = parts
         with torch.autocast(inputs.device.type, torch.bfloat16, self._bf16), suppress(_StopForward):
-            parts[-1] = self._pool(self._backbone.last_output(inputs))
+            parts[-1] = self._pool(network(inputs))
         del _this_pass.parts
+        return parts
+
+    def _finish(
+        self, parts: _Parts, network: Callable[[Tensor], Tensor], inputs: Tensor
+    ) -> list[Tensor]:
+        self._run(parts, network, inputs)
         run = [n for n in self._layers if n in parts]  # A library may list a stage that never runs.
         self.widths = {layer: [part.shape[1] for part in parts[layer]] for layer in run}
         return [part for layer in run for part in parts[layer]]

@@ -67,7 +67,12 @@ class _Network(CachingModule):
         grid = grid + self._positions_for(grid)
         first = self.first_token.expand(grid.shape[0], -1, -1)
         tokens = torch.cat([first, grid.flatten(2).mT], dim=1)
-        outputs: Tensor = self.norm(self.blocks(tokens))
+        return self.resume(tokens, 0)
+
+    def resume(self, tokens: Tensor, first_block: int) -> Tensor:
+        for block in list(self.blocks)[first_block:]:
+            tokens = block(tokens)
+        outputs: Tensor = self.norm(tokens)
         return outputs
 
     def _positions_for(self, grid: Tensor) -> Tensor:
@@ -91,7 +96,8 @@ def sizes_of(config: dict[str, Any]) -> dict[str, Any] | None:
 
 def rebuild(blueprint: dict[str, Any]) -> Backbone:
     network = _Network(blueprint["sizes"])
-    return Backbone(network, network, list(network.blocks), blueprint, prefix_tokens=1)
+    blocks = list(network.blocks)
+    return Backbone(network, network, blocks, blueprint, prefix_tokens=1, resume=network.resume)
 
 
 def convert_weights(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:

@@ -16,9 +16,9 @@ from .joining import join_queries, join_support, task_factors
 from .outputs import ValidationOutputs
 from .selection import Candidate, assess
 from .stackers import pair_rows, stacking_of
+from .weighing import Prior
 
 _GREEDY_ROUNDS = 10
-_NEW_DOMAIN_POWER = 12.0
 _MOST_ROWS = 20_000
 _LEAST_WEIGHT = 0.05  # Below it a member does not repay its embedding time.
 
@@ -32,8 +32,8 @@ class EnsembleJob:
     mode: Mode
     head: Space[Head]
     seed: int
-    prior: tuple[float, ...] | None = None
-    """Each member's weight before any validation, if tasks will come from other domains."""
+    priors: tuple[Prior, ...] = ()
+    """If tasks will come from new domains, the members' parts for each task to weigh."""
 
 
 class StackingWorker:
@@ -53,7 +53,7 @@ def fit_combiner(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     elif job.kind == "greedy":
         combiner = _greedy(job, outputs)
     elif job.kind == "joined":
-        combiner = _joined(job, outputs)
+        combiner = _weighed(job, outputs) if job.priors else _joined(job, outputs)
     else:
         combiner = _stacked(job, outputs)
     batches = outputs.validation.batches["stack", job.mode]
@@ -107,12 +107,20 @@ def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
         return score(batches, logits).loss
 
     point = search(loss, count + len(job.head.ranges), job.seed)
-    weights, head = weights_at(point), job.head.at(point[count:])
-    if job.prior is None:
-        return _weighted(job, weights, head)
-    # One domain says little of the next: meet the prior halfway, and leave more to each task.
-    hedged = _weighted(job, weights / weights.sum() + np.array(job.prior) / sum(job.prior), head)
-    return replace(hedged, state=hedged.state | {"evidence_power": np.array(_NEW_DOMAIN_POWER)})
+    return _weighted(job, weights_at(point), job.head.at(point[count:]))
+
+
+def _weighed(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
+    """Searches only the head's ranges: weights that suit these domains say little of the next."""
+    batches = outputs.validation.batches["stack", job.mode]
+
+    def at(point: Floats) -> Combiner:
+        return Combiner(job.kind, job.members, head=job.head.at(point), priors=job.priors)
+
+    def loss(point: Floats) -> float:
+        return score(batches, outputs.logits(at(point), "stack", job.mode)).loss
+
+    return at(search(loss, len(job.head.ranges), job.seed))
 
 
 def _stacked(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:

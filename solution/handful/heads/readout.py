@@ -1,10 +1,12 @@
 """The steps between one learner's features and its log-probabilities.
 
-The first is a metric learnt from the base classes: directions in which a class varies count less.
+The first is a metric learnt from the base classes: directions in which a class varies count less,
+and those in which classes differ may count more.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +17,8 @@ from ..core.settings import Settings
 from .base import Head
 
 _MOST_DIRECTIONS = 512
+_MOST_EMPHASISED = 128
+_NEGLIGIBLE = 1e-7
 
 
 class MetricSettings(Settings):
@@ -22,6 +26,8 @@ class MetricSettings(Settings):
 
     shrinkage: float = Field(default=2.0, gt=0)
     """Added to the within-class covariance, in units of its mean eigenvalue."""
+    emphasis: float = Field(default=0.0, ge=0)
+    """How much longer the directions become in which the base classes then differ."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,8 @@ def fit_metrics(features: Floats, class_ids: Integers) -> Callable[[MetricSettin
     _, labels, counts = np.unique(class_ids, return_inverse=True, return_counts=True)
     totals = np.zeros((len(counts), features.shape[1]))
     np.add.at(totals, labels, features)
-    residuals = features - (totals / counts[:, None])[labels]
+    means = totals / counts[:, None]
+    residuals = features - means[labels]
     mean_variance = np.square(residuals).sum() / features.shape[1]
     if mean_variance < 1e-12:
         return None
@@ -54,7 +61,34 @@ def fit_metrics(features: Floats, class_ids: Integers) -> Callable[[MetricSettin
     directions = vectors[:, keep].T if tall else unit_rows(vectors[:, keep].T @ residuals)
     parts = features.mean(axis=0), directions, values[keep] / mean_variance
     centre, directions, variances = (np.ascontiguousarray(part, np.float32) for part in parts)
-    return lambda settings: Metric(centre, directions, (1 + variances / settings.shrinkage) ** -0.5)
+
+    @cache
+    def rest_of_means() -> Floats:
+        """Orthonormal rows which, with `directions`, span the main axes of the class means."""
+        rest = (main := _main_axes(means - centre)) - main @ directions.T @ directions
+        return _main_axes(rest)
+
+    def metric(settings: MetricSettings) -> Metric:
+        factors = (1 + variances / settings.shrinkage) ** -0.5
+        if not settings.emphasis:
+            return Metric(centre, directions, factors)
+        basis = np.concatenate([directions, rest_of_means()])
+        factors = np.pad(factors, (0, len(basis) - len(factors)), constant_values=1)
+        between = _main_axes((means - centre) @ basis.T * factors) * factors
+        # Only inner products matter, so the root of both steps' square stands for them.
+        square = np.diag(factors**2) + ((1 + settings.emphasis) ** 2 - 1) * between.T @ between
+        values, vectors = np.linalg.eigh(square)
+        arrays = vectors.T @ basis, np.sqrt(values.clip(min=0))
+        return Metric(centre, *(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    return metric
+
+
+def _main_axes(rows: Floats) -> Floats:
+    """Orthonormal rows that span these, or their largest part."""
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    keep = np.flatnonzero(values > _NEGLIGIBLE * max(1.0, values[-1]))[-_MOST_EMPHASISED:]
+    return unit_rows(vectors[:, keep].T @ rows)
 
 
 @dataclass(frozen=True)

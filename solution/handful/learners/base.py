@@ -85,6 +85,10 @@ class Learner(ABC):
     def load_state(self, state: Tensors) -> None:
         """Restore the arrays that `state` returned."""
 
+    def embed_validation(self, images: Pixels) -> Floats:
+        """As `embed`, for images that recur at every check. Unchanged work may be kept."""
+        return self.embed(images)
+
     def snapshot(self) -> Tensors:
         """Return the named arrays needed to resume training, such as weights and an optimiser."""
         return self.state()

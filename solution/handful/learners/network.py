@@ -1,7 +1,7 @@
 """The base class of the built-in learners: an encoder, an image bank and an optimiser."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.arrays import Floats, Integers, Pixels, Tensors
-from ..core.episodes import Episode
-from ..encoders.base import Encoder
+from ..core.episodes import Episode, image_key
+from ..encoders.base import Encoder, Trunk
 from ..encoders.execution import (
     choose_precision,
     free_cached_memory,
@@ -32,11 +32,10 @@ from .settings import NetworkSettings
 
 COSINE_SCALE = 16.0
 _SMALLEST_BATCH = 4
-# A frozen learner only gathers features for the metric, which gains little from more.
-_METRIC_IMAGES = 2000
 _METRIC_IMAGES_A_CLASS = 8
 _BANK_BYTES = 384 << 20
 _FROZEN_BANK_BYTES = 96 << 20
+_TRUNK_BYTES = 320 << 20
 
 
 class NetworkLearner(Learner):
@@ -68,6 +67,7 @@ class NetworkLearner(Learner):
         self._first_progress: float | None = None
         self._optimiser: Optimiser | None = None
         self._turn = settings.turn
+        self._trunks: dict[bytes, Trunk] = {}
 
     @abstractmethod
     def draw_batch(self) -> tuple[Pixels, Integers]:
@@ -80,6 +80,13 @@ class NetworkLearner(Learner):
     @property
     def resolution(self) -> int:
         return self._resolutions[-1]
+
+    @property
+    def _training_side(self) -> int:
+        """Steps on fewer pixels are far cheaper, and what they teach carries over to more."""
+        if self.settings.training_resolution is None or self.device.type != "cpu":
+            return self.resolution
+        return min(self.resolution, self._nearest_side(self.settings.training_resolution))
 
     @property
     def optimiser(self) -> Optimiser:
@@ -122,15 +129,29 @@ class NetworkLearner(Learner):
             self.optimiser.load_state(snapshot, self.device)
 
     def embed(self, images: Pixels) -> Floats:
-        @torch.no_grad()
-        def compute(part: Pixels) -> Tensor:
-            features: Tensor = self.encoder(self._pixels(part))
-            return features
+        return self._in_batches(lambda part: self.encoder(self._pixels(part)), images)
 
+    def embed_validation(self, images: Pixels) -> Floats:
+        """On a CPU it keeps the frozen trunk's activations, as far as they fit their memory."""
+        if self.encoder.trunk_end is None or self.device.type != "cpu":
+            return self.embed(images)
+
+        def compute(part: Pixels) -> Tensor:
+            keys = list(map(image_key, part))
+            if all(key in self._trunks for key in keys):
+                return self.encoder.after_trunk(Trunk.joined([self._trunks[key] for key in keys]))
+            trunk = self.encoder.trunk(self._pixels(part))
+            if len(self._trunks) * trunk.output[0].nbytes < _TRUNK_BYTES:
+                self._trunks |= {key: trunk.row(place) for place, key in enumerate(keys)}
+            return self.encoder.after_trunk(trunk)
+
+        return self._in_batches(compute, images)
+
+    def _in_batches(self, compute: Callable[[Pixels], Tensor], images: Pixels) -> Floats:
         self._meet(images)
         self.encoder.eval()
         with without_tf32(self.device, self._precision):
-            return run_in_batches(compute, images, self.resolution, self.device)
+            return run_in_batches(torch.no_grad()(compute), images, self.resolution, self.device)
 
     def train(self, episode: Episode, progress: float) -> Step:
         self._meet(episode.support_images)
@@ -164,7 +185,8 @@ class NetworkLearner(Learner):
     def _try_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
         changes = self.settings.augment, self.settings.flip, self._turn is True
-        pixels = augment(padded_crop(self._pixels(images), self.settings.crop_padding), *changes)
+        pixels = self._pixels(images, self._training_side)
+        pixels = augment(padded_crop(pixels, self.settings.crop_padding), *changes)
         loss, features = self.loss(pixels, class_ids)
         self.optimiser.step(loss, self.settings, progress)
         return loss.item(), features.detach().cpu().numpy(), class_ids
@@ -175,18 +197,19 @@ class NetworkLearner(Learner):
             return Step(done=True)
         images, class_ids = batch
         self._metric_images += len(images)
-        return Step(None, self.embed(images), class_ids, self._metric_images >= _METRIC_IMAGES)
+        enough = self._metric_images >= self.settings.metric_images
+        return Step(None, self.embed(images), class_ids, enough)
 
     def _meet(self, images: Pixels) -> None:
         """The first images decide a `native` resolution."""
         self._resolutions = self._resolutions or [self._nearest_side(max(images.shape[1:3]))]
 
-    def _pixels(self, images: Pixels) -> Tensor:
+    def _pixels(self, images: Pixels, side: int | None = None) -> Tensor:
         """[n, height, width, 3] bytes to [n, 3, side, side] floats in 0..1, on the device."""
         # Apple's GPU has had no antialiased resizing in some versions of torch.
         resizer = torch.device("cpu") if self.device.type == "mps" else self.device
         pixels = to_device(images, resizer).permute(0, 3, 1, 2).float() / 255
-        if pixels.shape[-2:] != (size := (self.resolution, self.resolution)):
+        if pixels.shape[-2:] != (size := (side or self.resolution,) * 2):
             pixels = functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp(
                 0, 1
             )

@@ -23,6 +23,7 @@ class NetworkSettings(Settings):
     encoder: str = Field(min_length=1)
     fallback_encoders: list[Annotated[str, Field(min_length=1)]] = []
     resolution: Resolutions = [128]
+    training_resolution: int | None = Field(default=None, ge=16)
     layers: _Stages | Literal["quarters"] = [-1]
     pooling: Pooling = "mean"
     trainable_stages: _StageCount = 2
@@ -33,6 +34,7 @@ class NetworkSettings(Settings):
     batch_size: int = Field(default=32, ge=4)
     batches_an_episode: int = Field(default=2, ge=1)
     warmup_episodes: int = Field(default=30, ge=0)
+    metric_images: int = Field(default=2000, ge=1)
     augment: float = Field(default=1.0, ge=0, le=3)
     crop_padding: float = Field(default=0.0, ge=0, le=0.5)
     flip: bool = False

@@ -74,6 +74,9 @@ def _add_new_settings(settings: dict[str, Any]) -> None:
     """A setting that is newer than the run has the default that does what was done before it."""
     for learner in settings["learners"]:
         learner.setdefault("spare", None)
+        learner.setdefault("new_domains", {})
+        if learner["metric"]:
+            learner["metric"].setdefault("emphasis", 0.0)
         if is_built_in(learner["kind"]):
             checked = settings_class(learner["kind"]).model_validate(learner["settings"])
             learner["settings"] = checked.model_dump(mode="json")

@@ -70,7 +70,8 @@ class MetaTrainer:
         if folder is not None:
             folder.attach(log, budget)
         log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
-        config, notes = with_available_encoders(self.config)
+        config = self.config.for_new_domains() if source.new_domains else self.config
+        config, notes = with_available_encoders(config)
         for note in notes:
             log.record("fallback", text=note)
         with make_backend(self.backend) as backend:

@@ -159,7 +159,7 @@ class Roster:
         self._log.record("failure", learner=learner.name, traceback=details, text=text)
         learner.failure = details
         self.finish(learner, f"failed: {summary}")
-        if learner.best is None:
+        if learner.best is None and learner.spec.spare is None:
             self.start_standbys()
 
     def start_standbys(self) -> None:

@@ -14,7 +14,9 @@ from ..ensemble.combiner import Combiner
 from ..ensemble.fitting import EnsembleJob
 from ..ensemble.outputs import ValidationOutputs
 from ..ensemble.selection import Candidate, Decision, Rules, assess, decide
+from ..ensemble.weighing import Prior
 from ..model.calibration import with_calibrations
+from ..model.instant import frozen_priors
 from ..model.model import can_be_exported
 from ..runs.budget import Budget
 from ..validation.episodes import ValidationEpisodes
@@ -23,6 +25,7 @@ from .supervisor import TrainingResult
 
 _WORKER = "handful.ensemble.fitting:StackingWorker"
 _MOST_WORKERS = 4
+_TUNED_TRUST, _LEAST_TRUST = 0.5, 0.15
 _STALL_SHARE = 0.6  # Of the time for all: one job that takes longer gives way to the others.
 
 
@@ -45,9 +48,11 @@ def select(
     )
     members = _within(config.latency_limit, outputs.distinct_members(), best)
     kinds = config.stackers if len(members) > 1 else ()
-    prior = _prior(members, config, best) if training.new_domains else None
+    priors = _priors(members, best) if training.new_domains and kinds else ()
     jobs = [
-        EnsembleJob(kind, members, m, config.heads[m], seed, prior) for m in modes for kind in kinds
+        EnsembleJob(kind, members, m, config.heads[m], seed, priors)
+        for m in modes
+        for kind in kinds
     ]
     # If time runs short, every mode should have its cheap and strong candidates.
     jobs.sort(key=lambda job: job.kind not in ("mean", "joined"))
@@ -81,13 +86,23 @@ def select(
     return decisions, portable
 
 
-def _prior(
-    names: Sequence[str], config: Config, best: Mapping[str, Checkpoint]
-) -> tuple[float, ...]:
-    """The configured shares. A tuned learner must earn all its weight on the held-out domain."""
-    shares = {spec.name: spec.share for spec in config.learners}
-    general = [name for name in names if best[name].frozen] or names
-    return tuple(shares[name] * (name in general) for name in names)
+def _priors(names: Sequence[str], best: Mapping[str, Checkpoint]) -> tuple[Prior, ...]:
+    """Every depth and pooling of each member, for a task to weigh.
+
+    A member counts for less if it was tuned to other domains, or did badly in them. It never counts
+    for nothing, since it may be the one that suits the next.
+    """
+    top = max(best[name].score.accuracy for name in names) or 1.0
+
+    def trust(checkpoint: Checkpoint) -> float:
+        standing = max(_LEAST_TRUST, (checkpoint.score.accuracy / top) ** 2)
+        return standing * (1 if checkpoint.frozen else _TUNED_TRUST)
+
+    return tuple(
+        prior._replace(weight=prior.weight * trust(best[name]))
+        for name in names
+        for prior in frozen_priors(name, best[name].member)
+    )
 
 
 def _within(limit: float, names: Sequence[str], best: Mapping[str, Checkpoint]) -> tuple[str, ...]:

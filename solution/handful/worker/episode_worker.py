@@ -6,6 +6,8 @@ import safetensors.numpy
 
 from ..core.arrays import Floats, Tensors
 from ..core.episodes import Episode
+from ..learners.registry import is_built_in
+from ..model.member import checked_features
 from ..validation.episodes import ValidationEpisodes
 from ..validation.scores import Score
 from ..validation.validator import Validator
@@ -13,25 +15,30 @@ from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Validate
 
 _PROBE_IMAGES = 8
+_TRUST_IN_PROBE = 0.85
 # The most of its time that a pass over the validation images may take. A frozen learner makes one;
 # one that trains makes several, and gains more from steps than from pixels.
 _FROZEN_PASS_SHARE = 0.5
 _TRAINED_PASS_SHARE = 0.04
+_SMALL_STEPS_PASS_SHARE = 0.25  # Where steps have a resolution of their own, and so lose nothing.
 
 
 class EpisodeWorker(LearnerWorker):
     """A worker that scores its learner untrained and then at intervals, and stops it early."""
 
     _features: Floats | None = None
+    _commit_seconds = 1.0
 
     def _begin(self, request: Validate) -> Score | None:
         start, self._images = self._start, request.images
         assert isinstance(request.validation, ValidationEpisodes)
         self._validator = Validator(request.validation, start.heads, start.spec.metric, start.seed)
         if self._best is None:
-            share = _FROZEN_PASS_SHARE if self._learner.frozen else _TRAINED_PASS_SHARE
-            self._shrink_to_fit(self._images[:_PROBE_IMAGES], len(self._images) / share)
-            return self._check()
+            self._shrink_to_fit(self._images[:_PROBE_IMAGES], len(self._images) / self._pass_share)
+            score = self._check()
+            if self._config.max_steps is None and not self._learner.frozen:
+                self._time_a_later_check()
+            return score
         if start.last is not None:
             kept = safetensors.numpy.load(start.last.worker)
             self._features = kept.get("panel")
@@ -41,9 +48,28 @@ class EpisodeWorker(LearnerWorker):
         self._pace.check_seconds = embedding / self._threads + 1
         return None
 
+    def _time_a_later_check(self) -> None:
+        """A learner that has kept some of its work is quicker from now on."""
+        images, began = self._images, time.monotonic()
+        probe = images[:: max(1, len(images) // _PROBE_IMAGES)]
+        self._learner.embed_validation(probe)
+        later = (time.monotonic() - began) / len(probe)
+        saved = len(images) * (self._seconds_an_image / self._threads - later)
+        self._pace.check_seconds -= max(0.0, _TRUST_IN_PROBE * saved)
+
+    @property
+    def _pass_share(self) -> float:
+        if self._learner.frozen:
+            return _FROZEN_PASS_SHARE
+        spec, on_cpu = self._start.spec, self._start.device == "cpu"
+        has_own = on_cpu and is_built_in(spec.kind) and spec.settings["training_resolution"]
+        return _SMALL_STEPS_PASS_SHARE if has_own else _TRAINED_PASS_SHARE
+
     def _advance(self, episode: Episode | None, stop: bool) -> Score | None:
         pace = self._pace
         outcome = "was stopped" if stop else pace.reason_to_stop()
+        if self._start.spec.metric is None and is_built_in(self._start.spec.kind):
+            outcome = "had nothing to learn" if self._learner.frozen else outcome
         if outcome is None and episode is not None:
             step = self._train(episode)
             if step is None:
@@ -73,15 +99,18 @@ class EpisodeWorker(LearnerWorker):
         """Validate, and make a checkpoint if the score is the best so far."""
         began, learner = time.monotonic(), self._learner
         if self._features is None or not learner.frozen:
-            self._features = self._embed(self._images)
+            embedded = learner.embed_validation(self._images)
+            self._features = checked_features(embedded, len(self._images))
+            if self._best is None:  # Later passes may reuse work, which new images cannot.
+                self._seconds_an_image = self._threads * (time.monotonic() - began) / len(embedded)
         if learner.frozen:  # It never embeds the validation images again.
             began = time.monotonic()
         result = self._validator.validate(self._features)
         if self._best is not None and not result.score.beats(self._best.score):
             self._misses += 1
-            self._pace.record_check(max(self._pace.check_seconds, time.monotonic() - began))
+            self._pace.record_check(time.monotonic() - began + self._commit_seconds)
             return result.score
-        self._misses = 0
+        self._misses, scored = 0, time.monotonic()
         self._best = Checkpoint(
             self._member(result.readout),
             result.score,
@@ -92,5 +121,6 @@ class EpisodeWorker(LearnerWorker):
             self._seconds_an_image,
             learner.frozen,
         )
+        self._commit_seconds = time.monotonic() - scored
         self._pace.record_check(time.monotonic() - began)
         return result.score

@@ -9,6 +9,7 @@ from ..core.arrays import Floats, Tensors
 from ..core.episodes import Episode, image_key
 from ..heads.readout import Readout, project
 from ..learners.base import Learner
+from ..model.member import checked_features
 from ..validation.folds import FoldedTask, score_folds
 from ..validation.scores import Score
 from .learner_worker import LearnerWorker
@@ -121,7 +122,10 @@ class FoldWorker(LearnerWorker):
     def _embed_more(self) -> None:
         start = self._embedded
         images = self._images[start : start + _IMAGES_A_CALL[self._start.device]]
-        self._features.append(project(self._embed(images), self._metric))
+        began = time.monotonic()
+        features = checked_features(self._learner.embed(images), len(images))
+        self._seconds_an_image = (time.monotonic() - began) * self._threads / len(images)
+        self._features.append(project(features, self._metric))
 
     def _plan_embedding(self) -> None:
         """Tell the pace, and so the supervisor, how long the embedding that is owed will take."""

@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 import safetensors.numpy
 
-from ..core.arrays import Floats, Pixels, Tensors, pack_tensors
+from ..core.arrays import Pixels, Tensors, pack_tensors
 from ..core.deadline import Deadline
 from ..core.episodes import Episode
 from ..heads.readout import Readout
 from ..learners.base import Learner, Setup, Step
-from ..model.member import Member, build_learner, checked_features
+from ..model.member import Member, build_learner
 from ..validation.scores import Score
 from .messages import Instructions, Report, Snapshot, Start, Train, Validate
 from .pace import Pace
@@ -145,12 +145,6 @@ class LearnerWorker(ABC):
             self._learner.embed(probe)
             if (time.monotonic() - began) / len(probe) <= affordable or not self._learner.shrink():
                 return
-
-    def _embed(self, images: Pixels) -> Floats:
-        began = time.monotonic()
-        features = checked_features(self._learner.embed(images), len(images))
-        self._seconds_an_image = (time.monotonic() - began) * self._threads / len(images)
-        return features
 
     def _member(self, readout: Readout) -> Member:
         spec, learner = self._start.spec, self._learner
