@@ -175,6 +175,17 @@ def test_emphasis_stretches_the_span_of_the_whitened_class_means(seed, classes, 
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3)
 
 
+def test_with_many_ways_the_balanced_head_s_soft_labels_do_not_fade():
+    def accuracy(**settings):
+        head = HEADS["kernel_ridge"](**settings)
+        tasks = [clusters(seed, [1] * 40, 10, noise=1.0) for seed in range(3)]
+        return np.mean(
+            [logits(head, "balanced", *task).argmax(1) == truth for *task, truth in tasks]
+        )
+
+    assert accuracy() > accuracy(growth=0.0) + 0.05
+
+
 def test_transport_evens_out_the_classes():
     leaning = np.random.default_rng(0).normal(size=(1, 30, 3)) + np.array([3, 0, 0])
     np.testing.assert_allclose(balance(leaning).sum(axis=1), [[10, 10, 10]], atol=0.01)

@@ -21,6 +21,8 @@ from .base import (
 from .ridge import Ridge
 from .transport import balance
 
+_USUAL_WAYS = 5
+
 
 class KernelRidge(Head):
     """Predicts each query with its own soft label left out, rebalances the labels, and repeats."""
@@ -29,6 +31,8 @@ class KernelRidge(Head):
     modes = ("balanced",)
     regularization: float = Field(default=0.4, gt=0)
     sharpness: float = Field(default=10.0, gt=0)
+    growth: float = Field(default=0.3, ge=0)
+    """Sharpness grows by this power of the ways. Otherwise many ways' soft labels fade away."""
     rounds: int = Field(default=10, ge=1)
 
     def fit(self, support: SupportSets, mode: Mode) -> FittedHead:
@@ -37,11 +41,12 @@ class KernelRidge(Head):
     def _refine(self, support: SupportSets, queries: QuerySets) -> Floats:
         size, gram = support.size, unit_length(centred(whole_gram(support, queries)))
         support, queries = split_gram(gram, support.labels)
-        assigned = balance(self.sharpness * Ridge(regularization=1.0).fit(support)(queries))
+        sharpness = self.sharpness * max(1.0, support.ways / _USUAL_WAYS) ** self.growth
+        assigned = balance(sharpness * Ridge(regularization=1.0).fit(support)(queries))
         inverse = np.linalg.inv(gram + self.regularization * np.eye(gram.shape[1]))
         leverage = diagonals(inverse)[:, size:]
         for _ in range(self.rounds):
             targets = np.concatenate([support.labels, assigned], axis=1) - 1 / support.ways
             left_out = targets[:, size:] - inverse[:, size:] @ targets / leverage
-            assigned = balance(self.sharpness * left_out)
+            assigned = balance(sharpness * left_out)
         return np.asarray(np.log(assigned + TINY))

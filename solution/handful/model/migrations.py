@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..heads import dump_head
+from ..heads.kernel_ridge import KernelRidge
 from ..heads.self_training import SCALE, SelfTraining
 from ..learners.registry import is_built_in, settings_class
 
@@ -31,6 +32,8 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
             support["decoding"] = {"ranges": [], "page": None, "by_brightest": True}
     if record["format"] == "handful-checkpoints":
         _add_new_settings(record["identity"]["settings"])
+    else:
+        _keep_sharpness(record.get("model", record))
     return record
 
 
@@ -71,7 +74,10 @@ def _upgrade_fit(state: dict[str, Any]) -> None:
 
 
 def _add_new_settings(settings: dict[str, Any]) -> None:
-    """A setting that is newer than the run has the default that does what was done before it."""
+    """A setting that is newer than the run gets its default, as it does in the run's own file."""
+    for head in settings["heads"].values():
+        if head["kind"] == KernelRidge.kind:
+            head.setdefault("growth", KernelRidge().growth)
     for learner in settings["learners"]:
         learner.setdefault("spare", None)
         learner.setdefault("new_domains", {})
@@ -80,3 +86,12 @@ def _add_new_settings(settings: dict[str, Any]) -> None:
         if is_built_in(learner["kind"]):
             checked = settings_class(learner["kind"]).model_validate(learner["settings"])
             learner["settings"] = checked.model_dump(mode="json")
+
+
+def _keep_sharpness(model: dict[str, Any]) -> None:
+    """A model from before `growth` keeps its answers."""
+    heads = [head for member in model["members"].values() for head in member["heads"].values()]
+    heads += [combiner["head"] for combiner in model["winners"].values() if combiner["head"]]
+    for head in heads:
+        if head["kind"] == KernelRidge.kind:
+            head.setdefault("growth", 0.0)
