@@ -11,6 +11,7 @@ from PIL import Image
 import handful
 from handful.core.arrays import log_softmax, one_hot
 from handful.ensemble.stackers import STACKERS, pair_rows
+from handful.heads.readout import MetricSettings, fit_metrics
 from support import leaderboard_of, meta_fit, source, tiny, unseen_task, write_config
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
@@ -43,20 +44,28 @@ PAIR = [
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    """Two built-in members, whose joined features have won."""
+    """Two built-in members, whose parts each task weighs. The second then gets a metric."""
     data, folder = replace(source(), new_domains=True), tmp_path_factory.mktemp("pair")
-    return meta_fit(folder, PAIR, data, backend="inline", stackers=["joined"], max_steps=12)
+    model = meta_fit(folder, PAIR, data, backend="inline", stackers=["joined"], max_steps=12)
+    features, member = model.features(SUPPORT)["b"], model.members["b"]
+    metric = fit_metrics(features, NUMBERS)(MetricSettings(emphasis=0.6))
+    member = replace(member, readout=replace(member.readout, metric=metric))
+    return replace(model, members={**model.members, "b": member})
 
 
-@pytest.mark.parametrize("kind", ["joined", "greedy", *STACKERS])
+@pytest.mark.parametrize("kind", ["weighed", "joined", "greedy", *STACKERS])
 def test_every_kind_of_winner_exports(pair, tmp_path, kind):
     winner = pair.winners["independent"]
-    if kind in STACKERS:
+    if kind in ("joined", "greedy"):
+        winner = replace(winner, state={"weights": np.array([0.7, 0.3])})
+    elif kind in STACKERS:
         random = np.random.default_rng(0)
         targets = one_hot(random.integers(5, size=400), 5)
         rows = pair_rows(log_softmax(3 * targets + 2 * random.normal(size=(2, *targets.shape))))
         winner = replace(winner, state=STACKERS[kind].fit(rows, targets.ravel(), 0))
-    winner = replace(winner, kind=kind, head=winner.head if kind == "joined" else None, scale=1.0)
+    if kind != "weighed":
+        head = winner.head if kind == "joined" else None
+        winner = replace(winner, kind=kind, head=head, priors=(), scale=1.0)
     predictor = handful.Model(replace(pair, winners={"independent": winner})).fit(SUPPORT, LABELS)
     predictor.export(tmp_path / "winner.onnx")
     # A tree's answer can jump where resizing moves a pixel by one grey level.

@@ -52,13 +52,14 @@ def exercise(kind, settings, encoder=None):
     learner = build_learner(kind, QUICK | settings, setup)
     failures = ["CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"]
 
-    def before_each_pass(_, inputs):
-        assert inputs[0].is_cuda
+    def checked_pass(pixels, parts=learner.encoder.parts):
+        assert pixels.is_cuda
         calls.append(f"{learner._precision} pass, TF32 {torch.backends.cudnn.allow_tf32}")
         if failures:
             raise RuntimeError(failures.pop())
+        return parts(pixels)
 
-    learner.encoder.register_forward_pre_hook(before_each_pass)
+    learner.encoder.parts = checked_pass
     images = np.random.default_rng(0).integers(0, 256, (8, 20, 20, 3), np.uint8)
     learner.train(Episode.of_batch(images, np.arange(8) % 2), 0.5)
     assert learner.batch_size == 8

@@ -129,6 +129,29 @@ def test_weights_travel_in_the_bundle_and_a_large_one_is_warned_of(tmp_path, mon
     assert spec.settings["encoder"] == str(tmp_path / "entry" / "weights" / "1-mine")
 
 
+@pytest.mark.parametrize(
+    ("platform", "names"), [("codalab", ["net"]), ("codabench", ["big", "net"])]
+)
+def test_a_spare_learner_stays_out_of_a_bundle_that_it_would_make_too_large(
+    tmp_path, encoder_folder, monkeypatch, platform, names
+):
+    big = {
+        "name": "big",
+        "kind": "pretrained",
+        "spare": 9,
+        "settings": {"encoder": str(encoder_folder)},
+    }
+    config = write_config(tmp_path, [big, {"name": "net", "kind": "convnet"}])
+    monkeypatch.setattr(bundling, "CODALAB_LIMIT", 1000)
+    flags = "--config", config, "--weights", "--platform", platform
+    told = handful_here("bundle", *flags, "--out", tmp_path / "entry.zip").stderr
+    assert ("big is left out" in told) == (platform == "codalab")
+    shutil.unpack_archive(tmp_path / "entry.zip", tmp_path / "entry")
+    specs = read_config(tmp_path / "entry" / "hyperparameters.json5").learners
+    assert [spec.name for spec in specs] == names
+    assert (tmp_path / "entry" / "weights").exists() == ("big" in names)
+
+
 def test_a_bundle_takes_what_a_learner_imports_from_beside_it_and_no_more(tmp_path):
     learner = "from tiny_learners import Tiny\ndef later():\n    import kit.tools"
     files = {"mine.py": learner, "kit/tools.py": "import deep", "deep.py": "", "diary.py": ""}

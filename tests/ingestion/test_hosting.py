@@ -239,7 +239,7 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
     metadata = f"{times}Number of test datasets: 2\nTasks per dataset: 4"
     (ingested / "metadata_ingestion").write_text(metadata)
     assert run([*scoring, flags[4]], cwd=tmp_path).returncode == 0
-    assert read_scores(tmp_path / "scoring_output") == scores | {"duration": 9.5}
+    assert read_scores(tmp_path / "scoring_output") == scores | {"duration": "9.5"}
     assert "used --test_tasks_per_dataset=4" in run(scoring, cwd=tmp_path).stderr
     assert "another seed than 5" in run([*scoring, flags[4], "--seed=5"], cwd=tmp_path).stderr
     (ingested / "metadata_ingestion").write_text(times)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handful import HandfulError, Head
 from handful.core.arrays import one_hot, softmax
 from handful.core.choices import MODES
 from handful.core.settings import Space
@@ -90,6 +91,21 @@ def test_the_metric_is_used_only_where_it_helps():
     validator.forget()
     validator.remember(features * np.r_[np.ones(16), 0], random.permutation(validation.classes))
     assert validator.validate(features).readout.metric is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"), [(lambda x: x[..., 1:], "gave shape"), (lambda x: x * np.nan, "gave NaN")]
+)
+def test_a_head_that_gives_unusable_logits_is_named(spoil, words):
+    class Faulty(Head):
+        def fit(self, support, mode):
+            return lambda queries: spoil(queries.to_support @ support.labels)
+
+    validation, images = fixed_validation()
+    with pytest.raises(HandfulError, match=f":Faulty {words}"):
+        Validator(validation, {"independent": Space(Faulty())}, None, 0).validate(
+            channel(images, 0)
+        )
 
 
 @given(st.integers(0, 1000), st.integers(1, 4))

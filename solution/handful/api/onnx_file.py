@@ -30,6 +30,7 @@ _PRODUCER = "handful"
 _MARK = (
     bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()
 )  # The producer field, as protobuf writes it.
+_OWN = "a learner of your own, or a head or stacker"
 _OPSET = 18  # The first whose Resize antialiases.
 _MOST_BYTES = 2_000_000_000
 _MOST_IMAGES = 1 << 20  # Only for tracing: older versions of torch need a bound.
@@ -58,11 +59,11 @@ def _choose(model: MetaModel, fallback: bool) -> Combiner:
     if can_be_exported(winner, model.members):
         return winner
     if portable is None:
-        raise HandfulError("No candidate can be exported: each needs a class of your own.")
+        raise HandfulError(f"No candidate can be exported: each needs {_OWN}.")
     rows = model.history["decisions"]["independent"]["leaderboard"]
     scores = {row["name"]: row["accuracy"] for row in rows}
     offer = (
-        f"The winner, {winner.name}, cannot be exported: it needs a class of your own. The best "
+        f"The winner, {winner.name}, cannot be exported: it needs {_OWN}. The best "
         f"candidate that can is {portable.name}, with a selection score of "
         f"{scores[portable.name]:.2%} against {scores[winner.name]:.2%}."
     )

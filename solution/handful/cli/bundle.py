@@ -1,6 +1,7 @@
 """`handful bundle`: zips the submission, or a program that hosts a competition."""
 
 import json
+import math
 import re
 import sys
 import zipfile
@@ -47,7 +48,8 @@ def main(arguments: Namespace) -> None:
     out = arguments.out or Path(f"{arguments.part}.zip")
     if arguments.part == "submission":
         config = arguments.config or preset_path(arguments.preset or "default")
-        contents = _submission(config, arguments.time_limit, arguments.weights)
+        room = CODALAB_LIMIT if arguments.platform == "codalab" else math.inf
+        contents = _submission(config, arguments.time_limit, arguments.weights, room)
     elif arguments.weights or arguments.config or arguments.preset:
         raise HandfulError("--weights, --preset and --config apply only to the submission.")
     elif arguments.time_limit and arguments.part == "scoring":
@@ -62,33 +64,40 @@ def main(arguments: Namespace) -> None:
         print("warning: that is above CodaLab's default upload limit of 300 MB.", file=sys.stderr)
 
 
-def _submission(path: Path, time_limit: float | None, weights: bool) -> Contents:
+def _submission(path: Path, time_limit: float | None, weights: bool, room: float) -> Contents:
     config = read_config(path)
     config, notes = with_available_encoders(config) if weights else (config, [])
-    for note in notes:
-        print(note, file=sys.stderr)
-    specs = {spec.name: spec for spec in config.learners}
-    values = read_values(path)
-    values["learners"] = [entry for entry in values["learners"] if entry["name"] in specs]
-    if time_limit:
-        values["time_limit"] = time_limit
-    files: dict[str, Path | bytes] = dict(submission_files())
+    values, files = read_values(path), submission_files()
     for kind in sorted(filter(is_own, config.kinds)):
         files |= _own_code(kind)
+    entries = {entry["name"]: entry for entry in values["learners"]}
     folders: dict[str, str] = {}
-    for entry in values["learners"]:
-        spec = specs[entry["name"]]
-        if not is_built_in(spec.kind):
-            continue
-        encoder = spec.settings["encoder"]
+    kept = {spec.name for spec in config.learners}
+    for spec in sorted(config.learners, key=lambda spec: spec.spare is not None):
+        encoder = spec.settings["encoder"] if is_built_in(spec.kind) else "convnet"
         # A local folder would not exist on the platform, so it always goes in.
-        if encoder != "convnet" and (weights or Path(encoder).is_dir()):
-            if encoder not in folders:
-                name = re.sub(r"[^\w.-]", "-", Path(encoder).name)
-                folders[encoder] = f"weights/{len(folders) + 1}-{name}"
-                files |= _weights(encoder, folders[encoder])
-            entry["settings"]["encoder"] = folders[encoder]
-    return files | {BUNDLED_CONFIG: json.dumps(values, indent=2).encode()}
+        if encoder == "convnet" or not (weights or Path(encoder).is_dir()):
+            continue
+        name = re.sub(r"[^\w.-]", "-", Path(encoder).name)
+        folder = folders.get(encoder, f"weights/{len(folders) + 1}-{name}")
+        try:
+            more = files | _weights(encoder, folder)
+            if spec.spare and sum(file.stat().st_size for file in more.values()) > room:
+                raise HandfulError("Its weights would pass CodaLab's limit, unlike Codabench's.")
+        except HandfulError as error:
+            if not spec.spare:
+                raise
+            notes.append(f"The spare learner {spec.name} is left out. {error}")
+            kept.remove(spec.name)
+            continue
+        files, folders[encoder] = more, folder
+        entries[spec.name]["settings"] |= {"encoder": folder, "fallback_encoders": []}
+    for note in notes:
+        print(note, file=sys.stderr)
+    values["learners"] = [entry for name, entry in entries.items() if name in kept]
+    if time_limit:
+        values["time_limit"] = time_limit
+    return {**files, BUNDLED_CONFIG: json.dumps(values, indent=2).encode()}
 
 
 def _own_code(kind: str) -> dict[str, Path]:

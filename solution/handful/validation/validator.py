@@ -8,7 +8,9 @@ import numpy as np
 
 from ..core.arrays import Floats, Integers, gram_of, unit_rows
 from ..core.choices import Mode
+from ..core.errors import HandfulError
 from ..core.settings import S, Space
+from ..heads import kind_of
 from ..heads.base import Head
 from ..heads.readout import Metric, MetricSettings, Readout, fit_metrics, project
 from .episodes import ROLES, EpisodeBatch, ValidationEpisodes
@@ -106,4 +108,10 @@ class Validator:
 
 def _logits(head: Head, batches: Sequence[EpisodeBatch], gram: Floats, mode: Mode) -> list[Floats]:
     tasks = (batch.tasks(gram) for batch in batches)
-    return [head.fit(support, mode)(queries) for support, queries in tasks]
+    logits = [np.asarray(head.fit(support, mode)(queries)) for support, queries in tasks]
+    for scores, batch in zip(logits, batches, strict=True):
+        if scores.shape != (wanted := (*batch.query_labels.shape, batch.ways)):
+            raise HandfulError(f"The head {kind_of(head)} gave shape {scores.shape}, not {wanted}.")
+        if not np.isfinite(scores).all():
+            raise HandfulError(f"The head {kind_of(head)} gave NaN or infinity.")
+    return logits
