@@ -90,6 +90,12 @@ def test_with_several_datasets_one_is_held_out_and_all_valid_classes_validate(da
     assert "of 16 classes from 2 datasets" in training["validation"]
 
 
+def test_a_dataset_of_tiny_classes_does_not_shrink_the_others_validation(dataset, tmp_path):
+    sparse = write_class_folders(tmp_path / "sparse", 40, 2)
+    told = fit(tmp_path, sparse, dataset).stderr
+    assert "Validating on 24 others, with 5 ways and up to 4 shots" in told
+
+
 def test_a_few_small_classes_are_enough_and_the_adaptation_is_told(tmp_path):
     told = fit(tmp_path, write_class_folders(tmp_path / "few", 6, 3)).stderr
     assert "none is kept for testing. To recognise these very classes, use `handful tune`" in told

@@ -175,6 +175,13 @@ def test_emphasis_stretches_the_span_of_the_whitened_class_means(seed, classes, 
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3)
 
 
+def test_features_of_one_class_give_a_metric_with_nothing_to_emphasise():
+    base, labels, others, _ = clusters(0, [8], 4)
+    metrics = fit_metrics(base.astype(np.float32), labels)
+    plain, emphasised = (metrics(MetricSettings(emphasis=x)).apply(others) for x in (0.0, 0.6))
+    np.testing.assert_allclose(emphasised, plain, atol=1e-5)
+
+
 def test_with_many_ways_the_balanced_head_s_soft_labels_do_not_fade():
     def accuracy(**settings):
         head = HEADS["kernel_ridge"](**settings)

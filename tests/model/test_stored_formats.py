@@ -10,7 +10,8 @@ import pytest
 
 import handful
 from handful.config.hyperparameters import read_config
-from support import ROOT, events_in, run
+from networks import QUICK
+from support import ROOT, events_in, run, write_config
 
 KIND = "stored_learner:Corners"
 VERSIONS = sorted(ROOT.glob("tests/stored/[0-9]*"))
@@ -88,6 +89,14 @@ def test_an_old_predictor_can_be_estimated_extended_and_saved(stored, expected, 
     assert handful.load_predictor(tmp_path / "again").estimate() == predictor.estimate()
 
 
+def test_an_old_model_of_built_in_learners_can_be_tuned_from(stored, expected):
+    model = handful.load_predictor(stored / "predictor")._model
+    options = {"model": handful.Model(model), "backend": "inline", "max_steps": 1}
+    config = write_config(stored, [{"name": "net", "kind": "convnet", "settings": QUICK}])
+    tuned = handful.tune(expected["support"], expected["labels"], config=config, **options)
+    assert {f"model-{name}" for name in model.members} < set(tuned._model.members)
+
+
 def test_a_hyperparameter_file(stored, expected):
     read = read_config(stored / "hyperparameters.json5").describe()
     if stored_version(stored) == 1:
@@ -111,7 +120,7 @@ def test_an_unfinished_fit_of_a_preset_resumes_although_the_preset_has_changed(s
     preset = stored / "hyperparameters.json5"
     monkeypatch.setattr("handful.api.meta_learner.preset_path", lambda name: preset)
     newer = preset.read_text().replace('"share": 2', '"share": 5')
-    added = '"learners": [{"name": "new", "kind": "convnet"},'
+    added = '"learners": [{"name": "new", "kind": "convnet", "spare": 1},'
     preset.write_text(newer.replace('"learners": [', added))
     model = handful.MetaLearner(max_steps=24, latency_limit=1000, backend="inline").meta_fit(
         stored / "data.zip", out=stored / "unfinished", resume=True

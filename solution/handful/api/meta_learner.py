@@ -20,6 +20,7 @@ from ..core.plugins import is_own
 from ..core.settings import one_of
 from ..inputs.base_classes import base_classes, fingerprint
 from ..inputs.images import as_handful_error
+from ..learners.registry import is_built_in
 from ..model.model import MetaModel
 from ..model.storage import save_model
 from ..runs.budget import Budget
@@ -152,9 +153,10 @@ def make_trainer(options: MetaLearner, preset: str, resumed: Path | None = None)
 
 
 def _as_it_began(preset: Config, stored: dict[str, Any]) -> Config:
-    """A preset may have changed since a run began. It still has all of the run's learners."""
-    known = {(spec.name, spec.kind, spec.standby) for spec in preset.learners}
-    if not {(one["name"], one["kind"], one["standby"]) for one in stored["learners"]} <= known:
+    """A preset may have changed since a run began. Its learners' names stay, but for spare ones."""
+    now = [(spec.name, spec.kind) for spec in preset.learners if not spec.spare]
+    then = [one for one in stored["learners"] if not (one["spare"] and is_built_in(one["kind"]))]
+    if now != [(one["name"], one["kind"]) for one in then]:
         return preset
     kinds = [*(head["kind"] for head in stored["heads"].values()), *stored["stackers"]]
     if any(map(is_own, kinds)):  # No preset has one, and parsing would import it.

@@ -243,6 +243,8 @@ def _learner(values: object, where: str, folder: Path) -> LearnerSpec:
         names = settings["encoder"], *settings["fallback_encoders"]
         found = [str(folder / n) if (folder / n / "config.json").is_file() else n for n in names]
         settings["encoder"], *settings["fallback_encoders"] = found
+    if is_built_in(entry.kind) and entry.new_domains.keys() & {"encoder", "fallback_encoders"}:
+        raise HandfulError(f"{where}new_domains cannot change the encoder. Add another learner.")
     changed = parse_settings(kind, entry.settings | entry.new_domains, f"{where}new_domains.")
     new_domains = changed.model_dump(mode="json", include=set(entry.new_domains))
     metric = None

@@ -87,7 +87,7 @@ def fit_metrics(features: Floats, class_ids: Integers) -> Callable[[MetricSettin
 def _main_axes(rows: Floats) -> Floats:
     """Orthonormal rows that span these, or their largest part."""
     values, vectors = np.linalg.eigh(rows @ rows.T)
-    keep = np.flatnonzero(values > _NEGLIGIBLE * max(1.0, values[-1]))[-_MOST_EMPHASISED:]
+    keep = np.flatnonzero(values > _NEGLIGIBLE * values.max(initial=1.0))[-_MOST_EMPHASISED:]
     return unit_rows(vectors[:, keep].T @ rows)
 
 

@@ -1,6 +1,7 @@
 """Fine-tunes a meta-trained model on one test task, as `handful tune --model` would."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..core.choices import MODES
 from ..core.deadline import Deadline
 from ..core.episodes import image_key
 from ..core.errors import HandfulError
+from ..encoders.hub import needs_download
 from ..model.model import MetaModel
 from ..runs.budget import Budget
 from ..training.meta_learner import MetaTrainer
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 def tuned_for(
     model: MetaModel, images: Pixels, labels: Integers, seconds: float, seed: int
 ) -> MetaModel:
-    """A new model, or `model` itself if tuning fails or no example can be held out to judge it."""
+    """A new model, or `model` itself if nothing can be tuned or no example held out."""
     budget = Budget(seconds, Deadline.after(seconds))
     classes, numbers = np.unique(labels, return_inverse=True)
     order, places = taking_turns(numbers), np.arange(len(labels))
@@ -40,6 +42,13 @@ def tuned_for(
     sizes = required_examples(numbers), (len(labels), 0)
     task = FoldedTask(names, classes.tolist(), numbers, groups, folds, *sizes)
     config, origins = starting_from(model, read_config(preset_path("tune")))
+    # A task is no time for a download, and a platform may have no network.
+    specs = [
+        s for s in config.learners if s.name in origins or not needs_download(s.settings["encoder"])
+    ]
+    if all(spec.frozen for spec in specs):
+        return model
+    config = replace(config, learners=tuple(specs))
     trainer, source = (
         MetaTrainer(config, MODES, seed, verbose=False),
         own_classes(task, images, (seed,)),
@@ -48,6 +57,8 @@ def tuned_for(
         tuned, features = tune_model(trainer, origins, task, images, source, budget, None)
     except HandfulError as error:
         log.warning("This task is answered without tuning. %s", error)
+        return model
+    if all(prior.held_out is None for prior in tuned.winner("balanced").priors):
         return model
     embedded = len(next(iter(features.values())))
     tuned.remember(features, list(map(image_key, images[:embedded])))

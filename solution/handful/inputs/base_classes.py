@@ -75,7 +75,8 @@ def base_classes(
         place = min((n for n, c in enumerate(train) if c.names), key=lambda n: len(train[n].names))
         held_out = train.pop(place)
         unseen = ClassSet(held_out.dataset, [*valid.pop(place).names, *held_out.names])
-        valid = [unseen, *filter(_can_validate, valid)]
+        shape = _fitting_shape("valid", [unseen], _WAYS, _VALID_IMAGES_A_CLASS)
+        valid = [unseen, *(classes for classes in valid if _can_serve(classes, *shape))]
         others = ", ".join(classes.dataset.name for classes in valid[1:])
         text = "Validating on %s, which training will not see%s."
         log.info(text, held_out.dataset.name, others and f", and on the valid classes of {others}")
@@ -152,8 +153,12 @@ def _fitting_shape(split: str, sets: Sequence[ClassSet], ways: int, images: int)
     return ways, images
 
 
-def _can_validate(classes: ClassSet) -> bool:
-    return sum(len(classes.dataset.classes[name]) >= 2 for name in classes.names) >= 2
+def _can_serve(classes: ClassSet, ways: int, images: int) -> bool:
+    """Whether it can validate without making every dataset's tasks much smaller."""
+    sizes = [len(classes.dataset.classes[name]) for name in classes.names]
+    return len(sizes) >= ways and int(np.quantile(sizes, 0.25, method="lower")) >= min(
+        images, _FEW_IMAGES
+    )
 
 
 def _stream(sampler: TaskSampler, seed: tuple[int, ...], leading: int = 0) -> Stream:

@@ -1,5 +1,7 @@
 """Finds a learner's class and its settings by name."""
 
+from typing import Any
+
 from ..core.errors import HandfulError
 from ..core.plugins import import_class, is_own
 from ..core.settings import Settings, nearest
@@ -19,6 +21,13 @@ def is_built_in(kind: str) -> bool:
 
 def settings_class(kind: str) -> type[Settings]:
     return _BUILT_IN[kind][1] if is_built_in(kind) else learner_class(kind).Settings
+
+
+def with_defaults(kind: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """Stored settings, with any that the built-in learners have gained since."""
+    if not is_built_in(kind):
+        return stored
+    return settings_class(kind).model_validate(stored).model_dump(mode="json")
 
 
 def learner_class(kind: str) -> type[Learner]:

@@ -61,7 +61,8 @@ def instant_model(encoder: str | None) -> MetaModel:
 
 def frozen_priors(name: str, member: Member) -> list[Prior]:
     """One for each depth and pooling of a member that has not seen the support set."""
-    if member.readout.metric or not is_built_in(member.kind):
+    # Format 1 does not record the parts.
+    if member.readout.metric or not (is_built_in(member.kind) and "parts" in member.blueprint):
         return [Prior(Part(name), _OUTPUT_WEIGHT)]
     layers, widths = zip(*member.blueprint["parts"], strict=True)
     output = layers.index(-1) if -1 in layers else None

@@ -5,7 +5,7 @@ from typing import Any
 from ..heads import dump_head
 from ..heads.kernel_ridge import KernelRidge
 from ..heads.self_training import SCALE, SelfTraining
-from ..learners.registry import is_built_in, settings_class
+from ..learners.registry import with_defaults
 
 # Version 1's default for `joint`. With many classes or queries, its large classes swallow the rest.
 _OLD_JOINT_HEAD = {
@@ -83,9 +83,7 @@ def _add_new_settings(settings: dict[str, Any]) -> None:
         learner.setdefault("new_domains", {})
         if learner["metric"]:
             learner["metric"].setdefault("emphasis", 0.0)
-        if is_built_in(learner["kind"]):
-            checked = settings_class(learner["kind"]).model_validate(learner["settings"])
-            learner["settings"] = checked.model_dump(mode="json")
+        learner["settings"] = with_defaults(learner["kind"], learner["settings"])
 
 
 def _keep_sharpness(model: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import importlib.metadata
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..backends.base import Workload, make_backend
@@ -69,9 +69,10 @@ class MetaTrainer:
         log.listeners += [progress.show] if self.verbose else []
         if folder is not None:
             folder.attach(log, budget)
-        log.record("start", time_limit=budget.total, versions=_versions(), **self.describe())
         config = self.config.for_new_domains() if source.new_domains else self.config
-        config, notes = with_available_encoders(config)
+        config, notes = with_available_encoders(config, budget.gathering_end().left)
+        described = replace(self, config=config).describe()
+        log.record("start", time_limit=budget.total, versions=_versions(), **described)
         for note in notes:
             log.record("fallback", text=note)
         with make_backend(self.backend) as backend:

@@ -13,6 +13,7 @@ from ..core.episodes import Episode, Source
 from ..ensemble.image_sets import ImageSets
 from ..ensemble.tuned_share import tuned_priors
 from ..ensemble.weighing import Prior
+from ..learners.registry import is_built_in, with_defaults
 from ..model.instant import frozen_priors, weighed_model
 from ..model.model import MetaModel
 from ..runs.budget import Budget
@@ -39,7 +40,10 @@ def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, R
     # A host's model serves no `independent` mode.
     for name in (model.winners.get("independent") or model.winner("balanced")).members:
         member = model.members[name]
-        spec = LearnerSpec(f"model-{name}", member.kind, member.settings)
+        settings = with_defaults(member.kind, member.settings)
+        if is_built_in(member.kind):
+            settings["fallback_encoders"] = []  # It has its weights.
+        spec = LearnerSpec(f"model-{name}", member.kind, settings)
         specs.append(spec)
         origins[spec.name] = Role(None, member)
         if not spec.frozen:

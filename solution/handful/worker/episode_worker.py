@@ -16,6 +16,7 @@ from .messages import Checkpoint, Validate
 
 _PROBE_IMAGES = 8
 _TRUST_IN_PROBE = 0.85
+_METRIC_SECONDS = 2.5  # The search for a metric, which the first check has no features for.
 # The most of its time that a pass over the validation images may take. A frozen learner makes one;
 # one that trains makes several, and gains more from steps than from pixels.
 _FROZEN_PASS_SHARE = 0.5
@@ -55,7 +56,7 @@ class EpisodeWorker(LearnerWorker):
         self._learner.embed_validation(probe)
         later = (time.monotonic() - began) / len(probe)
         saved = len(images) * (self._seconds_an_image / self._threads - later)
-        self._pace.check_seconds -= max(0.0, _TRUST_IN_PROBE * saved)
+        self._pace.check_seconds -= max(0.0, min(_TRUST_IN_PROBE * saved, saved - _METRIC_SECONDS))
 
     @property
     def _pass_share(self) -> float:
