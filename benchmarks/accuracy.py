@@ -128,9 +128,10 @@ def score_peers(runs: Mapping[Run, Sequence[Suite]], options: argparse.Namespace
     if not find_spec("easyfsl"):
         print('EasyFSL is left out: pip install ".[benchmark]" adds it.', file=sys.stderr)
         return
+    from handful.encoders.kernels.instructions import has_bf16
     from peers import EasyFsl
 
-    peers, seconds = EasyFsl(), dict[str, float]()
+    peers, seconds = EasyFsl(bf16=has_bf16()), dict[str, float]()
     for (base, name), suites in runs.items():
         classes = read_split(options.data / f"{name}.zip", options.split)
         valid = [read_split(options.data / f"{own}.zip", "valid") for own in base]

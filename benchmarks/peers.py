@@ -43,7 +43,8 @@ def normalised(images: Iterable[np.ndarray], side: int = 224) -> torch.Tensor:
 
 
 class EasyFsl:
-    def __init__(self) -> None:
+    def __init__(self, bf16: bool = False) -> None:
+        self._bf16 = bf16
         self.encoder = AutoModel.from_pretrained("facebook/dinov2-small").eval()
         self._cache: dict[bytes, torch.Tensor] = {}
 
@@ -78,12 +79,13 @@ class EasyFsl:
 
     @torch.no_grad()
     def features(self, images: Sequence[np.ndarray]) -> torch.Tensor:
-        """The class token, in plain fp32. Each image is embedded once."""
+        """The class token. Each image is embedded once."""
         keys = [image_key(image) for image in images]
         new = [(key, x) for key, x in zip(keys, images, strict=True) if key not in self._cache]
         for start in range(0, len(new), _BATCH):
             names, batch = zip(*new[start : start + _BATCH], strict=True)
-            tokens = self.encoder(normalised(batch)).pooler_output
+            with torch.autocast("cpu", torch.bfloat16, self._bf16):
+                tokens = self.encoder(normalised(batch)).pooler_output.float()
             self._cache.update(zip(names, tokens.clone(), strict=True))
         return torch.stack([self._cache[key] for key in keys])
 

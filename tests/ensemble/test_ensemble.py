@@ -119,12 +119,12 @@ def test_a_task_favours_the_member_that_fits_its_support_set():
 SECONDS = {"a": 3, "b": 1, "c": 2}
 
 
-def decision(*entries):
+def decision(*entries, **rules):
     candidates = [
         Candidate(Combiner(kind, tuple(members)), float(np.mean(scores)), np.array(scores))
         for kind, members, scores in entries
     ]
-    return decide(candidates, {}, Rules(SECONDS, 0.002))
+    return decide(candidates, {}, Rules(SECONDS, 0.002, **rules))
 
 
 def winner(*entries):
@@ -177,6 +177,14 @@ def test_every_verdict_agrees_with_the_figures_beside_it(seed, spread):
             assert abs(row["accuracy"] - other["accuracy"]) < 0.002
             assert row["seconds_an_image"] >= other["seconds_an_image"]
             assert ("dearer" in words) == (row["seconds_an_image"] > other["seconds_an_image"])
+
+
+def test_single_learners_are_ranked_over_all_modes_and_the_verdicts_say_so():
+    singles = ("single", "a", [0.96] * 2), ("single", "b", [0.961] * 2)
+    found = decision(*singles, overall={"a": 0.92, "b": 0.9})
+    verdicts = [row["verdict"] for row in found.leaderboard]
+    assert verdicts == ["2.00 points behind a over all modes", "winner"]
+    assert found.reason.endswith("it is the most accurate single learner over all modes.")
 
 
 def test_a_leaderboard_s_interval_is_students_over_classes():

@@ -1,8 +1,8 @@
 """Chooses between the best single learner and the ensembles, and says why."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,11 @@ class Rules:
     """Otherwise cost is the number of members, so that the result repeats exactly."""
     latency_limit: float = math.inf
     new_domains: bool = False
+    overall: Mapping[str, float] = field(default_factory=dict)
+    """Each single learner's mean accuracy over the query modes, if there are several.
+
+    Good features are good in every mode, and one mode's scores alone are too noisy to rank them.
+    """
 
     def seconds(self, candidate: Candidate) -> float:
         return sum(self.seconds_an_image[member] for member in candidate.combiner.members)
@@ -57,7 +62,7 @@ class Rules:
     def cost(self, candidate: Candidate) -> float:
         return self.seconds(candidate) if self.timed else len(candidate.combiner.members)
 
-    def cheapest_of_best(self, options: Sequence[Candidate]) -> Candidate:
+    def cheapest_of_best(self, options: Collection[Candidate]) -> Candidate:
         """Of those tied with the most accurate, the cheapest, and then the least fitted."""
         top, kinds = _most_accurate(options), ["single", *ENSEMBLES]
         kinds += [option.combiner.kind for option in options]
@@ -103,8 +108,14 @@ class _Contest:
         self._rules = rules
         singles = [c for c in candidates if c.combiner.kind == "single"]
         self._limit = max(rules.latency_limit, min(map(rules.seconds, singles)))
-        self._singles = [c for c in singles if rules.seconds(c) <= self._limit]
-        self._single = rules.cheapest_of_best(self._singles)
+        self._singles = {
+            c.name: replace(c, accuracy=rules.overall.get(c.name, c.accuracy))
+            for c in singles
+            if rules.seconds(c) <= self._limit
+        }
+        self._where = " over all modes" * bool(rules.overall)
+        best_name = rules.cheapest_of_best(self._singles.values()).name
+        self._single = next(c for c in singles if c.name == best_name)
         quick = [c for c in candidates if rules.seconds(c) <= self._limit]
         self._ensembles = [c for c in quick if c.combiner.kind != "single" and _is_ensemble(c)]
         self._passing = [c for c in self._ensembles if self._gain(c) > self._margin(c)]
@@ -137,17 +148,19 @@ class _Contest:
             )
         if self._passing:
             reason = f"it clears its margin ({self._lead(self.winner)})"
-            return reason + self._why_not_the_top(self._passing, "ensemble that does")
+            return reason + self._why(self.winner, self._passing, "ensemble that does")
+        chosen, rivals = self._singles[self.winner.name], self._singles.values()
+        why = self._why(chosen, rivals, "single learner") + self._where
         if not self._ensembles:
-            return "there is no ensemble" + self._why_not_the_top(self._singles, "learner")
+            return f"there is no ensemble{why}"
         closest = max(self._ensembles, key=lambda c: self._gain(c) - self._margin(c))
         reason = f"no ensemble clears its margin (nearest is {closest.name}: {self._lead(closest)})"
-        return reason + self._why_not_the_top(self._singles, "single learner")
+        return reason + why
 
-    def _why_not_the_top(self, rivals: Sequence[Candidate], what: str) -> str:
-        if (top := _most_accurate(rivals)).accuracy == self.winner.accuracy:
+    def _why(self, chosen: Candidate, rivals: Collection[Candidate], what: str) -> str:
+        if (top := _most_accurate(rivals)).accuracy == chosen.accuracy:
             return f", and it is the most accurate {what}"
-        virtue = "cheaper" if self._rules.cost(self.winner) < self._rules.cost(top) else "simpler"
+        virtue = "cheaper" if self._rules.cost(chosen) < self._rules.cost(top) else "simpler"
         return (
             f", and it is {virtue} than {top.name}, which leads it by under {_points(TIE)} points"
         )
@@ -160,21 +173,28 @@ class _Contest:
         if self._adaptive:
             return "does not adapt to a new domain"
         if candidate is self._single:
-            return "best single learner"
+            return f"best single learner{self._where}"
         if candidate.combiner.kind == "single":
-            return self._beside(candidate, self._single, self._singles)
+            overall = self._singles[candidate.name]
+            return self._beside(overall, self._single, self._singles.values(), self._where)
         if not _is_ensemble(candidate):
             return "kept only one member"
         if candidate.name not in _names(self._passing):
             return f"short: {self._lead(candidate)}"
         return self._beside(candidate, self.winner, self._passing)
 
-    def _beside(self, candidate: Candidate, chosen: Candidate, rivals: Sequence[Candidate]) -> str:
+    def _beside(
+        self,
+        candidate: Candidate,
+        chosen: Candidate,
+        rivals: Collection[Candidate],
+        where: str = "",
+    ) -> str:
         top = _most_accurate(rivals)
         if candidate.accuracy <= top.accuracy - TIE:
-            return f"{_points(top.accuracy - candidate.accuracy)} points behind {top.name}"
+            return f"{_points(top.accuracy - candidate.accuracy)} points behind {top.name}{where}"
         is_dearer = self._rules.cost(candidate) > self._rules.cost(chosen)
-        return f"tied with {chosen.name}, and {'dearer' if is_dearer else 'no simpler'}"
+        return f"tied with {chosen.name}{where}, and {'dearer' if is_dearer else 'no simpler'}"
 
     def _gain(self, ensemble: Candidate) -> float:
         return ensemble.accuracy - self._single.accuracy
@@ -191,7 +211,7 @@ def _is_ensemble(candidate: Candidate) -> bool:
     return len(candidate.combiner.members) > 1
 
 
-def _most_accurate(candidates: Sequence[Candidate]) -> Candidate:
+def _most_accurate(candidates: Collection[Candidate]) -> Candidate:
     return max(candidates, key=lambda candidate: candidate.accuracy)
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from ..backends.base import Backend, Died, Failed, Reply
 from ..config.hyperparameters import Config
@@ -66,12 +67,14 @@ def select(
 
     seconds = {name: checkpoint.seconds_an_image for name, checkpoint in best.items()}
     limits = config.validation.margin, config.max_steps is None, config.latency_limit
-    rules = Rules(seconds, *limits, training.new_domains)
+    singles = {n: {m: assess(Combiner("single", (n,)), outputs, m) for m in modes} for n in best}
+    overall = {name: fmean(c.accuracy for c in own.values()) for name, own in singles.items()}
+    rules = Rules(seconds, *limits, training.new_domains, overall if len(modes) > 1 else {})
     trained = {name: checkpoint.member for name, checkpoint in best.items()}
     decisions, portable = {}, None
     for mode in modes:
         results = {job.kind: result for job, result in fitted if job.mode == mode}
-        candidates = [assess(Combiner("single", (name,)), outputs, mode) for name in best]
+        candidates = [own[mode] for own in singles.values()]
         candidates += [result for result in results.values() if isinstance(result, Candidate)]
         left_out = {kind: why for kind, why in results.items() if isinstance(why, str)}
         left_out |= {one.name: one.outcome for one in training.learners if not one.best}
