@@ -186,7 +186,8 @@ class Encoder(nn.Module):
 
     def _inputs(self, pixels: Tensor) -> Tensor:
         mean, std = self.statistics
-        return ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
+        inputs: Tensor = (pixels - mean) / std
+        return inputs.contiguous(memory_format=torch.channels_last)
 
     def _run(self, parts: _Parts, network: Callable[[Tensor], Tensor], inputs: Tensor) -> _Parts:
         _this_pass.parts = parts
