@@ -245,6 +245,7 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
     (ingested / "metadata_ingestion").write_text(times)
     assert "no number for 'Number of test datasets'" in run(scoring, cwd=tmp_path).stderr
 
+    shutil.rmtree(ingested)  # Without run.json it is not ours to replace.
     result = handful_here("run", *flags, "--max_time=1", cwd=tmp_path, env={"DAWDLE": "3600"})
     assert result.returncode == 1
     assert "overran its time limit on test task 1" in result.stderr
