@@ -1,5 +1,8 @@
 """Ensembles, stackers and selection."""
 
+from dataclasses import replace
+from itertools import product
+
 import lightgbm
 import numpy as np
 import pytest
@@ -8,12 +11,12 @@ from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 
-from handful.core.arrays import one_hot, unit_rows
+from handful.core.arrays import log_softmax, one_hot, unit_rows
 from handful.core.settings import Space
 from handful.ensemble import trees
 from handful.ensemble.combiner import ENSEMBLES, Combiner
 from handful.ensemble.fitted import FittedCombiner
-from handful.ensemble.fitting import EnsembleJob, fit_combiner
+from handful.ensemble.fitting import EnsembleJob, cross_validate, fit_combiner
 from handful.ensemble.image_sets import ImageSets
 from handful.ensemble.joining import task_factors
 from handful.ensemble.outputs import ValidationOutputs
@@ -22,6 +25,7 @@ from handful.ensemble.stackers import STACKERS, pair_rows
 from handful.heads import Ridge
 from handful.heads.base import SupportSets
 from handful.heads.readout import Readout
+from handful.validation.scores import to_table
 from handful.validation.validator import Validator
 from validating import HEADS, channel, fixed_validation
 
@@ -73,6 +77,41 @@ def test_logit_tables_join_on_episode_ids_not_on_order(outputs, combiner):
     single = assess(Combiner("single", ("a",)), shuffled, "independent")
     found = assess(combiner, shuffled, "independent").accuracy
     assert found == assess(combiner, outputs, "independent").accuracy > single.accuracy + 0.05
+
+
+def with_logits(outputs, logits_of):
+    """`outputs` with other tables: `logits_of(member, role, batch)` is [E, Q, N]."""
+    tables = {name: {"independent": {}} for name in "ab"}
+    for name, role in product("ab", ("stack", "select")):
+        batches = outputs.validation.batches[role, "independent"]
+        logits = [logits_of(name, role, batch) for batch in batches]
+        tables[name]["independent"] |= to_table(batches, logits)
+    return replace(outputs, tables=tables)
+
+
+def expert_in(roles):
+    """Each member is always right in its role, and always wrong in the other."""
+
+    def logits_of(name, role, batch):
+        labels = (batch.query_labels + (roles[name] != role)) % batch.ways
+        return log_softmax(3 * one_hot(labels, batch.ways))
+
+    return logits_of
+
+
+def test_a_single_learner_is_scored_on_the_stacking_episodes_too(outputs):
+    split = with_logits(outputs, expert_in({"a": "stack", "b": "select"}))
+    for name in "ab":
+        found = assess(Combiner("single", (name,)), split, "independent")
+        assert found.accuracy == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["greedy", "glm", "gbm"])
+def test_an_ensemble_gets_no_credit_for_the_episodes_that_it_was_fitted_to(outputs, kind):
+    split = with_logits(outputs, expert_in({"a": "stack", "b": "select"}))
+    job = EnsembleJob(kind, ("a", "b"), "independent", Space(Ridge()), 0)
+    assert assess(fit_combiner(job, split), split, "independent").accuracy > 0.45
+    assert cross_validate(job, split).accuracy < 0.05
 
 
 def test_a_pair_s_lead_is_over_the_best_other_class_also_in_a_tie():

@@ -1,4 +1,4 @@
-"""Fits each kind of ensemble on the stacking episodes."""
+"""Fits each kind of ensemble, and cross-validates it in two folds."""
 
 from dataclasses import dataclass, replace
 
@@ -44,10 +44,16 @@ class StackingWorker:
     def handle(self, request: tuple[EnsembleJob, ValidationOutputs | None]) -> Candidate:
         job, outputs = request
         self._outputs = outputs or self._outputs
-        return assess(fit_combiner(job, self._outputs), self._outputs, job.mode)
+        return cross_validate(job, self._outputs)
+
+
+def cross_validate(job: EnsembleJob, outputs: ValidationOutputs) -> Candidate:
+    twin = fit_combiner(job, outputs.swapped)
+    return assess(fit_combiner(job, outputs), outputs, job.mode, twin)
 
 
 def fit_combiner(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
+    """Fit to the stacking episodes."""
     if job.kind == "mean":
         combiner = Combiner(job.kind, job.members)
     elif job.kind == "greedy":

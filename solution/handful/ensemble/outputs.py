@@ -1,7 +1,7 @@
 """Each learner's features and logits on the validation episodes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,15 @@ class ValidationOutputs:
     @cached_property
     def images(self) -> ImageSets:
         return ImageSets.whole(self.features, len(self.validation.classes)).cached()
+
+    @cached_property
+    def swapped(self) -> "ValidationOutputs":
+        """The same, with the stacking and the selection episodes in each other's role."""
+        other: dict[Role, Role] = {"stop": "stop", "stack": "select", "select": "stack"}
+        batches = {
+            (other[role], mode): own for (role, mode), own in self.validation.batches.items()
+        }
+        return replace(self, validation=replace(self.validation, batches=batches))
 
     def member_logits(self, members: tuple[str, ...], batch: EpisodeBatch, mode: Mode) -> Floats:
         """[members, E, Q, N] log-probabilities, which the workers have already computed."""

@@ -20,7 +20,7 @@ _DOMAIN_MARGIN = 0.05  # Encoders trade places by this much from one domain to t
 
 @dataclass(frozen=True)
 class Candidate:
-    """A single learner or an ensemble, with its accuracy on the selection episodes."""
+    """A single learner or an ensemble, with its accuracy on episodes that it was not fitted to."""
 
     combiner: Combiner
     accuracy: float
@@ -74,10 +74,17 @@ class Rules:
         return max(self.least_margin, _standard_error(gains))
 
 
-def assess(combiner: Combiner, outputs: ValidationOutputs, mode: Mode) -> Candidate:
-    """Score a combiner on the selection episodes."""
-    batches = outputs.validation.batches["select", mode]
+def assess(
+    combiner: Combiner, outputs: ValidationOutputs, mode: Mode, twin: Combiner | None = None
+) -> Candidate:
+    """Score a combiner on the selection and the stacking episodes: either alone is too noisy.
+
+    If it was fitted to the stacking episodes, its `twin`, fitted to the others, answers those.
+    """
+    episodes = outputs.validation.batches
+    batches = [*episodes["select", mode], *episodes["stack", mode]]
     logits = outputs.logits(combiner, "select", mode)
+    logits += outputs.logits(twin or combiner, "stack", mode)
     if not all(np.isfinite(scores).all() for scores in logits):
         raise ValueError("its scores are not finite")
     right = [hits(scores, batch) for scores, batch in zip(logits, batches, strict=True)]

@@ -97,4 +97,4 @@ def _for_last_checkpoints(total: float) -> float:
 
 
 def _for_selection(total: float) -> float:
-    return min(0.25 * total, 5 + 0.012 * total, 60)
+    return min(0.25 * total, 5 + 0.02 * total, 60)
