@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -132,14 +132,19 @@ def score_peers(runs: Mapping[Run, Sequence[Suite]], options: argparse.Namespace
     from peers import EasyFsl
 
     peers, seconds = EasyFsl(bf16=has_bf16()), dict[str, float]()
+
+    @cache
+    def tuned(suite: str, base: tuple[str, ...]) -> dict[str, Solver]:
+        valid = [read_split(options.data / f"{own}.zip", "valid") for own in base]
+        return peers.solvers(SUITES[suite], valid)
+
     for (base, name), suites in runs.items():
         classes = read_split(options.data / f"{name}.zip", options.split)
-        valid = [read_split(options.data / f"{own}.zip", "valid") for own in base]
         pool, began = pool_of(classes), time.perf_counter()
         peers.features(pool)
         seconds.setdefault(name, time.perf_counter() - began)
         for suite in (suite for suite in suites if suite.has_peers):
-            for method, solver in peers.solvers(suite, valid).items():
+            for method, solver in tuned(suite.name, base).items():
                 yield measure(suite, classes, method, 0, solver, seconds[name])
 
 

@@ -28,7 +28,7 @@ _BATCH = 8
 _TUNING_TASKS = 30
 # Each is tried in turn, with the others at their best so far. The first value is the start.
 _TIM_GRID: dict[str, list[Any]] = {
-    "fine_tuning_lr": [1e-3, 1e-4, 3e-4, 3e-3, 1e-2],
+    "fine_tuning_lr": [1e-2, 1e-3, 3e-3, 3e-2, 1e-1],
     "centre": [False, True],
     "temperature": [10.0, 5.0, 20.0],
     "conditional_entropy_weight": [0.1, 0.5, 1.0],
