@@ -50,6 +50,7 @@ class EasyFsl:
 
     def solvers(self, suite: Suite, valid: Sequence[ClassSet]) -> dict[str, Solver]:
         """Each method, with the settings that do best on the suite's tasks from `valid` classes."""
+        valid = [classes for classes in valid if suite.can_draw_from(classes)]
         count = _TUNING_TASKS // len(valid)
         tasks = [task for classes in valid for task in islice(suite.draw(classes, 0), count)]
         return {

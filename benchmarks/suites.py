@@ -72,6 +72,10 @@ class Suite:
     def has_peers(self) -> bool:
         return self.reshape is _as_drawn
 
+    def can_draw_from(self, classes: ClassSet) -> bool:
+        """Whether every class has images for the queries and a shot."""
+        return all(len(classes.dataset.classes[n]) > self.shape.queries for n in classes.names)
+
     def draw(self, classes: ClassSet, seed: int) -> Iterator[Task]:
         """The tasks that `handful evaluate` draws with that seed, reshaped if the suite says so."""
         sampler = TaskSampler("chosen", [classes], self.shape, image_side([classes]), resize_smooth)
