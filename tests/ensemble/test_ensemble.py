@@ -22,7 +22,7 @@ from handful.ensemble.joining import task_factors
 from handful.ensemble.outputs import ValidationOutputs
 from handful.ensemble.selection import Candidate, Rules, assess, decide
 from handful.ensemble.stackers import STACKERS, pair_rows
-from handful.heads import Ridge
+from handful.heads import KernelRidge, Ridge
 from handful.heads.base import SupportSets
 from handful.heads.readout import Readout
 from handful.validation.scores import to_table
@@ -112,6 +112,23 @@ def test_an_ensemble_gets_no_credit_for_the_episodes_that_it_was_fitted_to(outpu
     job = EnsembleJob(kind, ("a", "b"), "independent", Space(Ridge()), 0)
     assert assess(fit_combiner(job, split), split, "independent").accuracy > 0.45
     assert cross_validate(job, split).accuracy < 0.05
+
+
+def test_joining_does_not_try_every_weighting_with_a_transductive_head(outputs):
+    fits = []
+
+    class Counted(KernelRidge):
+        def fit(self, support, mode):
+            fits.append(mode)
+            return super().fit(support, mode)
+
+    found = cross_validate(
+        EnsembleJob("joined", ("a", "b"), "balanced", Space(Counted()), 0), outputs
+    )
+    single = assess(Combiner("single", ("a",)), outputs, "independent")
+    assert found.accuracy > single.accuracy + 0.05
+    # In each fold, once for its scale and once for its score.
+    assert len(fits) == 4 * len(outputs.validation.batches["stack", "balanced"])
 
 
 def test_a_pair_s_lead_is_over_the_best_other_class_also_in_a_tie():

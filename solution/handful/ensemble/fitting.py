@@ -8,6 +8,7 @@ from ..core.arrays import Floats, one_hot
 from ..core.choices import Mode
 from ..core.settings import Space
 from ..heads.base import Head
+from ..heads.ridge import Ridge
 from ..validation.scores import score
 from ..validation.search import search
 from .combiner import Combiner
@@ -94,7 +95,11 @@ def _greedy(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
 
 
 def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
-    """Searches the members' weights together with the head's ranges."""
+    """Searches the members' weights together with the head's ranges.
+
+    Heads that judge queries together take too long for so many trials. For them the weights are
+    found with ridge, and only then their own ranges.
+    """
     batches, count = outputs.validation.batches["stack", job.mode], len(job.members)
     grams = [outputs.images.gram(Part(member))[0] for member in job.members]
     tasks = [zip(*map(batch.tasks, grams), strict=True) for batch in batches]
@@ -104,16 +109,29 @@ def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
         weights = point[:count] ** 2 + 1e-6
         return np.where(weights >= min(_LEAST_WEIGHT * weights.sum(), weights.max()), weights, 0)
 
-    def loss(point: Floats) -> float:
-        head, weights, logits = job.head.at(point[count:]), weights_at(point)[:, None], []
+    def loss(weights: Floats, head: Head, mode: Mode) -> float:
+        logits = []
         for support, queries, factors in weighed:
-            shares = weights * factors / (weights * factors).sum(axis=0)
-            fitted = head.fit(join_support(support, shares), job.mode)
+            shares = weights[:, None] * factors
+            shares /= shares.sum(axis=0)
+            fitted = head.fit(join_support(support, shares), mode)
             logits.append(fitted(join_queries(queries, shares)))
         return score(batches, logits).loss
 
-    point = search(loss, count + len(job.head.ranges), job.seed)
-    return _weighted(job, weights_at(point), job.head.at(point[count:]))
+    alone = job.head if job.mode == "independent" else Space[Head](Ridge())
+    point = search(
+        lambda point: loss(weights_at(point), alone.at(point[count:]), "independent"),
+        count + len(alone.ranges),
+        job.seed,
+    )
+    weights, settings = weights_at(point), point[count:]
+    if alone is not job.head:
+        settings = search(
+            lambda point: loss(weights, job.head.at(point), job.mode),
+            len(job.head.ranges),
+            job.seed,
+        )
+    return _weighted(job, weights, job.head.at(settings))
 
 
 def _weighed(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
