@@ -329,6 +329,25 @@ def test_records_of_any_spec_and_numbering_hold_the_same_images(original, tmp_pa
             assert dataset.image(files[-1]) == original.image(original.classes[name][-1])
 
 
+@pytest.mark.parametrize("value", [3.0, "3", None, -1, True])
+@pytest.mark.parametrize(
+    ("form", "table", "key"),
+    [
+        (dict, "classes_per_split", "TEST"),
+        (dict, "images_per_class", "0"),
+        (bilevel, "superclasses_per_split", "TEST"),
+        (bilevel, "classes_per_superclass", "0"),
+    ],
+)
+def test_a_bad_count_in_a_spec_is_named(records, tmp_path, form, table, key, value):
+    folder = shutil.copytree(records / "meta_test", tmp_path / "copy")
+    spec = form(json.loads((folder / "dataset_spec.json").read_text()))
+    spec[table][key] = value
+    (folder / "dataset_spec.json").write_text(json.dumps(spec))
+    with pytest.raises(InputError, match=f"{table}.{key} must be a whole number .* not {value!r}"):
+        read_dataset(folder)
+
+
 def test_damaged_records_are_named(records, tmp_path):
     folder = shutil.copytree(records / "meta_test", tmp_path / "copy")
     (folder / "0.tfrecords").write_bytes((folder / "0.tfrecords").read_bytes()[:-30])

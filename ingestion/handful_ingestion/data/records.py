@@ -3,6 +3,8 @@
 import io
 import struct
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +15,10 @@ SPEC = "dataset_spec.json"
 _GRAPHS = "split_subgraphs"
 _HEADER = struct.Struct("<QI")  # A record's length, and a checksum of that.
 _FOOTER_BYTES = 4
+
+
+class _CountError(Exception):
+    """A spec has something else where it should count classes or images."""
 
 
 class Records:
@@ -62,13 +68,14 @@ def read_records(path: Path) -> tuple[Records, dict[str, list[str]], dict[str, l
             for class_id, file_name in files.items():
                 name = str(spec["class_names"][str(class_id)])
                 # A hierarchical spec counts by split and WordNet id, which is the class's name.
-                sizes = spec["images_per_class"]
-                size = sizes[split.upper()][name] if _GRAPHS in spec else sizes[str(class_id)]
+                keys = (split.upper(), name) if _GRAPHS in spec else (str(class_id),)
+                rows = range(_count(spec, "images_per_class", *keys))
                 name = f"{name} ({class_id})" if name in classes else name
-                rows = range(size)
                 classes[name] = [f"{file_name}/{row}" for row in rows]
                 records.names += classes[name]
                 splits[split].append(name)
+    except _CountError as error:
+        raise InputError(f"{where}: {error}") from None
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{where} is not a dataset spec: {error!r}") from error
     return records, classes, splits
@@ -91,13 +98,20 @@ def _class_counts(spec: dict[str, Any]) -> dict[str, int]:
     if _GRAPHS in spec:  # The classes are each graph's leaves.
         return {s.lower(): sum(not n["children_ids"] for n in spec[_GRAPHS][s]) for s in splits}
     if "superclasses_per_split" not in spec:
-        return {split.lower(): spec["classes_per_split"][split] for split in splits}
+        return {split.lower(): _count(spec, "classes_per_split", split) for split in splits}
     counts, first = {}, 0
     for split in splits:
-        groups = range(first, first + spec["superclasses_per_split"][split])
-        counts[split.lower()] = sum(spec["classes_per_superclass"][str(n)] for n in groups)
+        groups = range(first, first + _count(spec, "superclasses_per_split", split))
+        counts[split.lower()] = sum(_count(spec, "classes_per_superclass", str(n)) for n in groups)
         first = groups.stop
     return counts
+
+
+def _count(spec: dict[str, Any], *keys: str) -> int:
+    value: Any = reduce(getitem, keys, spec)
+    if type(value) is not int or value < 0:
+        raise _CountError(f"{'.'.join(keys)} must be a whole number from 0 up, not {value!r}.")
+    return value
 
 
 def _image_of(example: bytes) -> bytes:
