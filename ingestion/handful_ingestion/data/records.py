@@ -9,16 +9,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import InputError
-from .text import read_json_object
+from .text import read_json_object, whole_number
 
 SPEC = "dataset_spec.json"
 _GRAPHS = "split_subgraphs"
 _HEADER = struct.Struct("<QI")  # A record's length, and a checksum of that.
 _FOOTER_BYTES = 4
-
-
-class _CountError(Exception):
-    """A spec has something else where it should count classes or images."""
 
 
 class Records:
@@ -74,8 +70,8 @@ def read_records(path: Path) -> tuple[Records, dict[str, list[str]], dict[str, l
                 classes[name] = [f"{file_name}/{row}" for row in rows]
                 records.names += classes[name]
                 splits[split].append(name)
-    except _CountError as error:
-        raise InputError(f"{where}: {error}") from None
+    except ValueError as error:
+        raise InputError(f"{where}: {error}.") from error
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{where} is not a dataset spec: {error!r}") from error
     return records, classes, splits
@@ -108,10 +104,7 @@ def _class_counts(spec: dict[str, Any]) -> dict[str, int]:
 
 
 def _count(spec: dict[str, Any], *keys: str) -> int:
-    value: Any = reduce(getitem, keys, spec)
-    if type(value) is not int or value < 0:
-        raise _CountError(f"{'.'.join(keys)} must be a whole number from 0 up, not {value!r}.")
-    return value
+    return whole_number(".".join(keys), reduce(getitem, keys, spec), 0)
 
 
 def _image_of(example: bytes) -> bytes:

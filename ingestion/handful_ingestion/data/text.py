@@ -58,3 +58,11 @@ def read_json_object(raw: bytes, where: str, encoding: str | None = None) -> dic
     if not isinstance(value, dict):
         raise InputError(f"{where} must hold a JSON object.")
     return value
+
+
+def whole_number(key: str, value: object, least: int, most: float = float("inf")) -> int:
+    """A count from a JSON file. The `ValueError` names the key, and callers add the file."""
+    if type(value) is not int or not least <= value <= most:
+        bounds = f"from {least} to {most}" if most < float("inf") else f"of at least {least}"
+        raise ValueError(f"{key} must be a whole number {bounds}, not {value!r}")
+    return value

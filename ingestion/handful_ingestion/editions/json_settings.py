@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.text import read_json_object
+from ..data.text import read_json_object, whole_number
 from ..errors import InputError, SubmissionError
 from ..tasks.sampler import TaskShape
 
@@ -34,8 +34,8 @@ def read_generator_settings(submission: Path) -> GeneratorSettings:
         train = _task_config(given, "train_config", N=5)
         in_tasks = given.get("train_data_format", "task") == "task"
         return GeneratorSettings(
-            None if in_tasks else _whole("batch_size", given.get("batch_size", 16), 1),
-            _whole("validation_datasets", given.get("validation_datasets") or 0, 0, 9),
+            None if in_tasks else whole_number("batch_size", given.get("batch_size", 16), 1),
+            whole_number("validation_datasets", given.get("validation_datasets") or 0, 0, 9),
             train["N"],
             _shape(train),
             _shape(_task_config(given, "valid_config")),
@@ -51,19 +51,12 @@ def _task_config(given: dict[str, Any], key: str, **defaults: int) -> dict[str, 
     return _ANY_TASK | {_QUERIES: 20} | defaults | own
 
 
-def _whole(key: str, value: object, least: int, most: float = float("inf")) -> int:
-    if type(value) is not int or not least <= value <= most:
-        bounds = f"from {least} to {most}" if most < float("inf") else f"of at least {least}"
-        raise ValueError(f"{key} must be a whole number {bounds}, not {value!r}")
-    return value
-
-
 def _shape(config: dict[str, Any]) -> TaskShape:
     def bounds(key: str, least: int) -> tuple[int, int]:
         if config[key] is not None:
-            return _whole(key, config[key], least), config[key]
-        low = _whole(f"min_{key}", config[f"min_{key}"], least)
-        return low, _whole(f"max_{key}", config[f"max_{key}"], low)
+            return whole_number(key, config[key], least), config[key]
+        low = whole_number(f"min_{key}", config[f"min_{key}"], least)
+        return low, whole_number(f"max_{key}", config[f"max_{key}"], low)
 
-    queries = _whole(_QUERIES, config[_QUERIES], 1, 20)
+    queries = whole_number(_QUERIES, config[_QUERIES], 1, 20)
     return TaskShape(bounds("N", 2), bounds("k", 1), queries, elastic=True)
