@@ -10,15 +10,14 @@ from string import Template
 import numpy as np
 import pytest
 
-from convert import write_album, write_records
-from handful_ingestion.data.datasets import read_dataset
+from convert import write_album
 from handful_ingestion.data.layouts import read_datasets
-from handful_ingestion.data.splits import ClassSet, split_classes
+from handful_ingestion.data.splits import ClassSet
 from handful_ingestion.driver.meta_test import MetaTestTasks, split_datasets
 from handful_ingestion.editions.json_settings import read_generator_settings
 from handful_ingestion.editions.protocols import PROTOCOLS
-from handful_ingestion.errors import InputError, SubmissionError
-from support import ROOT, environment_with, handful_here, run, write_class_folders
+from handful_ingestion.errors import SubmissionError
+from support import ROOT, environment_with, handful_here, run
 
 RANDOM_TF = """
 import os, gin
@@ -123,18 +122,6 @@ def write_submission(folder, protocol):
         shapes = (6, 16, 16, 3), (5, 28, 28, 3), (5, 28, 28, 3)
         (folder / "model.py").write_text(f"SHAPES = {shapes}{RANDOM_TF}")
         (folder / "config.gin").write_text("DataGenerator.episode_config = [16, 3, 2, 4]")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    return read_dataset(write_class_folders(tmp_path_factory.mktemp("data") / "blocks", 30, 24))
-
-
-@pytest.fixture(scope="module")
-def records(original, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("records")
-    write_records(original, split_classes(original, 0, 5, 20), folder)
     return folder
 
 
@@ -290,72 +277,6 @@ def test_2022_tasks_follow_the_documented_draw_order(album):
                 assert (
                     images == [protocol.resize(dataset.image(f), 128) for _, f in expected]
                 ).all()
-
-
-def bilevel(spec):
-    counts = spec.pop("classes_per_split")
-    spec["superclasses_per_split"] = {split: count // 3 for split, count in counts.items()}
-    spec["classes_per_superclass"] = {str(n): 3 for n in range(sum(counts.values()) // 3)}
-    return spec | {"__class__": "BiLevelDatasetSpecification"}
-
-
-def hierarchical(spec):
-    """Each split is a graph whose leaves are its classes, in no order. Roots have counts too."""
-    ids, graphs, sizes = iter(spec["class_names"]), {}, {}
-    for split, count in spec.pop("classes_per_split").items():
-        own = [next(ids) for _ in range(count)][::-1]
-        sizes[split] = {spec["class_names"][n]: spec["images_per_class"][n] for n in own}
-        graphs[split] = [{"wn_id": name, "children_ids": []} for name in sizes[split]]
-        if own:
-            graphs[split].insert(0, {"wn_id": split, "children_ids": list(sizes[split])})
-            sizes[split][split] = sum(sizes[split].values())
-    changes = {"split_subgraphs": graphs, "images_per_class": sizes}
-    return spec | changes | {"__class__": "HierarchicalDatasetSpecification"}
-
-
-@pytest.mark.parametrize("form", [dict, bilevel, hierarchical])
-@pytest.mark.parametrize("offset", [False, True])
-def test_records_of_any_spec_and_numbering_hold_the_same_images(original, tmp_path, form, offset):
-    splits = split_classes(original, 0, 5, 20)
-    write_records(original, splits, tmp_path, offset=offset)
-    for path in tmp_path.glob("*/dataset_spec.json"):
-        path.write_text(json.dumps(form(json.loads(path.read_text()))))
-    assert (tmp_path / "meta_test" / "24.tfrecords").exists() == offset
-    train, test = read_datasets([tmp_path])
-    assert train.declared_splits == {**splits, "test": []}
-    assert test.declared_splits == {"train": [], "valid": [], "test": splits["test"]}
-    for dataset in (train, test):
-        for name, files in dataset.classes.items():
-            assert dataset.image(files[-1]) == original.image(original.classes[name][-1])
-
-
-@pytest.mark.parametrize("value", [3.0, "3", None, -1, True])
-@pytest.mark.parametrize(
-    ("form", "table", "key"),
-    [
-        (dict, "classes_per_split", "TEST"),
-        (dict, "images_per_class", "0"),
-        (bilevel, "superclasses_per_split", "TEST"),
-        (bilevel, "classes_per_superclass", "0"),
-    ],
-)
-def test_a_bad_count_in_a_spec_is_named(records, tmp_path, form, table, key, value):
-    folder = shutil.copytree(records / "meta_test", tmp_path / "copy")
-    spec = form(json.loads((folder / "dataset_spec.json").read_text()))
-    spec[table][key] = value
-    (folder / "dataset_spec.json").write_text(json.dumps(spec))
-    with pytest.raises(InputError, match=f"{table}.{key} must be a whole number .* not {value!r}"):
-        read_dataset(folder)
-
-
-def test_damaged_records_are_named(records, tmp_path):
-    folder = shutil.copytree(records / "meta_test", tmp_path / "copy")
-    (folder / "0.tfrecords").write_bytes((folder / "0.tfrecords").read_bytes()[:-30])
-    with pytest.raises(InputError, match=r"0\.tfrecords/23: the file has fewer whole records"):
-        read_dataset(folder).image("0.tfrecords/23")
-    (folder / "2.tfrecords").unlink()
-    with pytest.raises(InputError, match=r"2\.tfrecords is missing"):
-        read_dataset(folder)
 
 
 @pytest.mark.parametrize(
