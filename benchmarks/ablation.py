@@ -15,10 +15,10 @@ from common import print_table
 from handful.core.arrays import Pixels
 from handful.core.choices import Mode
 from handful.core.episodes import image_key
-from handful.ensemble.combiner import Combiner
-from handful.ensemble.image_sets import Features
-from handful.heads import Prototypes, SoftKMeans
-from handful.heads.readout import project
+from handful.methods.ensemble.combiner import Combiner
+from handful.methods.ensemble.image_sets import Features
+from handful.methods.heads import Prototypes, SoftKMeans
+from handful.methods.heads.readout import project
 from handful.model.model import MetaModel
 from handful.model.storage import load_model
 from suites import SUITES, pool_of, read_split

@@ -19,14 +19,14 @@ import numpy as np
 
 from common import handful, print_table, timed
 from confidence import Confidence, measure_confidence
-from handful.api.answers import MIN_FAMILIARITY
-from handful.api.episodes import answer_tasks
-from handful.api.loading import with_precision
 from handful.core.choices import PRECISIONS, Mode
 from handful.model.model import MetaModel
 from handful.model.storage import load_model
-from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import Task
+from handful.sorting.learning.episodes import answer_tasks
+from handful.sorting.predictor.answers import MIN_FAMILIARITY
+from handful.sorting.predictor.loading import with_precision
+from handful_data.sampler import Task
+from handful_data.splits import ClassSet
 from handful_scoring.metrics import TaskResult, estimate
 from suites import SUITES, Run, Solver, Suite, pool_of, read_split
 
@@ -128,7 +128,7 @@ def score_peers(runs: Mapping[Run, Sequence[Suite]], options: argparse.Namespace
     if not find_spec("easyfsl"):
         print('EasyFSL is left out: pip install ".[benchmark]" adds it.', file=sys.stderr)
         return
-    from handful.encoders.kernels.instructions import has_bf16
+    from handful.methods.encoders.kernels.instructions import has_bf16
     from peers import EasyFsl
 
     peers, seconds = EasyFsl(bf16=has_bf16()), dict[str, float]()

@@ -83,6 +83,6 @@ class Tab:
             assert not state["problems"], state["problems"]
             done, total = state["embedded"]
             shown = self.page.evaluate("document.body.dataset.version")
-            if done == total and state["is_answered"] and shown == str(state["version"]):
+            if done == total and state["is_settled"] and shown == str(state["version"]):
                 return state
             self.page.wait_for_timeout(50 + total / 100)

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from common import handful, history_of, one_shot_score, print_table
-from handful_ingestion.data.datasets import read_dataset
+from handful_data.datasets import read_dataset
 
 
 def multiplied(dataset: Path, copies: int, out: Path) -> Path:

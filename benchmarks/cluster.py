@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from common import events_of, handful, history_of, one_shot_score, print_table, timed
-from handful.config.hyperparameters import preset_path, read_values
+from handful.model.config.hyperparameters import preset_path, read_values
 from ray_cluster import Cluster
 
 _LOAD_SECONDS = 20

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from handful.ensemble.image_sets import ImageSets
+from handful.methods.ensemble.image_sets import ImageSets
 from handful.model.model import MetaModel
-from handful_ingestion.tasks.sampler import Task
+from handful_data.sampler import Task
 
 _BINS = 15
 

@@ -10,9 +10,9 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from handful_ingestion.data.datasets import SPLITS, Dataset, read_dataset
-from handful_ingestion.data.files import read_file
-from handful_ingestion.data.splits import ClassSet, split_classes
+from handful_data.datasets import SPLITS, Dataset, read_dataset
+from handful_data.files import read_file
+from handful_data.splits import ClassSet, split_classes
 
 
 def write_records(

@@ -15,7 +15,7 @@ from playwright.sync_api import Browser
 
 from browsing import Tab, chromium, serving
 from common import Figures, handful, print_table, tabulate
-from handful_ingestion.data.files import read_file
+from handful_data.files import read_file
 from own_draws import read_classes
 from pile_speed import fill_cache, lay_out
 
@@ -104,10 +104,10 @@ def actions(browser: Browser, dataset: Path) -> Figures:
     with TemporaryDirectory() as name:
         (pile := Path(name, "pile")).mkdir()
         truth = {}
-        for label, pictures in read_classes(dataset).items():
-            for picture in pictures:  # Named by content, so that their order tells nothing.
-                truth[file := f"{picture.digest()[:12]}.jpg"] = label
-                (pile / file).write_bytes(read_file(*picture.file))
+        for label, items in read_classes(dataset).items():
+            for item in items:  # Named by content, so that their order tells nothing.
+                truth[file := f"{item.identified().digest[:12]}.jpg"] = label
+                (pile / file).write_bytes(read_file(*item.file))
         with (
             serving(handful("label", "pile"), cwd=name) as server,
             browser.new_page(viewport=_SCREEN) as page,

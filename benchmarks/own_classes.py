@@ -5,14 +5,11 @@ python benchmarks/own_classes.py DATA [--seeds 0 1] [--time-limit 120] [--parts 
 
 import argparse
 import time
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import handful
 from common import Figures, tabulate
-from handful.api.tuning import run_tuning
-from handful_ingestion.data.images.rasters import Decoding
 from own_draws import DATASETS, Draw, draw, read_classes
 
 PARTS = ("instant", "estimate", "tune", "logistic", "fine-tuning")
@@ -41,14 +38,11 @@ def estimated(name: str, predictor: handful.Predictor, own: Draw) -> Figures:
 
 def tuned(own: Draw, seconds: float) -> Figures:
     """One run serves both modes. Alone, it forgets the pile, on which it is about to be scored."""
-    options, began = handful.MetaLearner(seconds, verbose=False), time.monotonic()
-    model, support, _ = run_tuning(
-        options, own.examples, own.labels, own.pile, Decoding(), None, None, False, began
-    )
+    began = time.monotonic()
+    tuned = handful.tune(own.examples, own.labels, unlabelled=own.pile, time_limit=seconds)
     yield "Tuned: seconds taken", time.monotonic() - began
-    together = handful.Predictor(model, support, "joint")
-    yield "Tuned with the pile, `joint`", own.accuracy(together.predict(own.pile))
-    alone = handful.Predictor(model, replace(support, pile={}, pile_keys=()), "independent")
+    alone = handful.Predictor(tuned._answerer.untaught())
+    yield "Tuned with the pile, `joint`", own.accuracy(tuned.teach(own.pile).predict(own.pile))
     yield "Tuned, each image alone", own.accuracy(alone.predict(own.pile))
     yield from estimated("Tuned", alone, own)
 

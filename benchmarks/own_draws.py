@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.inputs.images import Picture, file_picture
-from handful_ingestion.data.datasets import read_dataset
+from handful.sorting.images.items import Item, file_item
+from handful_data.datasets import read_dataset
 
 DATASETS = ("blood", "mstar", "weeds", "xsdd_steel", "leaves", "plankton")
 _MOST_CLASSES, _MOST_IMAGES, _MOST_A_CLASS = 20, 600, 60
@@ -15,9 +15,9 @@ _MOST_CLASSES, _MOST_IMAGES, _MOST_A_CLASS = 20, 600, 60
 
 @dataclass(frozen=True)
 class Draw:
-    examples: list[Picture]
+    examples: list[Item]
     labels: list[str]
-    pile: list[Picture]
+    pile: list[Item]
     truth: list[str | None]
     """None for an image of no class, which is not scored."""
 
@@ -26,7 +26,7 @@ class Draw:
         return 100 * float(np.mean([answer == truth for answer, truth in pairs if truth]))
 
 
-def read_classes(path: Path) -> dict[str, list[Picture]]:
+def read_classes(path: Path) -> dict[str, list[Item]]:
     """The same images for every seed, from the test classes if the dataset has any."""
     dataset = read_dataset(path)
     names = dataset.declared_splits["test"] if dataset.declared_splits else sorted(dataset.classes)
@@ -34,7 +34,7 @@ def read_classes(path: Path) -> dict[str, list[Picture]]:
     count = min(_MOST_A_CLASS, _MOST_IMAGES // len(names))
     return {
         name: [
-            file_picture(dataset.files, str(file))
+            file_item(dataset.files, str(file))
             for file in np.random.RandomState(seed).permutation(sorted(dataset.classes[name]))[
                 :count
             ]
@@ -43,7 +43,7 @@ def read_classes(path: Path) -> dict[str, list[Picture]]:
     }
 
 
-def draw(classes: dict[str, list[Picture]], seed: int, pile: str = "even", shots: int = 5) -> Draw:
+def draw(classes: dict[str, list[Item]], seed: int, pile: str = "even", shots: int = 5) -> Draw:
     """`pile` is even, long-tailed (10 to 1), partial (half the classes) or polluted.
 
     In a polluted pile, a third of the classes have no examples.
@@ -66,7 +66,7 @@ def draw(classes: dict[str, list[Picture]], seed: int, pile: str = "even", shots
     return result
 
 
-def _shuffled(classes: dict[str, list[Picture]], seed: int) -> Iterator[tuple[str, list[Picture]]]:
+def _shuffled(classes: dict[str, list[Item]], seed: int) -> Iterator[tuple[str, list[Item]]]:
     random = np.random.RandomState(seed)
     for name, images in classes.items():
         yield name, [images[place] for place in random.permutation(len(images))]

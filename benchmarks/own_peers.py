@@ -11,15 +11,15 @@ from torch.nn import functional
 from torchvision.transforms import v2
 from transformers import AutoModel
 
-from handful.encoders.kernels.instructions import has_bf16
-from handful.inputs.images import Picture
+from handful.methods.encoders.kernels.instructions import has_bf16
+from handful.sorting.images.items import Item
 from own_draws import Draw
 from peers import EasyFsl, normalised
 
 _SIDE, _BLOCKS, _BATCH, _SCALE = 126, 6, 32, 16.0
 
 
-def _arrays(images: Sequence[Picture]) -> list[np.ndarray]:
+def _arrays(images: Sequence[Item]) -> list[np.ndarray]:
     return [np.asarray(image.open(224)) for image in images]
 
 

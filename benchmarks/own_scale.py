@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from budget import watch
 from common import handful, print_table
-from handful_ingestion.data.datasets import read_dataset
+from handful_data.datasets import read_dataset
 
 _SHOTS = 5
 

@@ -18,8 +18,8 @@ from PIL import Image
 from transformers import AutoModel
 
 from handful.core.episodes import image_key
-from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import Task
+from handful_data.sampler import Task
+from handful_data.splits import ClassSet
 from handful_scoring.metrics import TaskResult
 from suites import SUITES, Solver, Suite, read_split
 

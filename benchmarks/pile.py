@@ -14,15 +14,15 @@ import numpy as np
 
 import handful
 from common import Figures, tabulate
-from handful.inputs.images import Picture
+from handful.sorting.images.items import Item
 from own_draws import DATASETS, draw, read_classes
 
 _ROUNDS, _PRECISION = 5, 0.95
 
 
-def suggested(pool: Sequence[Picture], truth: dict, batch: int, seed: int) -> Iterator[Picture]:
+def suggested(pool: Sequence[Item], truth: dict, batch: int, seed: int) -> Iterator[Item]:
     """The images that a labeller is given, who answers each batch before the next is chosen."""
-    by_name, given = {image.name: image for image in pool}, list[Picture]()
+    by_name, given = {image.name: image for image in pool}, list[Item]()
     while True:
         labels = [truth[image.name] for image in given]
         if len(set(labels)) < 2:
@@ -55,7 +55,7 @@ def discover(classes: dict, seed: int) -> Figures:
     own = draw(classes, seed, "long-tailed", shots=0)
     truth = {image.name: label for image, label in zip(own.pile, own.truth, strict=True)}
 
-    def needed(order: Iterator[Picture]) -> int:
+    def needed(order: Iterator[Item]) -> int:
         unmet = set(classes)
         return next(n for n, x in enumerate(order, 1) if not (unmet := unmet - {truth[x.name]}))
 

@@ -16,12 +16,12 @@ from PIL import Image
 
 from budget import watch
 from common import handful, print_table, timed
-from handful.api.loading import open_model
-from handful.inputs.images import pictures
 from handful.model.model import FeatureCache
-from handful.pile.embedding import embed
-from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.files import read_file
+from handful.sorting.features.embedding import embed
+from handful.sorting.images.items import items_of
+from handful.sorting.predictor.loading import open_model
+from handful_data.datasets import read_dataset
+from handful_data.files import read_file
 from own_draws import read_classes
 
 _DATASETS = "blood", "weeds", "xsdd_steel", "leaves", "plankton", "ucmerced", "birds"
@@ -60,7 +60,7 @@ def again(here: Path) -> None:
 def fill_cache(here: Path, count: int) -> None:
     """Embedding so many takes hours, so noise images get real features with noise added."""
     model, random = open_model(None, None, None, ()), np.random.default_rng(0)
-    chunks = list(itertools.islice(embed(model, model.members, pictures(here / "few"), _SIDE), 16))
+    chunks = list(itertools.islice(embed(model, model.members, items_of(here / "few"), _SIDE), 16))
     real = {name: np.concatenate([c.features[name] for c in chunks]) for name in model.members}
     for number in range(count):
         (folder := here / "large" / str(10 * number // count)).mkdir(parents=True, exist_ok=True)
@@ -73,7 +73,7 @@ def fill_cache(here: Path, count: int) -> None:
         return rows + _NOISE * own.std(axis=0) * random.standard_normal(rows.shape, np.float32)
 
     with mock.patch.object(FeatureCache, "_compute", made_up):
-        for _ in embed(model, model.members, pictures(here / "large"), _SIDE):
+        for _ in embed(model, model.members, items_of(here / "large"), _SIDE):
             pass
 
 

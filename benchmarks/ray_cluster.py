@@ -20,8 +20,14 @@ from unittest import mock
 
 import psutil
 
-from handful.backends.ray.connection import LOOPBACK, NO_TPU, ON_LOOPBACK, QUIET, without_api_server
 from handful.core.deadline import Deadline
+from handful.training.backends.ray.connection import (
+    LOOPBACK,
+    NO_TPU,
+    ON_LOOPBACK,
+    QUIET,
+    without_api_server,
+)
 
 _SOURCE = Path(__file__).resolve().parents[1] / "solution"
 _START_SECONDS = 90

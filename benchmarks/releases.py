@@ -11,7 +11,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from common import print_table, timed
-from handful_ingestion.data.datasets import read_dataset
+from handful_data.datasets import read_dataset
 
 _PACKAGES = ("solution", "ingestion", "scoring")
 

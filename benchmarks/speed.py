@@ -20,17 +20,17 @@ import torch
 from easyfsl.methods import TIM
 
 from common import handful, print_table, timed
-from handful.backends.base import Reply
-from handful.backends.local import LocalBackend
 from handful.core.arrays import one_hot
 from handful.core.blas import one_blas_thread
 from handful.core.devices import Device
 from handful.core.episodes import Episode
-from handful.encoders.kernels import instructions, int8
-from handful.heads import KernelRidge
-from handful.heads.base import split_gram
-from handful.learners.base import Setup
+from handful.methods.encoders.kernels import instructions, int8
+from handful.methods.heads import KernelRidge
+from handful.methods.heads.base import split_gram
+from handful.methods.learners.base import Setup
 from handful.model.member import build_learner
+from handful.training.backends.base import Reply
+from handful.training.backends.local import LocalBackend
 from peers import EasyFsl, normalised
 from sink import drain
 from suites import SUITES, pool_of, read_split

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from handful.core.choices import Mode
-from handful.inputs.base_classes import image_side
-from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.images.reading import resize_smooth
-from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import Task, TaskSampler, TaskShape
+from handful.sorting.learning.base_classes import image_side
+from handful_data.datasets import read_dataset
+from handful_data.images.reading import resize_smooth
+from handful_data.sampler import Task, TaskSampler, TaskShape
+from handful_data.splits import ClassSet
 from handful_scoring.metrics import TaskResult
 
 Run = tuple[tuple[str, ...], str]

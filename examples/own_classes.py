@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 import handful
-from handful_ingestion.data.glyphs import write_glyphs
+from handful_data.glyphs import write_glyphs
 
 CLASSES, SHOTS, IMAGES = "BßβБbђЪЫPÞρq", 5, 20
 

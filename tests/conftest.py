@@ -4,8 +4,11 @@ import sys
 import pytest
 from hypothesis import settings
 
+from convert import write_records
 from handful.core.choices import MODES
 from handful.model.storage import save_model
+from handful_data.datasets import read_dataset
+from handful_data.splits import split_classes
 from support import WITHOUT_KERAS, meta_fit, tiny, write_class_folders
 
 # No process may reach a model hub, but for that of the test of the default encoder.
@@ -56,4 +59,16 @@ def encoder_folder(tmp_path_factory):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         transformers.Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    return read_dataset(write_class_folders(tmp_path_factory.mktemp("data") / "blocks", 30, 24))
+
+
+@pytest.fixture(scope="session")
+def records(original, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    write_records(original, split_classes(original, 0, 5, 20), folder)
     return folder

@@ -4,11 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+from functools import partial
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 from handful.core import system
+from handful.core.errors import HandfulError
+from handful.core.files import locked, publish
 from label_tables import labels_in
 from support import HELPERS, handful, handful_command, tiny, wait_until, write_config
 
@@ -45,11 +48,11 @@ def test_tune_predict_and_label_run_without_posix(dataset, encoder_folder, tmp_p
 
 def test_a_portable_lock_keeps_another_out_and_leaves_the_folder_empty(tmp_path, monkeypatch):
     monkeypatch.setenv(system.PORTABLE_VARIABLE, "1")
-    one, other = system.FolderLock(tmp_path), system.FolderLock(tmp_path / ".")
-    assert (one.acquire(0), other.acquire(0.1)) == (True, False)
-    one.close()
-    assert other.acquire(0)
-    other.close()
+    same = partial(locked, tmp_path / ".", refusal="it is held")
+    with locked(tmp_path), pytest.raises(HandfulError, match="it is held"), same():
+        pass
+    with same():
+        pass
     assert list(tmp_path.iterdir()) == []
 
 
@@ -64,7 +67,7 @@ def test_a_file_that_is_open_for_a_moment_is_still_replaced(tmp_path, monkeypatc
     (tmp_path / "new").write_text("new")
     refusals = [True] * 99
     with pytest.raises(PermissionError):
-        system.replace_file(tmp_path / "new", tmp_path / "old")
+        publish(tmp_path / "new", tmp_path / "old")
     refusals = [True] * 3
-    system.replace_file(tmp_path / "new", tmp_path / "old")
+    publish(tmp_path / "new", tmp_path / "old")
     assert (tmp_path / "old").read_text() == "new"

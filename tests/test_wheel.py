@@ -13,7 +13,12 @@ import pytest
 from handful import __version__
 from support import HELPERS, ROOT, handful_here, run, tiny, write_config
 
-PACKAGES = ["solution/handful", "ingestion/handful_ingestion", "scoring/handful_scoring"]
+PACKAGES = [
+    "solution/handful",
+    "ingestion/handful_data",
+    "ingestion/handful_ingestion",
+    "scoring/handful_scoring",
+]
 NOT_SOURCE = shutil.ignore_patterns("__pycache__", "*.egg-info", ".*")
 
 
@@ -60,7 +65,7 @@ def installed(wheel, tmp_path_factory):
     return home
 
 
-def test_the_wheel_holds_every_file_of_the_three_packages_and_no_other_module(tree, wheel):
+def test_the_wheel_holds_every_file_of_our_packages_and_no_other_module(tree, wheel):
     packed = contents_of(wheel).keys()
     for package in (tree / name for name in PACKAGES):
         files = (path for path in package.rglob("*") if path.is_file())

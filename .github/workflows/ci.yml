@@ -25,4 +25,4 @@ jobs:
         with: { python-version: "3.11" }
       - run: python -m pip install ".[encoders,heic,onnx]" pytest hypothesis psutil
       - run: handful doctor
-      - run: python -m pytest tests/test_portable.py tests/heads tests/ensemble tests/validation
+      - run: python -m pytest tests/test_portable.py tests/methods/heads tests/methods/ensemble tests/methods/validation

@@ -7,12 +7,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from handful_data.errors import InputError
+from handful_data.terminal import printable_streams
+
 from . import options
 from .driver.ingest import DEFAULT_TIME_LIMIT, Ingestion, ingest, train_only
 from .driver.meta_test import SECONDS_A_TASK
 from .editions.protocols import PROTOCOLS, Protocol
-from .errors import InputError, SubmissionError
-from .terminal import printable_streams
+from .errors import SubmissionError
 
 
 @printable_streams()

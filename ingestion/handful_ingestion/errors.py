@@ -1,21 +1,5 @@
-"""Failures that are shown to the user as one message."""
-
-
-class InputError(Exception):
-    """The data or the options cannot be used."""
-
-
-class UnreadableImageError(InputError):
-    """One image cannot be decoded."""
-
-
-class StackError(UnreadableImageError):
-    """An image has several pages, and the user must choose among them."""
+"""The failure of a submission, which is shown to the user as one message."""
 
 
 class SubmissionError(Exception):
     """The submission failed, overran or returned unusable predictions."""
-
-
-class NoLabelsError(InputError):
-    """A dataset can be read, but none of its images has a class."""

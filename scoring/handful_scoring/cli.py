@@ -5,12 +5,13 @@ import logging
 import sys
 from pathlib import Path
 
+from handful_data.errors import InputError
+from handful_data.terminal import printable_streams
 from handful_ingestion import options
 from handful_ingestion.cli import episodes_and_seed
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_ingestion.editions.protocols import PROTOCOLS
-from handful_ingestion.errors import InputError, SubmissionError
-from handful_ingestion.terminal import printable_streams
+from handful_ingestion.errors import SubmissionError
 
 from .platforms import results_of_saved_model, results_without_labels, wait_for_ingestion
 from .results import Results, ScoringError, read_results

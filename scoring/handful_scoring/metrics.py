@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from handful_ingestion.data.files import natural_order
+from handful_data.files import natural_order
 
 
 @dataclass(frozen=True)

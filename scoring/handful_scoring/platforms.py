@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from handful_ingestion.data.layouts import read_datasets
-from handful_ingestion.data.splits import unseen_classes
+from handful_data.layouts import read_datasets
+from handful_data.splits import unseen_classes
 from handful_ingestion.driver.ingest import meta_test_saved_model
 from handful_ingestion.driver.meta_test import MetaTestTasks, Splits, ground_truth, split_datasets
 from handful_ingestion.driver.model_folder import read_model_record

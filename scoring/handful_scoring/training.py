@@ -51,7 +51,7 @@ def candidate_cells(row: dict[str, Any]) -> tuple[str, ...]:
 
 
 def learner_cells(learner: dict[str, Any]) -> tuple[str, ...]:
-    spent = learner.get("spent")  # Format 1 has only the total.
+    spent = learner.get("spent")  # Optional in training.json.
     parts = [f"{spent[title.lower()]:.1f}" if spent else "-" for title in LEARNER_HEADINGS[2:5]]
     total = f"{learner['seconds']:.1f}"
     return learner["name"], total, *parts, str(learner["steps"]), learner["outcome"]

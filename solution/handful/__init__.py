@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any
 from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .api.answers import Prediction as Prediction
     from .api.cache import clear_cache as clear_cache
     from .api.cache import set_cache as set_cache
-    from .api.decoding import DatasetPath as DatasetPath
     from .api.estimator import FewShotClassifier as FewShotClassifier
     from .api.meta_learner import MetaLearner as MetaLearner
     from .api.model import Model as Model
@@ -20,41 +18,43 @@ if TYPE_CHECKING:
     from .api.model import load_predictor as load_predictor
     from .api.model import suggest as suggest
     from .api.predictor import Predictor as Predictor
-    from .api.review import Count as Count
-    from .api.review import Review as Review
-    from .api.suggestions import Suggestion as Suggestion
     from .api.tuning import tune as tune
     from .core.episodes import Episode as Episode
     from .core.errors import HandfulError as HandfulError
     from .core.settings import Settings as Settings
-    from .ensemble.stackers import Stacker as Stacker
-    from .heads.base import Head as Head
-    from .heads.base import QuerySets as QuerySets
-    from .heads.base import SupportSets as SupportSets
-    from .learners.base import Learner as Learner
-    from .learners.base import Setup as Setup
-    from .learners.base import Step as Step
+    from .methods.ensemble.stackers import Stacker as Stacker
+    from .methods.heads.base import Head as Head
+    from .methods.heads.base import QuerySets as QuerySets
+    from .methods.heads.base import SupportSets as SupportSets
+    from .methods.learners.base import Learner as Learner
+    from .methods.learners.base import Setup as Setup
+    from .methods.learners.base import Step as Step
     from .model.estimate import Estimate as Estimate
+    from .sorting.images.decoding import DatasetPath as DatasetPath
+    from .sorting.pile.suggestions import Suggestion as Suggestion
+    from .sorting.predictor.answers import Prediction as Prediction
+    from .sorting.review import Count as Count
+    from .sorting.review import Review as Review
 
 # Imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
-    ".api.answers": ["Prediction"],
+    ".sorting.predictor.answers": ["Prediction"],
     ".api.cache": ["clear_cache", "set_cache"],
-    ".api.decoding": ["DatasetPath"],
+    ".sorting.images.decoding": ["DatasetPath"],
     ".api.estimator": ["FewShotClassifier"],
     ".api.meta_learner": ["MetaLearner"],
     ".api.model": ["Model", "load", "load_predictor", "suggest"],
     ".api.predictor": ["Predictor"],
-    ".api.review": ["Count", "Review"],
-    ".api.suggestions": ["Suggestion"],
+    ".sorting.review": ["Count", "Review"],
+    ".sorting.pile.suggestions": ["Suggestion"],
     ".api.tuning": ["tune"],
     ".core.episodes": ["Episode"],
     ".core.errors": ["HandfulError"],
     ".core.settings": ["Settings"],
-    ".ensemble.stackers": ["Stacker"],
-    ".heads.base": ["Head", "QuerySets", "SupportSets"],
+    ".methods.ensemble.stackers": ["Stacker"],
+    ".methods.heads.base": ["Head", "QuerySets", "SupportSets"],
     ".model.estimate": ["Estimate"],
-    ".learners.base": ["Learner", "Setup", "Step"],
+    ".methods.learners.base": ["Learner", "Setup", "Step"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 

@@ -59,7 +59,7 @@ def model(siglip, encoder_folder, monkeypatch):
 
 
 def test_names_alone_answer_as_the_encoders_own_library_does(model, siglip, monkeypatch):
-    monkeypatch.setattr("handful.encoders.image_text._TEMPLATES", ["a photo of a {}."])
+    monkeypatch.setattr("handful.methods.encoders.image_text._TEMPLATES", ["a photo of a {}."])
     _, network, tokenizer = siglip
     ids = tokenizer([f"a photo of a {n}." for n in NAMES], padding="max_length", max_length=8)
     pixels = torch.tensor(IMAGES).permute(0, 3, 1, 2) / 127.5 - 1

@@ -10,8 +10,8 @@ from PIL import Image
 
 import handful
 from handful.core.arrays import log_softmax, one_hot
-from handful.ensemble.stackers import STACKERS, pair_rows
-from handful.heads.readout import MetricSettings, fit_metrics
+from handful.methods.ensemble.stackers import STACKERS, pair_rows
+from handful.methods.heads.readout import MetricSettings, fit_metrics
 from support import leaderboard_of, meta_fit, source, tiny, unseen_task, write_config
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)

@@ -1,17 +1,21 @@
-"""A task gets the same probabilities whichever way it is asked."""
+"""A task gets the same probabilities whichever way it is asked.
+
+In `joint` mode, episodes keep their own heads, while a pile teaches a predictor.
+"""
 
 import numpy as np
 import pytest
 
 import handful
-from handful.api.episodes import answer_tasks
 from handful.core.choices import MODES
 from handful.hosts.metadl import MyPredictor
+from handful.model.classifier import Classifier
 from handful.model.storage import load_model
-from handful_ingestion.data.datasets import read_dataset
-from handful_ingestion.data.images.reading import resize_smooth
-from handful_ingestion.data.splits import ClassSet
-from handful_ingestion.tasks.sampler import TaskSampler, TaskShape
+from handful.sorting.learning.episodes import answer_tasks
+from handful_data.datasets import read_dataset
+from handful_data.images.reading import resize_smooth
+from handful_data.sampler import TaskSampler, TaskShape
+from handful_data.splits import ClassSet
 
 ALLOW = ["tiny_learners:Tiny"]
 
@@ -26,7 +30,7 @@ def test_evaluate_the_predictor_and_a_host_give_the_same_probabilities(dataset, 
         support = task.support_images, task.support_labels
         predicted = public.fit(*support, mode=mode).predict_proba(task.query_images)
         as_a_host_sends = task.query_images.transpose(0, 3, 1, 2) / 255
-        hosted = MyPredictor(model.fit(*support, mode)).predict(as_a_host_sends)
+        hosted = MyPredictor(Classifier.of_task(model, *support, mode)).predict(as_a_host_sends)
         # As logarithms, since on easy tasks any calibration gives probabilities near 0 and 1.
-        for others in (predicted, hosted):
+        for others in [hosted] if mode == "joint" else [predicted, hosted]:
             np.testing.assert_allclose(np.log(others), np.log(evaluated), atol=1e-4)

@@ -132,7 +132,7 @@ def test_floats_that_overshoot_a_little_are_not_taken_for_black(model, expected)
 
 
 def test_a_huge_class_is_cut_down_and_a_small_one_is_not(model, monkeypatch, caplog):
-    monkeypatch.setattr("handful.api.support._MOST_EXAMPLES", 30)
+    monkeypatch.setattr("handful.sorting.predictor.support.MOST_EXAMPLES", 30)
     predictor = model.fit({"many": class_images(1, 200), "few": class_images(2, 4)})
     assert "at most 26 of each class" in caplog.text
     assert list(predictor.predict(class_images(2, 4))) == ["few"] * 4

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import handful
-from handful.api.outputs import replacing
+from handful.sorting.outputs import replacing
 from support import class_images, handful_command, handful_here, write_class_folders
 
 TINY = "tiny_learners:Tiny"

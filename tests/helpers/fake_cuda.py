@@ -14,7 +14,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from handful.core.episodes import Episode
-from handful.learners.base import Setup
+from handful.methods.learners.base import Setup
 from handful.model.member import build_learner
 
 QUICK = {"resolution": 32, "warmup_episodes": 0, "batch_size": 16, "batches_an_episode": 1}

@@ -8,8 +8,8 @@ import numpy as np
 import pillow_heif
 import tifffile
 
-from handful_ingestion.data.files import Folder
-from handful_ingestion.data.images.reading import read_image
+from handful_data.files import Folder
+from handful_data.images.reading import read_image
 
 
 def encoded(image, form="PNG", **options):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from handful.core.errors import HandfulError
-from handful.inputs.images import labelled
+from handful.sorting.images.labels import labelled
 
 
 def labels_in(table):

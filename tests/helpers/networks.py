@@ -7,7 +7,7 @@ import timm
 import transformers
 
 from handful.core.arrays import pack_tensors
-from handful.heads.readout import Readout
+from handful.methods.heads.readout import Readout
 from handful.model.member import Member
 from support import episode_stream
 

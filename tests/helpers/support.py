@@ -16,13 +16,13 @@ import psutil
 from PIL import Image
 
 from handful.cli.main import main
-from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
 from handful.core.deadline import Deadline
 from handful.core.devices import Device
 from handful.core.episodes import Episode, Source
-from handful.runs.budget import Budget
+from handful.model.config.hyperparameters import read_config
 from handful.training.meta_learner import MetaTrainer
+from handful.training.runs.budget import Budget
 
 HELPERS = Path(__file__).resolve().parent
 ROOT = HELPERS.parents[1]
@@ -136,7 +136,7 @@ def handful_here(*arguments, cwd=".", env=None):
         stack.enter_context(mock.patch.object(sys, "path", list(sys.path)))
         # With pytest's handlers in place, the command would not set up its own.
         stack.enter_context(mock.patch.object(logging.root, "handlers", []))
-        for logger in map(logging.getLogger, ("handful", "handful_ingestion")):
+        for logger in map(logging.getLogger, ("handful", "handful_data", "handful_ingestion")):
             stack.callback(logger.setLevel, logger.level)
         try:
             status = main(arguments)

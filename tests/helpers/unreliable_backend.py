@@ -2,9 +2,9 @@
 
 import random
 
-from handful.backends.base import Reply
-from handful.backends.inline import InlineBackend
-from handful.worker.messages import Report
+from handful.training.backends.base import Reply
+from handful.training.backends.inline import InlineBackend
+from handful.training.worker.messages import Report
 
 
 class Unreliable(InlineBackend):

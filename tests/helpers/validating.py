@@ -3,8 +3,8 @@
 import itertools
 
 from handful.core.settings import Space
-from handful.heads import Ridge
-from handful.validation.images import ValidationImages
+from handful.methods.heads import Ridge
+from handful.methods.validation.images import ValidationImages
 from support import episode_stream
 
 HEADS = {"independent": Space(Ridge())}

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from handful.cli import bundle as bundling
-from handful.config.hyperparameters import read_config
 from handful.hosts.torch_streams import to_pixels
+from handful.model.config.hyperparameters import read_config
 from networks import save_encoder
 from support import HELPERS, environment_with, handful, handful_here, run, tiny, write_config
 

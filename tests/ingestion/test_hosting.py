@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from convert import write_album
-from handful_ingestion.data.layouts import read_datasets
-from handful_ingestion.data.splits import ClassSet
+from handful_data.layouts import read_datasets
+from handful_data.splits import ClassSet
 from handful_ingestion.driver.meta_test import MetaTestTasks, split_datasets
 from handful_ingestion.editions.json_settings import read_generator_settings
 from handful_ingestion.editions.protocols import PROTOCOLS

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from handful.core.arrays import unit_rows
 from handful.core.choices import MODES
-from handful.ensemble.combiner import Calibration, Combiner
-from handful.ensemble.image_sets import ImageSets
-from handful.heads import HEADS
-from handful.heads.readout import Readout
+from handful.methods.ensemble.combiner import Calibration, Combiner
+from handful.methods.ensemble.image_sets import ImageSets
+from handful.methods.heads import HEADS
+from handful.methods.heads.readout import Readout
 from handful.model.classifier import Classifier
 from handful.model.member import Member
 from handful.model.model import MetaModel

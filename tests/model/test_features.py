@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from handful.core.blas import one_blas_thread
 from handful.core.episodes import image_key
-from handful.learners.base import Setup
+from handful.methods.learners.base import Setup
 from handful.model.member import build_learner
 from handful.model.model import FeatureCache
 from networks import saved

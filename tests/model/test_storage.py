@@ -12,8 +12,9 @@ import pytest
 
 from handful.core.choices import MODES
 from handful.core.errors import HandfulError
-from handful.ensemble.combiner import ENSEMBLES
 from handful.hosts.metadl import MyLearner
+from handful.methods.ensemble.combiner import ENSEMBLES
+from handful.model.classifier import Classifier
 from handful.model.storage import check_destination, load_model, save_model
 from support import meta_fit, tiny, unseen_task, write_config
 
@@ -23,7 +24,7 @@ SUPPORT, LABELS, QUERIES, TRUTH = unseen_task(shots=2)
 
 
 def answers(model, mode="independent"):
-    return model.fit(SUPPORT, LABELS, mode).predict_proba(QUERIES)
+    return Classifier.of_task(model, SUPPORT, LABELS, mode).predict_proba(QUERIES)
 
 
 @pytest.fixture(scope="module")
@@ -62,19 +63,21 @@ def test_every_ensemble_survives_as_json_and_safetensors(tmp_path, kind):
 @pytest.mark.parametrize("mode", MODES)
 def test_gaps_in_labels_and_support_order_change_nothing(model, mode):
     order = np.random.default_rng(0).permutation(len(LABELS))
-    predictor = model.fit(SUPPORT[order], 10 * LABELS[order] + 3, mode)
+    predictor = Classifier.of_task(model, SUPPORT[order], 10 * LABELS[order] + 3, mode)
     assert list(predictor.classes) == [3, 13, 23, 33, 43]
     np.testing.assert_allclose(predictor.predict_proba(QUERIES), answers(model, mode), atol=1e-6)
     assert np.mean(answers(model, mode).argmax(axis=1) == TRUTH) > 0.7
 
 
 def test_an_independent_answer_is_the_same_alone(model):
-    alone = model.fit(SUPPORT, LABELS, "independent").predict_proba(QUERIES[:1])
+    alone = Classifier.of_task(model, SUPPORT, LABELS, "independent").predict_proba(QUERIES[:1])
     np.testing.assert_allclose(alone, answers(model)[:1], atol=1e-6)
 
 
 def test_queries_that_cannot_be_balanced_are_judged_jointly(model):
-    balanced, joint = (model.fit(SUPPORT, LABELS, mode) for mode in ("balanced", "joint"))
+    balanced, joint = (
+        Classifier.of_task(model, SUPPORT, LABELS, mode) for mode in ("balanced", "joint")
+    )
     assert (balanced.predict_proba(QUERIES[:7]) == joint.predict_proba(QUERIES[:7])).all()
 
 

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import handful
-from handful.config.hyperparameters import read_config
+from handful.model.config.hyperparameters import read_config
 from networks import QUICK
 from support import ROOT, events_in, run, write_config
 
@@ -53,7 +53,7 @@ def test_models_of_every_ensemble(stored, expected):
         model = handful.load(stored / "models" / kind, allow=KIND)
         predictor = model.fit(expected["support"], expected["labels"], mode=mode)
         probabilities = predictor.predict_proba(expected["queries"])
-        if (stored_version(stored), mode) == (1, "joint"):  # Its unsafe default head is replaced.
+        if mode == "joint" and stored_version(stored) < 3:  # A pile teaches it in another way.
             assert predictor._model.winner("joint").head.kind == "self_training"
             assert list(probabilities.argmax(axis=1)) == list(np.argmax(answers, axis=1))
         else:
@@ -118,7 +118,7 @@ def test_an_unfinished_fit_resumes_where_it_was(stored):
 
 def test_an_unfinished_fit_of_a_preset_resumes_although_the_preset_has_changed(stored, monkeypatch):
     preset = stored / "hyperparameters.json5"
-    monkeypatch.setattr("handful.api.meta_learner.preset_path", lambda name: preset)
+    monkeypatch.setattr("handful.sorting.learning.options.preset_path", lambda name: preset)
     newer = preset.read_text().replace('"share": 2', '"share": 5')
     added = '"learners": [{"name": "new", "kind": "convnet", "spare": 1},'
     preset.write_text(newer.replace('"learners": [', added))

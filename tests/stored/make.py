@@ -17,9 +17,9 @@ import numpy as np
 import transformers
 
 import handful
-from handful.config.hyperparameters import read_config
 from handful.core.choices import MODES
-from handful.ensemble.combiner import ENSEMBLES
+from handful.methods.ensemble.combiner import ENSEMBLES
+from handful.model.config.hyperparameters import read_config
 from handful.model.storage import save_model
 from support import (
     events_in,

@@ -14,7 +14,8 @@ from handful.core.choices import BACKENDS
 from handful.core.deadline import Deadline
 from handful.core.episodes import Source
 from handful.core.errors import HandfulError, TrainingError
-from handful.ensemble import stackers
+from handful.methods.ensemble import stackers
+from handful.model.classifier import Classifier
 from support import (
     environment_with,
     events_in,
@@ -242,7 +243,7 @@ def test_a_learner_too_slow_to_be_scored_does_not_make_the_model_late(tmp_path):
     assert not deadline.passed
     assert list(model.members) == ["quick"]
     support, labels, queries, truth = unseen_task(shots=5)
-    answers = model.fit(support, labels, "independent").predict_proba(queries)
+    answers = Classifier.of_task(model, support, labels, "independent").predict_proba(queries)
     assert np.mean(answers.argmax(axis=1) == truth) > 0.9
     assert leaderboard_of(model)["slow"]["verdict"] == "ran out of time"
 

@@ -36,8 +36,8 @@ def test_thousands_of_episodes_and_classes_need_no_more_memory_and_few_descripto
 import resource, psutil
 from pathlib import Path
 from handful.core.episodes import Source
-from handful.inputs.base_classes import base_classes
-from handful_ingestion.data.layouts import read_datasets
+from handful.sorting.learning.base_classes import base_classes
+from handful_data.layouts import read_datasets
 from support import meta_fit, tiny
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 folder = Path({str(tmp_path)!r})
@@ -75,7 +75,12 @@ def test_a_fit_off_the_main_thread_changes_no_global_state(dataset, tmp_path):
 def test_two_runs_at_once_from_read_only_code_write_only_their_models(dataset, tmp_path):
     code, scratch = tmp_path / "code", tmp_path / "tmp"
     scratch.mkdir()
-    for part in ("solution/handful", "ingestion/handful_ingestion", "scoring/handful_scoring"):
+    for part in (
+        "solution/handful",
+        "ingestion/handful_data",
+        "ingestion/handful_ingestion",
+        "scoring/handful_scoring",
+    ):
         skip = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / part, code / part.split("/")[1], ignore=skip)
     shutil.copy(HELPERS / "tiny_learners.py", code)

@@ -7,9 +7,10 @@ import pytest
 
 from handful.core.choices import MODES
 from handful.core.episodes import Source
-from handful.ensemble.combiner import ENSEMBLES
+from handful.methods.ensemble.combiner import ENSEMBLES
+from handful.model.classifier import Classifier
 from handful.model.storage import save_model
-from handful.reports.leaderboard import format_leaderboard
+from handful.sorting.reports.leaderboard import format_leaderboard
 from support import (
     leaderboard_of,
     learners_of,
@@ -29,7 +30,9 @@ from handful.model.storage import load_model
 from support import unseen_task
 support, labels, queries, _ = unseen_task()
 model = load_model(Path(sys.argv[1]), allow=["tiny_learners:Tiny"])
-np.save(sys.argv[2], [model.fit(support, labels, m).predict_proba(queries) for m in model.winners])
+from handful.model.classifier import Classifier
+fitted = [Classifier.of_task(model, support, labels, mode) for mode in model.winners]
+np.save(sys.argv[2], [own.predict_proba(queries) for own in fitted])
 """
 
 
@@ -38,7 +41,10 @@ def assert_fresh_process_agrees(model, folder):
     result = run(python_command(PREDICT, folder / "model", folder / "fresh.npy"))
     assert result.returncode == 0, result.stderr
     support, labels, queries, _ = unseen_task()
-    here = [model.fit(support, labels, mode).predict_proba(queries) for mode in model.winners]
+    here = [
+        Classifier.of_task(model, support, labels, mode).predict_proba(queries)
+        for mode in model.winners
+    ]
     np.testing.assert_allclose(np.load(folder / "fresh.npy"), here, atol=1e-6)
 
 
@@ -135,7 +141,7 @@ def test_for_new_domains_a_learner_that_validation_cannot_judge_is_kept(tmp_path
     model = meta_fit(tmp_path, [RED, tiny("blue", channels=[2])], data, backend="inline")
     assert "new domains" in model.history["decisions"]["independent"]["reason"]
     support, labels, queries, truth = unseen_task(shots=10)
-    answers = model.fit(keeping(2, support), labels, "independent").predict_proba(
+    answers = Classifier.of_task(model, keeping(2, support), labels, "independent").predict_proba(
         keeping(2, queries)
     )
     assert np.mean(answers.argmax(axis=1) == truth) > 0.5

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from handful.backends.base import Failed
-from handful.backends.inline import InlineBackend
 from handful.core.devices import Device
 from handful.core.errors import TrainingError
+from handful.training.backends.base import Failed
+from handful.training.backends.inline import InlineBackend
 from support import learners_of, meta_fit, tiny
 
 

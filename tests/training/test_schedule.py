@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.config.hyperparameters import LearnerSpec
+from handful.model.config.hyperparameters import LearnerSpec
 from handful.training.learner_state import LearnerState, Phase
 from handful.training.schedule import give_turns, share_time
 

@@ -13,8 +13,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..editions.messages import LoadRequest, TrainRequest, UnlabelledTask
-from ..errors import InputError, SubmissionError
+from handful_data.errors import InputError
+from handful_ingestion.editions.messages import LoadRequest, TrainRequest, UnlabelledTask
+from handful_ingestion.errors import SubmissionError
+
 from .process import kill_group
 
 
@@ -56,10 +58,10 @@ def serve() -> None:
 def _begin(request: TrainRequest | LoadRequest) -> Callable[[UnlabelledTask], Any]:
     """Meta-train or load, and return the predicting function. Imports only one framework."""
     if isinstance(request, TrainRequest) and not request.protocol.uses_tensorflow:
-        from ..editions import torch_host
+        from handful_ingestion.editions import torch_host
 
         return torch_host.meta_train(request)
-    from ..editions import tf_host
+    from handful_ingestion.editions import tf_host
 
     if isinstance(request, TrainRequest):
         tf_host.meta_train(request)

@@ -9,10 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..data.layouts import read_datasets
-from ..editions.messages import LoadRequest, TrainRequest
-from ..editions.protocols import Protocol
-from ..errors import InputError
+from handful_data.errors import InputError
+from handful_data.layouts import read_datasets
+from handful_ingestion.editions.messages import LoadRequest, TrainRequest
+from handful_ingestion.editions.protocols import Protocol
+
 from . import run_folder
 from .meta_test import SECONDS_A_TASK, MetaTestTasks, Splits, split_datasets
 from .model_folder import check_model_folder, finish_model_folder, start_model_folder

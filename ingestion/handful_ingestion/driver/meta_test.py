@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.datasets import Dataset
-from ..data.splits import ClassSet, split_classes
-from ..editions.messages import UnlabelledTask
-from ..editions.protocols import Protocol
-from ..errors import SubmissionError
-from ..tasks.sampler import Task, TaskSampler
+from handful_data.datasets import Dataset
+from handful_data.sampler import Task, TaskSampler
+from handful_data.splits import ClassSet, split_classes
+from handful_ingestion.editions.messages import UnlabelledTask
+from handful_ingestion.editions.protocols import Protocol
+from handful_ingestion.errors import SubmissionError
+
 from .process import SubmissionProcess
 
 SECONDS_A_TASK = 1000.0

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from handful_data.errors import InputError
+
 from .run_folder import VERSION, is_free, read_json
 
 _RECORD = "ingestion.json"

@@ -12,16 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from ..errors import SubmissionError
+from handful_ingestion.errors import SubmissionError
 
 _GRACE, _POLL = 5.0, 0.5
 # The path entry is removed again: when installed, it is the folder of every other package too.
 _BOOTSTRAP = """
 import sys
 sys.path.insert(0, sys.argv[1])
-import handful_ingestion
+import handful_data, handful_ingestion
 del sys.path[0]
-from handful_ingestion.driver.child import serve
+from .child import serve
 del sys.argv[1:]
 serve()
 """

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from handful_data.errors import InputError
 
 FORMAT = "handful-run"
 VERSION = 1

@@ -6,8 +6,9 @@ from typing import Any
 
 import gin
 
-from ..data.text import decode_text
-from ..errors import SubmissionError
+from handful_data.text import decode_text
+from handful_ingestion.errors import SubmissionError
+
 from .protocols import Protocol
 
 _DEFAULT_EPISODE = (28, 5, 1, 19)

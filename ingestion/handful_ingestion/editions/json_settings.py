@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.text import read_json_object, whole_number
-from ..errors import InputError, SubmissionError
-from ..tasks.sampler import TaskShape
+from handful_data.errors import InputError
+from handful_data.sampler import TaskShape
+from handful_data.text import read_json_object, whole_number
+from handful_ingestion.errors import SubmissionError
 
 _ANY_TASK = {"N": None, "min_N": 2, "max_N": 20, "k": None, "min_k": 1, "max_k": 20}
 _QUERIES = "query_images_per_class"

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from ..data.splits import ClassSet
+from handful_data.splits import ClassSet
 
 
 class Split(enum.Enum):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ..data.images.reading import Resize, resize_aligned, resize_smooth
-from ..tasks.sampler import TaskShape
+from handful_data.images.reading import Resize, resize_aligned, resize_smooth
+from handful_data.sampler import TaskShape
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..data.datasets import read_dataset
-from ..data.splits import ClassSet
-from ..errors import SubmissionError
+from handful_data.datasets import read_dataset
+from handful_data.splits import ClassSet
+from handful_ingestion.errors import SubmissionError
+
 from .messages import TrainRequest
 from .organisers import provide_modules
 

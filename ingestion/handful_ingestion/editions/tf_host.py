@@ -10,9 +10,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from ..data.images.reading import resize_aligned
-from ..data.splits import ClassSet
-from ..tasks.sampler import Task, TaskSampler, TaskShape
+from handful_data.images.reading import resize_aligned
+from handful_data.sampler import Task, TaskSampler, TaskShape
+from handful_data.splits import ClassSet
+
 from .gin_settings import StreamSettings, parse_gin, read_stream_settings
 from .messages import LoadRequest, TrainRequest, UnlabelledTask
 from .organisers import DatasetSpec

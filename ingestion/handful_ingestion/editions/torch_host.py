@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..data.images.reading import resize_smooth
-from ..data.splits import ClassSet
-from ..errors import InputError
-from ..tasks.sampler import TaskSampler, TaskShape
+from handful_data.errors import InputError
+from handful_data.images.reading import resize_smooth
+from handful_data.sampler import TaskSampler, TaskShape
+from handful_data.splits import ClassSet
+
 from .json_settings import read_generator_settings
 from .messages import TrainRequest, UnlabelledTask
 from .submission import announce_budget, base_sets, checked_learner, import_model

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from ..core.errors import HandfulError
-from ..pile import cache
-from .loading import AnyPath
+from handful.core.errors import HandfulError
+from handful.sorting.features import cache
+from handful.sorting.predictor.loading import AnyPath
 
 
 def set_cache(folder: AnyPath | bool = True, *, size_limit: float | None = None) -> None:

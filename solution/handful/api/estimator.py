@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.errors import HandfulError
-from .loading import AnyPath
+from handful.core.errors import HandfulError
+from handful.sorting.predictor.loading import AnyPath
+
 from .model import Model, load
 
 

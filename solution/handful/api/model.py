@@ -7,22 +7,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.arrays import Floats
-from ..core.choices import MODES
-from ..core.settings import one_of
-from ..inputs.images import labelled, pictures
-from ..model.manifests import naming_damage
-from ..model.model import MetaModel
-from ..model.storage import check_destination, save_model
-from ..pile.vectors import embed_pile
-from ..reports.leaderboard import format_leaderboard
-from .decoding import Page, PixelRange, decoding_from
-from .loading import AnyPath, open_model, with_precision
-from .naming import Classes, descriptions_of, with_names
+from handful.core.arrays import Floats
+from handful.core.choices import MODES
+from handful.core.settings import one_of
+from handful.model.manifests import naming_damage
+from handful.model.model import MetaModel
+from handful.model.storage import check_destination, save_model
+from handful.sorting.features.vectors import embed_pile
+from handful.sorting.images.decoding import Page, PixelRange, decoding_from
+from handful.sorting.images.items import items_of
+from handful.sorting.images.labels import labelled
+from handful.sorting.pile.suggestions import Suggestion, check_request, first_suggestions
+from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.loading import AnyPath, open_model, with_precision
+from handful.sorting.predictor.naming import Classes, descriptions_of, with_names
+from handful.sorting.predictor.storage import MANIFEST, read_predictor, revision_of
+from handful.sorting.predictor.support import first_support
+from handful.sorting.reports.leaderboard import format_leaderboard
+
 from .predictor import Predictor
-from .predictor_folder import MANIFEST, read_predictor, revision_of
-from .suggestions import Suggestion, check_request, first_suggestions
-from .support import embed_support
 
 
 class Model:
@@ -52,8 +55,9 @@ class Model:
             labels: A name or a number for each image, if `support` holds only images.
             classes: Names for an image-text encoder to read, or a mapping from class to
                 description. With them, a class needs no example. It needs the `names` extra.
-            mode: "independent" judges each image alone. "joint" judges the images of a call
-                together, and "balanced" also assumes that every class has as many.
+            mode: "independent" judges each image alone. "joint" first lets the images of each call
+                teach it, as `Predictor.teach` does. "balanced" judges them together, and assumes
+                that every class has as many.
             pixel_range: The values that become black and white in images of more than 8 bits.
                 None chooses them from the examples.
             page: Of a TIFF stack, the page to read, from 1, or "max" for its brightest values.
@@ -65,10 +69,12 @@ class Model:
         checked = one_of(mode, MODES, "mode")
         self._model.winner(checked)
         decoding = decoding_from(pixel_range, page)
-        model, names, (images, given) = self._model, None, labelled(support, labels)
+        model, names = self._model, None
+        images, given = labelled(support, labels, model.largest_view)
         if classes is not None:
             model, names = with_names(model, descriptions_of(classes, given))
-        return Predictor(model, embed_support(model, images, given, decoding, names), checked)
+        examples = first_support(model, images, given, decoding, names)
+        return Predictor(Answerer(model, examples, checked))
 
     def embed(
         self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None
@@ -81,7 +87,8 @@ class Model:
             images: As for `Predictor.predict`, whose errors it raises too.
             pixel_range, page: As for `fit`.
         """
-        return embed_pile(self._model, list(pictures(images)), decoding_from(pixel_range, page))
+        pile = list(items_of(images, self._model.largest_view))
+        return embed_pile(self._model, pile, decoding_from(pixel_range, page))
 
     def save(self, path: AnyPath) -> None:
         """Write the model to the folder `path`, for `load`.
@@ -151,7 +158,9 @@ def load_predictor(
     support = replace(support, decoding=decoding_from(pixel_range, page, support.decoding))
     with naming_damage(folder / MANIFEST):
         checked = one_of(mode or saved_mode, MODES, "mode")
-        predictor = Predictor(with_precision(model, precision), support, checked)
+        if not support.pile:
+            model.winner(checked)
+        predictor = Predictor(Answerer(with_precision(model, precision), support, checked))
         # Most of a manifest is first used to answer, so an edit would otherwise show only then.
         stripes = np.arange(support.side**2, dtype=np.uint8).reshape(support.side, support.side)
         if not np.isfinite(predictor.predict_proba(stripes)).all():
@@ -178,7 +187,7 @@ def suggest(
         pixel_range, page: As for `Model.fit`.
     """
     check_request(count, seed)
-    pile, skipped = list(pictures(images)), list(pictures(skip))
+    pile, skipped = list(items_of(images)), list(items_of(skip))
     decoding, model = (
         decoding_from(pixel_range, page),
         model if isinstance(model, Model) else load(model),

@@ -1,28 +1,26 @@
 """The public `Predictor`."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Floats
-from ..core.choices import Mode
-from ..core.errors import HandfulError
-from ..inputs.images import labelled, pictures
-from ..model.estimate import Estimate
-from ..model.model import MetaModel
-from . import editing
-from .answers import MIN_FAMILIARITY, Answerer, Prediction, Question
-from .loading import AnyPath
-from .locks import locked
-from .predictor_folder import check_predictor_folder, revision_of, save_predictor
-from .review import Review
-from .suggestions import Suggestion, check_request, next_suggestions
-from .support import Support, embed_support
+from handful.core.arrays import Floats
+from handful.core.choices import Mode
+from handful.core.errors import HandfulError
+from handful.core.files import locked
+from handful.model.estimate import Estimate
+from handful.sorting.images.items import Item, items_of
+from handful.sorting.images.labels import labelled
+from handful.sorting.pile.suggestions import Suggestion, check_request, next_suggestions
+from handful.sorting.predictor import editing
+from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
+from handful.sorting.predictor.loading import AnyPath
+from handful.sorting.predictor.storage import check_predictor_folder, revision_of, save_predictor
+from handful.sorting.predictor.support import Support, with_examples
+from handful.sorting.review import Review
 
 
 class Predictor:
@@ -31,11 +29,10 @@ class Predictor:
     `Model.fit`, `tune` and `load_predictor` make one. Threads may share it.
     """
 
-    def __init__(self, model: MetaModel, support: Support, mode: Mode) -> None:
-        self._model, self._answerer = model, Answerer(model, support, mode)
+    def __init__(self, answerer: Answerer) -> None:
+        self._model, self._answerer = answerer.model, answerer
         self._revisions: dict[Path, str | None] = {}
         """Of the folder that it was loaded from, as this predictor last saw it."""
-        model.remember(support.pile, list(map(bytes.fromhex, support.pile_keys)))
 
     @property
     def _support(self) -> Support:
@@ -43,7 +40,7 @@ class Predictor:
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes, sorted."""
+        """The classes, sorted. `unknown` is one of them if some examples are of no class."""
         return self._answerer.classes
 
     @property
@@ -114,8 +111,11 @@ class Predictor:
         """
         answerer, question = self._answerer, Question(top, nearest, unknown, min_familiarity)
         answerer.check(question)
-        groups = answerer.groups(pictures(images))
-        return (answer for group in groups for answer in answerer.predictions(group, question))
+        if answerer.mode == "joint" and isinstance(images, Iterator):  # It is gone through twice.
+            images = list(self._items(images))
+        answerer = answerer.for_pile(self._items(images))
+        chunks = answerer.embed(self._items(images))
+        return (answer for chunk in chunks for answer in answerer.predictions(chunk, question))
 
     def review(
         self,
@@ -133,7 +133,7 @@ class Predictor:
             images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
         """
         question = Question(unknown=unknown, min_familiarity=min_familiarity)
-        return Review(self._answerer, pictures(images), question, accept)
+        return Review(self._answerer, list(self._items(images)), question, accept)
 
     def suggest(
         self, images: Any, count: int = 20, *, seed: int = 0, skip: Any = ()
@@ -149,23 +149,27 @@ class Predictor:
             skip: More images that are not to be offered, such as those that you passed over.
         """
         check_request(count, seed)
-        skipped = list(pictures(skip))
-        return next_suggestions(self._answerer, pictures(images), skipped, count, seed)
+        skipped = list(self._items(skip))
+        return next_suggestions(self._answerer, self._items(images), skipped, count, seed)
 
     def estimate(self) -> Estimate:
         """Return the `Estimate` of this predictor's accuracy on new images, each judged alone.
 
         It cross-validates the examples, and needs no other images.
-
-        Raises:
-            HandfulError: The model does not serve `independent` mode.
         """
-        answerer = self._answerer
-        if not answerer.has_examples:
-            return Estimate(math.nan, (0, 1), {}, {}, [], ["Names alone give nothing to test on."])
-        estimate = answerer.support.estimate(answerer.classifier)
-        left_out = ["It leaves out what the class names add."] * bool(answerer.names)
-        return replace(estimate, warnings=[*estimate.warnings, *left_out])
+        return self._answerer.estimate()
+
+    def teach(self, pile: Any) -> Self:
+        """Learn from unlabelled images, in place of any earlier ones, and return this predictor.
+
+        It then answers each image by itself, as `joint` mode would have answered this pile, and is
+        saved and exported with what it has learnt. A pile that is too small changes nothing.
+
+        Args:
+            pile: Images as for `predict`, whose errors it raises too.
+        """
+        self._answerer = self._answerer.taught_by(self._items(pile))
+        return self
 
     def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
         """Learn from more examples, of old classes or new, and return this predictor.
@@ -173,7 +177,8 @@ class Predictor:
         An image that is already an example takes its new label. The arguments and errors are those
         of `Model.fit`.
         """
-        return self._use(embed_support(self._model, *labelled(support, labels), self._support))
+        examples = labelled(support, labels, self._model.largest_view)
+        return self._use(with_examples(self._model, self._support, *examples))
 
     def remove(self, images: Any = None, *, classes: Iterable[Any] = ()) -> Self:
         """Forget some examples, or whole `classes`, and return this predictor.
@@ -225,7 +230,7 @@ class Predictor:
                 self._revisions[folder.resolve()] = revision_of(folder)
 
     def export(self, path: AnyPath, *, fallback: bool = False) -> None:
-        """Write one ONNX file, from pixels to probabilities in `independent` mode.
+        """Write one ONNX file, from pixels to the probabilities of each image by itself.
 
         Args:
             path: The file. An earlier export there is replaced.
@@ -235,11 +240,12 @@ class Predictor:
             HandfulError: The `onnx` extra is missing, the model cannot be exported, or `path` holds
                 another file.
         """
-        from .onnx_file import export_onnx
+        from handful.sorting.predictor.onnx_file import export_onnx
 
-        if self._answerer.names:
-            raise HandfulError("A predictor that reads class names cannot be exported.")
-        export_onnx(self._answerer.classifier, self._support, Path(path), fallback)
+        export_onnx(self._answerer, Path(path), fallback)
+
+    def _items(self, images: Any) -> Iterator[Item]:
+        return items_of(images, self._model.largest_view)
 
     def _use(self, support: Support) -> Self:
         self._answerer = Answerer(self._model, support, self.mode)

@@ -2,33 +2,20 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from handful_ingestion.data.images.rasters import Decoding
+from handful.sorting.images.decoding import Page, PixelRange, decoding_from
+from handful.sorting.images.items import items_of
+from handful.sorting.images.labels import labelled
+from handful.sorting.learning.jobs import run_tune
+from handful.sorting.learning.options import Options, Run
+from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.loading import AnyPath
 
-from ..core.arrays import Floats, Pixels
-from ..core.deadline import Deadline
-from ..core.episodes import image_key
-from ..core.errors import HandfulError
-from ..inputs.duplicates import thumbnails_of
-from ..inputs.images import Picture, decoded_as, decoding_for, labelled, pictures
-from ..inputs.own_classes import fingerprint, read_task
-from ..model.model import MetaModel
-from ..runs.budget import Budget
-from ..runs.folder import RunFolder
-from ..training.tuning import own_classes, starting_from, tune_model
-from ..validation.folds import FoldedTask
-from .decoding import Page, PixelRange, decoding_from
-from .loading import AnyPath
-from .meta_learner import MetaLearner, make_trainer
 from .model import Model, load
 from .predictor import Predictor
-from .predictor_folder import save_predictor
-from .support import Support
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +57,7 @@ def tune(
         HandfulError: An option or the examples are wrong, or no learner finished in time.
     """
     started = time.monotonic()
-    if resume and out is None:
-        raise HandfulError("resume needs out, the folder of the unfinished run.")
-    options = MetaLearner(
+    options = Options(
         time_limit,
         preset=preset,
         config=config,
@@ -86,72 +71,10 @@ def tune(
     if not (model is None or isinstance(model, Model)):
         model = load(model, allow=allow)
     decoding = decoding_from(pixel_range, page)
-    pile = [] if unlabelled is None else list(pictures(unlabelled))
-    images, given = labelled(support, labels)
-    how = model._model if model else None, Path(out) if out else None, resume, started
-    tuned, examples, _ = run_tuning(options, images, given, pile, decoding, *how)
+    pile = [] if unlabelled is None else list(items_of(unlabelled))
+    run = Run(options, Path(out) if out else None, resume, started)
+    origin = model._model if model else None
+    tuned, examples, _ = run_tune(run, *labelled(support, labels), pile, decoding, origin)
     if verbose:
         log.warning(tuned.history["decisions"]["independent"]["reason"])
-    return Predictor(tuned, examples, "independent")
-
-
-def run_tuning(
-    options: MetaLearner,
-    examples: Sequence[Picture],
-    labels: Sequence[Any],
-    pile: Sequence[Picture],
-    decoding: Decoding,
-    origin: MetaModel | None,
-    out: Path | None,
-    resume: bool,
-    started: float,
-) -> tuple[MetaModel, Support, Budget]:
-    """Tune, and save the predictor to `out` if it is given. The budget counts from `started`."""
-    trainer = make_trainer(options, "tune", out if resume else None)
-    config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
-    trainer = replace(trainer, config=config)
-    decoding = decoding_for(examples, decoding)
-    examples, pile = (list(decoded_as(decoding, images)) for images in (examples, pile))
-    identity = {
-        "data": fingerprint(examples, labels, pile),
-        "model": origin and [member.sha256 for member in origin.members.values()],
-        **trainer.describe(),
-    }
-    with RunFolder(out, identity, resume, "predictor") if out else nullcontext() as folder:
-        total, used = options.time_limit or config.time_limit, folder.seconds_used if folder else 0
-        if folder:
-            total = folder.time_limit(options.time_limit, config.time_limit)
-        budget = Budget(total, Deadline(started + total - used))
-        restored = folder and folder.restored and folder.restored.validation
-        task, images = restored or read_task(
-            examples, labels, pile, options.seed, budget.gathering_end()
-        )
-        assert isinstance(task, FoldedTask)
-        source = own_classes(task, images, (options.seed, round(1000 * used)))
-        model, features = tune_model(trainer, origins, task, images, source, budget, folder)
-        support = replace(_support(model, task, images, features), decoding=decoding)
-        if out and folder:
-            save_predictor(model, support, "independent", out, folder.writer.at_hand)
-            folder.saved = True
-    return model, support, budget
-
-
-def _support(
-    model: MetaModel, task: FoldedTask, images: Pixels, features: Mapping[str, Floats]
-) -> Support:
-    embedded = len(next(iter(features.values())))
-    count = min(embedded, len(task.labels))
-    keys = [image_key(image).hex() for image in images[:embedded]]
-    tuned = any(prior.held_out is not None for prior in model.winner("independent").priors)
-    return Support(
-        side=images.shape[1],
-        names=task.names[:count],
-        labels=[task.classes[number] for number in task.labels[:count]],
-        keys=keys[:count],
-        features={name: own[:count] for name, own in features.items()},
-        groups=task.groups[:count],
-        thumbnails=thumbnails_of(images[:count]),
-        folds=dict(zip(keys, task.folds[:count].tolist(), strict=False)) if tuned else {},
-        pile={name: own[count:] for name, own in features.items() if embedded > count},
-        pile_keys=keys[count:],
-    )
+    return Predictor(Answerer(tuned, examples))

@@ -5,13 +5,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..api.predictor import Predictor
-from ..inputs.images import Picture
-from ..reports.estimate import estimate_as_json, estimate_page, format_estimate
+from handful.api.predictor import Predictor
+from handful.sorting.images.items import Item
+from handful.sorting.reports.estimate import estimate_as_json, estimate_page, format_estimate
 
 
 def show_estimate(
-    predictor: Predictor, examples: Sequence[Picture], arguments: Namespace, page: Path | None
+    predictor: Predictor, examples: Sequence[Item], arguments: Namespace, page: Path | None
 ) -> None:
     estimate = predictor.estimate()
     if page:

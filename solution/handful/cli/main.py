@@ -9,10 +9,11 @@ import sys
 import time
 from collections.abc import Sequence
 
-from handful_ingestion.errors import InputError, SubmissionError
-from handful_ingestion.terminal import printable_streams
+from handful.core.errors import HandfulError, TrainingError
+from handful_data.errors import InputError
+from handful_data.terminal import printable_streams
+from handful_ingestion.errors import SubmissionError
 
-from ..core.errors import HandfulError, TrainingError
 from .parser import build_parser
 
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
@@ -28,14 +29,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     if getattr(arguments, "verbose", True):
-        for package in ("handful", "handful_ingestion"):
+        for package in ("handful", "handful_data", "handful_ingestion"):
             logging.getLogger(package).setLevel(logging.INFO)
     try:
         if getattr(arguments, "cache", None) is not None:
-            from ..api.cache import set_cache
+            from handful.api.cache import set_cache
 
             set_cache(arguments.cache)
-        importlib.import_module(f".{arguments.command}", __package__).main(arguments)
+        importlib.import_module(f".commands.{arguments.module}", __package__).main(arguments)
         print(end="", flush=True)
     except (HandfulError, InputError, SubmissionError) as error:
         print(f"error: {error}", file=sys.stderr)

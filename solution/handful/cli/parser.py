@@ -3,10 +3,9 @@
 import argparse
 from pathlib import Path
 
+from handful.core.choices import BACKENDS, MODES, PRECISIONS
+from handful.core.version import __version__
 from handful_ingestion import options
-
-from ..core.choices import BACKENDS, MODES, PRECISIONS
-from ..core.version import __version__
 
 
 def _span(text: str) -> tuple[int, int]:
@@ -49,10 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(module: str, summary: str) -> argparse.ArgumentParser:
+        name = module.rpartition(".")[2]
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own.set_defaults(module=module)
+        return own
 
-    run = command("run", "Meta-train a submission and score it, as a competition does.")
+    run = command("meta.run", "Meta-train a submission and score it, as a competition does.")
     run.add_argument(
         "--data",
         "--meta_dataset_dir",
@@ -76,13 +78,13 @@ def build_parser() -> argparse.ArgumentParser:
     options.add_switch(theirs, "open_browser")
     theirs.add_argument("--gin_config_path", metavar="FILE")
 
-    fit = command("fit", "Meta-train on base classes and save the model.")
+    fit = command("meta.fit", "Meta-train on base classes and save the model.")
     fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
     fit.add_argument("--out", type=Path, required=True, help="the model's folder")
     _add_leaderboard(fit)
     _add_run(fit)
 
-    tune = command("tune", "Fine-tune on your own few examples and save the predictor.")
+    tune = command("pile.tune", "Fine-tune on your own few examples and save the predictor.")
     tune.add_argument("support", type=Path, help="labelled examples: a folder, zip or table")
     tune.add_argument("--out", type=Path, required=True, help="the predictor's folder")
     tune.add_argument(
@@ -99,7 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
     tune.add_argument("--report", type=Path, metavar="HTML", help="write the estimate as a page")
     _add_run(tune)
 
-    predict = command("predict", "Label images after a few labelled examples.")
+    predict = command("pile.predict", "Label images after a few labelled examples.")
     predict.add_argument("images", type=Path, nargs="*", help="files, folders or zips")
     _add_predictor(predict)
     _add_mode(predict)
@@ -130,7 +132,7 @@ def build_parser() -> argparse.ArgumentParser:
     pile.add_argument("--report", type=Path, metavar="HTML", help="write a page of galleries")
     pile.add_argument("--json", action="store_true", help="print the answers and counts as JSON")
 
-    label = command("label", "Label a pile on a page in your browser, helped by guesses.")
+    label = command("pile.label", "Label a pile on a page in your browser, helped by guesses.")
     label.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
     label.add_argument(
         "--labels", type=Path, default="labels.csv", metavar="CSV", help="default: labels.csv"
@@ -142,7 +144,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_predictor(label)
     _add_training(label)
 
-    suggest = command("suggest", "List the images most worth labelling next.")
+    suggest = command("pile.suggest", "List the images most worth labelling next.")
     suggest.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
     _add_predictor(suggest)
     suggest.add_argument("--count", type=options.count, default=20, help="default: 20")
@@ -163,7 +165,7 @@ def build_parser() -> argparse.ArgumentParser:
             help="read these names, with or without examples",
         )
 
-    edit = command("edit", "Change a saved predictor's examples and classes, or list them.")
+    edit = command("pile.edit", "Change a saved predictor's examples and classes, or list them.")
     edit.add_argument("predictor", type=Path, help="the predictor's folder")
     for flag, action, count, name, what in (
         ("--relabel", "append", 2, ("IMAGE", "CLASS"), "give an example another class"),
@@ -174,15 +176,17 @@ def build_parser() -> argparse.ArgumentParser:
         edit.add_argument(flag, action=action, nargs=count, metavar=name, default=[], help=what)
     _add_allow(edit)
 
-    embed = command("embed", "Write images' features, for your own analysis.")
+    embed = command("pile.embed", "Write images' features, for your own analysis.")
     embed.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
     embed.add_argument("--out", type=Path, required=True, metavar="NPZ")
     _add_model(embed)
 
-    cache = command("cache", "Show where the feature cache is, and its size.")
+    cache = command("pile.cache", "Show where the feature cache is, and its size.")
     cache.add_argument("--clear", action="store_true", help="empty it")
 
-    evaluate = command("evaluate", "Score a model on episodes, or against a fixed support set.")
+    evaluate = command(
+        "meta.evaluate", "Score a model on episodes, or against a fixed support set."
+    )
     evaluate.add_argument(
         "data", type=Path, nargs="*", help="dataset folders or zips (none: estimate from --support)"
     )
@@ -200,7 +204,7 @@ def build_parser() -> argparse.ArgumentParser:
     check.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
     check.add_argument("--json", action="store_true", help="print every finding as JSON")
 
-    export = command("export", "Write a predictor as one ONNX file.")
+    export = command("pile.export", "Write a predictor as one ONNX file.")
     _add_predictor(export)
     export.add_argument("--out", type=Path, required=True, metavar="ONNX")
     export.add_argument(
@@ -220,12 +224,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("doctor", "Show the libraries, weights and devices, and check each device.")
 
-    leaderboard = command("leaderboard", "Show a model's candidates, and why the winner won.")
+    leaderboard = command("meta.leaderboard", "Show a model's candidates, and why the winner won.")
     leaderboard.add_argument("model", type=Path, help="the model's folder")
     _add_mode(leaderboard)
     _add_leaderboard(leaderboard)
 
-    bundle = command("bundle", "Zip the submission, or a program that hosts a competition.")
+    bundle = command("meta.bundle", "Zip the submission, or a program that hosts a competition.")
     bundle.add_argument(
         "part", nargs="?", choices=["submission", "ingestion", "scoring"], default="submission"
     )

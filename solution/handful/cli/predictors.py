@@ -5,13 +5,14 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from ..api.loading import open_model
-from ..api.model import Model, load_predictor
-from ..api.predictor import Predictor
-from ..core.errors import HandfulError
-from ..inputs.images import Picture
-from ..inputs.labels import check_class_count
-from ..model.model import MetaModel
+from handful.api.model import Model, load_predictor
+from handful.api.predictor import Predictor
+from handful.core.errors import HandfulError
+from handful.model.model import MetaModel
+from handful.sorting.images.items import Item
+from handful.sorting.images.labels import check_class_count
+from handful.sorting.predictor.loading import open_model
+
 from .reading import examples_of
 
 
@@ -31,7 +32,7 @@ def check_one_model(arguments: Namespace) -> None:
 
 
 def predictor_from(
-    arguments: Namespace, examples: tuple[list[Picture], list[Any]] | None = None
+    arguments: Namespace, examples: tuple[list[Item], list[Any]] | None = None
 ) -> Predictor:
     """From `--support`, whose `examples` may be at hand, from `--predictor`, or from both."""
     classes = getattr(arguments, "classes", None)

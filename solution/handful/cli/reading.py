@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from handful_ingestion.data.datasets import Dataset, DatasetPath
-from handful_ingestion.data.images.rasters import Decoding
-from handful_ingestion.data.layouts import read_datasets
-
-from ..api.decoding import decoding_from
-from ..inputs.images import Picture, labelled
+from handful.sorting.images.decoding import decoding_from
+from handful.sorting.images.items import Item
+from handful.sorting.images.labels import labelled
+from handful_data.datasets import Dataset, DatasetPath
+from handful_data.images.rasters import Decoding
+from handful_data.layouts import read_datasets
+from handful_data.tables.label_table import TableOptions
 
 
 def places(arguments: Namespace, paths: Sequence[Path]) -> list[DatasetPath]:
-    options = {key: getattr(arguments, key) for key in ("image_column", "label_column", "encoding")}
-    return [DatasetPath(path, **options) for path in paths]
+    return [DatasetPath(path, **table_options(arguments)._asdict()) for path in paths]
+
+
+def table_options(arguments: Namespace) -> TableOptions:
+    return TableOptions(arguments.image_column, arguments.label_column, arguments.encoding)
 
 
 def decoding_of(arguments: Namespace) -> Decoding:
@@ -26,7 +30,7 @@ def datasets_of(arguments: Namespace) -> list[Dataset]:
     return read_datasets(places(arguments, arguments.data), decoding_of(arguments))
 
 
-def examples_of(arguments: Namespace) -> tuple[list[Picture], list[Any]]:
+def examples_of(arguments: Namespace) -> tuple[list[Item], list[Any]]:
     """The images and labels of `--support`, if it is given."""
     return (
         labelled(places(arguments, [arguments.support])[0], None) if arguments.support else ([], [])

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..api.outputs import replacing
+from handful.sorting.outputs import replacing
 
 _WHAT = "one of our reports"
 

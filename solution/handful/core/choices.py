@@ -11,7 +11,7 @@ Layers = list[int] | Literal["quarters"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 BACKENDS = {
-    "local": "handful.backends.local:LocalBackend",
-    "inline": "handful.backends.inline:InlineBackend",
-    "ray": "handful.backends.ray.backend:RayBackend",
+    "local": "handful.training.backends.local:LocalBackend",
+    "inline": "handful.training.backends.inline:InlineBackend",
+    "ray": "handful.training.backends.ray.backend:RayBackend",
 }

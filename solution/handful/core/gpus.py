@@ -1,23 +1,19 @@
 """Finds this machine's GPUs, and checks each in a child, so that this process never starts one."""
 
-import json
 import os
 import platform
 import runpy
 import subprocess
-import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .system import python_command
+
 APPLE_GPU = "mps"
 _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
-_CHECK = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
-    "from handful.learners.device_check import main; main()"
-)
 
 
 class Check(NamedTuple):
@@ -49,10 +45,9 @@ def check(gpu: str | None, seconds: float) -> Check:
     """Of a GPU or, with None, of the CPU."""
     if kind_of(gpu) == "cuda" and not any(map(_torch_build().get, ("cuda", "hip"))):
         return Check(fault="this build of torch cannot use it")
-    path = json.dumps([str(Path(__file__).parents[2]), *map(str, sys.path)])
     try:
         result = subprocess.run(
-            [sys.executable, "-Pc", _CHECK, kind_of(gpu), path],
+            [*python_command("handful.methods.learners.device_check"), kind_of(gpu)],
             env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu or ""},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -4,8 +4,8 @@ import math
 import os
 from pathlib import Path
 
-from ..config.hyperparameters import Config, preset_path, read_config
-from ..core.errors import HandfulError
+from handful.core.errors import HandfulError
+from handful.model.config.hyperparameters import Config, preset_path, read_config
 
 BUNDLED_CONFIG = "hyperparameters.json5"
 """The submission's own hyperparameter file, beside `model.py`."""

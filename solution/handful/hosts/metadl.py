@@ -4,16 +4,17 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..core.allocator import reuse_free_memory
-from ..core.arrays import Floats
-from ..core.deadline import Deadline
-from ..core.episodes import Source
-from ..core.errors import HandfulError
-from ..model.classifier import Classifier
-from ..model.model import MetaModel
-from ..model.storage import MANIFEST, load_model, save_model
-from ..runs.budget import Budget
-from ..training.meta_learner import MetaTrainer
+from handful.core.allocator import reuse_free_memory
+from handful.core.arrays import Floats
+from handful.core.deadline import Deadline
+from handful.core.episodes import Source
+from handful.core.errors import HandfulError
+from handful.model.classifier import Classifier
+from handful.model.model import MetaModel
+from handful.model.storage import MANIFEST, load_model, save_model
+from handful.training.meta_learner import MetaTrainer
+from handful.training.runs.budget import Budget
+
 from . import tf_streams, torch_streams
 from .environment import host_config, host_seed, host_time_limit
 from .task_tuning import tuned_for
@@ -77,7 +78,7 @@ class MyLearner:
         model = self._ready()
         if self._task_seconds:
             model = tuned_for(model, images, labels, self._task_seconds, host_seed())
-        return MyPredictor(model.fit(images, labels, "balanced"))
+        return MyPredictor(Classifier.of_task(model, images, labels, "balanced"))
 
     def _ready(self) -> MetaModel:
         if self._model is None:

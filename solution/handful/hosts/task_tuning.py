@@ -5,18 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..config.hyperparameters import preset_path, read_config
-from ..core.arrays import Integers, Pixels
-from ..core.choices import MODES
-from ..core.deadline import Deadline
-from ..core.episodes import image_key
-from ..core.errors import HandfulError
-from ..encoders.hub import needs_download
-from ..model.model import MetaModel
-from ..runs.budget import Budget
-from ..training.meta_learner import MetaTrainer
-from ..training.tuning import own_classes, starting_from, tune_model
-from ..validation.folds import (
+from handful.core.arrays import Integers, Pixels
+from handful.core.choices import MODES
+from handful.core.deadline import Deadline
+from handful.core.episodes import image_key
+from handful.core.errors import HandfulError
+from handful.methods.encoders.hub import needs_download
+from handful.methods.validation.folds import (
     NEVER,
     TUNING_FOLDS,
     FoldedTask,
@@ -24,6 +19,11 @@ from ..validation.folds import (
     required_examples,
     taking_turns,
 )
+from handful.model.config.hyperparameters import preset_path, read_config
+from handful.model.model import MetaModel
+from handful.training.meta_learner import MetaTrainer
+from handful.training.runs.budget import Budget
+from handful.training.tuning import own_classes, starting_from, tune_model
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Integers, Pixels
-from ..core.episodes import Episode
+from handful.core.arrays import Integers, Pixels
+from handful.core.episodes import Episode
 
 
 def to_pixels(images: Any) -> Pixels:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, Pixels
-from ..core.episodes import Episode, Source
+from handful.core.arrays import Floats, Integers, Pixels
+from handful.core.episodes import Episode, Source
 
 Generator = Callable[[int], Iterable[Any]]
 

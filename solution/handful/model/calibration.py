@@ -4,30 +4,32 @@ Validation episodes give a prior for each number of shots. The support set, cros
 corrects it for its own domain, the more so the larger it is.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, log_softmax, one_hot
-from ..ensemble.combiner import Calibration, Combiner
-from ..ensemble.fitted import FittedCombiner
-from ..ensemble.image_sets import ImageSets
-from ..heads.base import TINY, LinearMap, SupportSets
-from ..heads.readout import Readout
-from ..heads.ridge import Ridge
+from handful.core.arrays import Floats, Integers
+from handful.methods.ensemble.combiner import Calibration, Combiner
+from handful.methods.ensemble.fitted import FittedCombiner
+from handful.methods.ensemble.image_sets import ImageSets
+from handful.methods.heads.base import TINY, LinearMap, SupportSets
+from handful.methods.heads.readout import Readout
+from handful.methods.heads.ridge import Ridge
+from handful.methods.validation.temperature import best_scales, smoothed
 
 _SHOTS = 1, 2, 4, 8
 _EPISODES, _WAYS = 30, 5
 _MOST_FOLDS, _ENOUGH_HELD_OUT = 10, 300
 _PRIOR_SPREAD = 0.3  # Of the logarithm of the sharpness, from one domain to another.
 _PRIOR_IMAGES = 8
-_SMOOTHING = 0.002  # Keeps the sharpness finite when no answer is wrong.
+_SMOOTHING = 0.002
 _FACTORS = np.geomspace(1 / 8, 8, 121)
 
 
-def typicality_map(support: SupportSets) -> LinearMap:
+def _typicality_map(support: SupportSets) -> LinearMap:
     """How well a query fits each class, on a scale that does not force a choice among them.
 
     It is the ridge score, plus the cosine to the class's mean in units of the support's spread.
@@ -62,22 +64,16 @@ def calibrate(combiner: Combiner, labels: Integers, folds: Iterable[HeldOut]) ->
     for held in folds:
         expected = prior_calibration(combiner, held.known[0])
         logits.append(expected.sharpness * held.fitted.logits(held.images))
-        surprises.append(_typicality(held.fitted, held.images) - expected.typicality_mean)
+        surprises.append(typicality_of(held.fitted)(held.images) - expected.typicality_mean)
         truth.append(held.labels)
     if not logits:
         return [prior] * len(labels)
-    factors = sharpness_factors(np.concatenate(logits, axis=1), np.concatenate(truth, axis=1))
+    factors = _best_factors(np.hstack(logits), np.hstack(truth), _PRIOR_SPREAD)
     errors = np.concatenate(surprises, axis=1)
     trust = errors.shape[1] / (errors.shape[1] + _PRIOR_IMAGES)
     means = prior.typicality_mean + trust * errors.mean(axis=1)
     spreads = np.sqrt(trust * errors.var(axis=1) + (1 - trust) * prior.typicality_spread**2)
     return list(map(Calibration, prior.sharpness * factors, means, spreads))
-
-
-def sharpness_factors(logits: Floats, truth: Integers) -> Floats:
-    """[E]: what each task's held-out logits [E, n, N] are best multiplied by. Few give about 1."""
-    penalties = (np.log(_FACTORS) / _PRIOR_SPREAD) ** 2 / 2
-    return np.asarray(_FACTORS[(_losses(logits, truth) + penalties).argmin(axis=1)])
 
 
 def with_calibrations(
@@ -96,15 +92,21 @@ def with_calibrations(
             part.reshape(_EPISODES, -1) for x in (rows, labels) for part in np.dsplit(x, [shots])
         )
         fitted = FittedCombiner(combiner, readouts, images.at(support), known, "independent")
-        losses = _losses(fitted.logits(images.at(queries)), truth).sum(axis=0)
-        typicality = _typicality(fitted, images.at(queries))
-        measured = _FACTORS[losses.argmin()], typicality.mean(), max(typicality.std(), 1e-3)
+        logits = fitted.logits(images.at(queries)).reshape(1, -1, ways)
+        sharpness = _best_factors(logits, truth.reshape(1, -1))[0]
+        typicality = typicality_of(fitted)(images.at(queries))
+        measured = sharpness, typicality.mean(), max(typicality.std(), 1e-3)
         found.append(Calibration(*map(float, measured)))
     return replace(combiner, calibrations=tuple(found))
 
 
-def _typicality(fitted: FittedCombiner, queries: ImageSets) -> Floats:
-    return np.asarray(typicality_map(fitted.joined_support)(fitted.joined_queries(queries)).max(2))
+def typicality_of(fitted: FittedCombiner) -> Callable[[ImageSets], Floats]:
+    """Gives [E, Q]: how well each query fits the class that it fits best."""
+    head = _typicality_map(fitted.joined_support)
+    if len(head.weights) > 1:
+        return lambda queries: head(fitted.joined_queries(queries)).max(axis=2)
+    layer = fitted.layer(head)
+    return lambda queries: layer(queries).max(axis=2)
 
 
 def prior_calibration(combiner: Combiner, labels: Integers) -> Calibration:
@@ -114,11 +116,8 @@ def prior_calibration(combiner: Combiner, labels: Integers) -> Calibration:
     return Calibration(*(np.interp(shots, np.log(_SHOTS[: len(known)]), v) for v in known.T))
 
 
-def _losses(logits: Floats, truth: Integers) -> Floats:
-    """[E, factors]: each task's total cross-entropy with its logits multiplied by each factor."""
-    ways = logits.shape[2]
-    targets = (1 - _SMOOTHING) * one_hot(truth, ways) + _SMOOTHING / ways
-    return -np.stack([(targets * log_softmax(f * logits)).sum(axis=(1, 2)) for f in _FACTORS], 1)
+def _best_factors(logits: Floats, truth: Integers, spread: float = math.inf) -> Floats:
+    return best_scales([logits], [smoothed(truth, logits.shape[2], _SMOOTHING)], _FACTORS, spread)
 
 
 def even_splits(labels: Integers, keys: Floats) -> Iterator[tuple[int, Integers, Integers]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, log_softmax, softmax
+from handful.core.arrays import Floats, Integers, log_softmax, softmax
 
 MEMBER = "image-text"
 """The model's member whose features are comparable with the names'."""

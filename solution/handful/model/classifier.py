@@ -1,25 +1,23 @@
 """The one path from features to probabilities, for `predict`, `evaluate`, hosts and exports."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, Pixels, softmax
-from ..core.blas import one_blas_thread
-from ..core.choices import Mode
-from ..ensemble.combiner import Calibration
-from ..ensemble.fitted import FittedCombiner
-from ..ensemble.image_sets import ImageSets
-from ..heads.base import LinearMap
-from ..validation.folds import splits
-from .calibration import HeldOut, calibrate, even_splits, typicality_map
+from handful.core.arrays import Floats, Integers, Pixels, softmax
+from handful.core.blas import one_blas_thread
+from handful.core.choices import Mode
+from handful.core.errors import HandfulError
+from handful.methods.ensemble.combiner import Calibration, Combiner
+from handful.methods.ensemble.fitted import FittedCombiner, Unlabelled
+from handful.methods.ensemble.image_sets import ImageSets
+from handful.methods.validation.folds import splits
 
-if TYPE_CHECKING:
-    from .model import MetaModel
+from .calibration import HeldOut, calibrate, even_splits, typicality_of
+from .model import MetaModel
 
 
 @dataclass(eq=False, repr=False)
@@ -29,29 +27,43 @@ class Classifier:
     Whatever a mode needs is fitted when it is first asked for.
     """
 
-    model: "MetaModel"
+    model: MetaModel
     support: ImageSets
     labels: Integers
     """[E, S], with any values."""
     mode: Mode
     folds: Integers | None = None
     """[S]: each example's fold, if members were fine-tuned on this one support set."""
-    unlabelled: Integers | None = None
-    """[E, U] rows of the support's table, from which `independent` mode learns too."""
+    unlabelled: Unlabelled | None = None
+    """A pile, from which `independent` mode learns too."""
 
     def __post_init__(self) -> None:
-        self.model.winner(self.mode)  # It refuses a mode that the model does not serve.
         self.classes = np.unique(self.labels)
         """The label of each column of the probabilities, ascending."""
         self.columns = self.classes.searchsorted(self.labels)
         self._fitted: dict[Mode, FittedCombiner] = {}
 
-    def fitted(self, mode: Mode) -> FittedCombiner:
+    @classmethod
+    def of_task(
+        cls, model: MetaModel, images: Pixels, labels: Integers, mode: Mode
+    ) -> "Classifier":
+        """For one support set. Labels may have gaps, any order and any number of images each."""
+        if len(np.unique(labels)) < 2 or len(images) != len(labels):
+            raise HandfulError("A support set needs two classes or more, and a label an image.")
+        model.winner(mode)  # It refuses a mode that the model does not serve.
+        return cls(model, ImageSets.whole(model.features(images), len(images)), labels[None], mode)
+
+    @cached_property
+    def combiner(self) -> Combiner:
+        """The one that answers each image alone."""
+        return self.model.taught if self.unlabelled else self.model.alone
+
+    def fitted(self, mode: Mode = "independent") -> FittedCombiner:
         if mode not in self._fitted:
-            # The other modes learn from their queries, which are likely to be those same images.
-            pile = self.unlabelled if mode == "independent" else None
-            task = self.support, self.columns, mode, pile
-            self._fitted[mode] = FittedCombiner(self.model.winner(mode), self.model.readouts, *task)
+            alone = mode == "independent"  # The other modes learn from their queries instead.
+            combiner = self.combiner if alone else self.model.winner(mode)
+            task = self.support, self.columns, mode, self.unlabelled if alone else None
+            self._fitted[mode] = FittedCombiner(combiner, self.model.readouts, *task)
         return self._fitted[mode]
 
     def cross_validate(self, folds: Integers | None) -> Iterator[HeldOut]:
@@ -59,7 +71,7 @@ class Classifier:
 
         With no `folds`, enough are dealt evenly to calibrate on.
         """
-        winner, support, columns = self.model.winner("independent"), self.support, self.columns
+        winner, support, columns = self.combiner, self.support, self.columns
         if folds is None:
             parts = even_splits(columns, support.sort_keys(winner.members[0]))
         else:
@@ -78,8 +90,7 @@ class Classifier:
     @cached_property
     def calibrations(self) -> list[Calibration]:
         """Each task's, for `independent` mode."""
-        winner = self.model.winner("independent")
-        return calibrate(winner, self.columns, self.cross_validate(self.folds))
+        return calibrate(self.combiner, self.columns, self.cross_validate(self.folds))
 
     @one_blas_thread()
     def probabilities(self, queries: ImageSets, mode: Mode | None = None) -> Floats:
@@ -102,11 +113,10 @@ class Classifier:
     @one_blas_thread()
     def familiarity(self, queries: ImageSets) -> Floats:
         """[E, Q]: about what share of the classes' own images would be less typical of them."""
-        joined = self.fitted("independent").joined_queries(queries)
         normals = (NormalDist(c.typicality_mean, c.typicality_spread) for c in self.calibrations)
-        rows = zip(normals, self._typicality(joined).max(axis=2), strict=True)
+        rows = zip(normals, self._typicality(queries).tolist(), strict=True)
         return np.array([list(map(normal.cdf, row)) for normal, row in rows])
 
     @cached_property
-    def _typicality(self) -> LinearMap:
-        return typicality_map(self.fitted("independent").joined_support)
+    def _typicality(self) -> Callable[[ImageSets], Floats]:
+        return typicality_of(self.fitted())

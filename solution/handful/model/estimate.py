@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Integers, softmax
-from ..core.blas import one_blas_thread
-from ..validation.folds import deal_folds
+from handful.core.arrays import Floats, Integers, softmax
+from handful.core.blas import one_blas_thread
+from handful.methods.validation.folds import deal_folds
+from handful.methods.validation.intervals import wilson
+
 from .calibration import prior_calibration
 from .classifier import Classifier
 
-_MOST_FOLDS = 10
+_MOST_FOLDS, _FEWEST_FOLDS = 10, 4
+_MANY_IMAGES = 1000  # A fit takes seconds, and a quarter fewer examples change it little.
 _INDEPENDENCE = 0.6  # Folds share most of their examples, so an answer counts as this much of one.
-_Z = 1.96
 _SURE = 0.8
 _FEW_IMAGES = 20
+
+Suspect = tuple[str, Any, Any, float]
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Estimate:
     interval: tuple[float, float]
     recall: Mapping[Any, float] = field(repr=False)
     confusions: Mapping[tuple[Any, Any], int] = field(repr=False)
-    suspects: Sequence[tuple[str, Any, Any, float]] = field(repr=False)
+    suspects: Sequence[Suspect] = field(repr=False)
     warnings: Sequence[str]
 
     @property
@@ -53,11 +57,12 @@ class Estimate:
 @one_blas_thread()
 def estimate(classifier: Classifier, names: Sequence[str], groups: Integers) -> Estimate:
     """Examples that have the same number in `groups` are held out together."""
-    winner, folds = classifier.model.winner("independent"), classifier.folds
+    winner, folds = classifier.combiner, classifier.folds
     labels, classes = classifier.columns[0], classifier.classes.tolist()
     if folds is None:
         keys = classifier.support.sort_keys(winner.members[0])[0]
-        folds = deal_folds(labels, groups, keys, min(np.bincount(labels).max(), _MOST_FOLDS))
+        most = _MOST_FOLDS if len(labels) <= _MANY_IMAGES else _FEWEST_FOLDS
+        folds = deal_folds(labels, groups, keys, min(np.bincount(labels).max(), most))
     probabilities, kept_shares = np.zeros((len(labels), len(classes))), np.zeros(len(labels))
     for held in classifier.cross_validate(folds):
         sharpness = prior_calibration(winner, held.known[0]).sharpness
@@ -71,12 +76,9 @@ def estimate(classifier: Classifier, names: Sequence[str], groups: Integers) -> 
     truth, answers = labels[tested], probabilities[tested].argmax(axis=1)
     recall = {classes[c]: float(np.mean(answers[truth == c] == c)) for c in np.unique(truth)}
     confusions = Counter((classes[t], classes[a]) for t, a in zip(truth, answers, strict=True))
-    suspects = [
-        (names[place], classes[t], classes[a], float(probabilities[place, a]))
-        for place, t, a in zip(tested.tolist(), truth, answers, strict=True)
-        if t != a and probabilities[place, a] >= _SURE
-    ]
-    suspects.sort(key=lambda suspect: -suspect[3])
+    suspects = find_suspects(
+        [names[at] for at in tested.tolist()], truth, probabilities[tested], classes
+    )
     accuracy = _with_all_examples(
         np.mean(truth == answers), kept_shares[tested].mean(), len(classes)
     )
@@ -92,6 +94,18 @@ def estimate(classifier: Classifier, names: Sequence[str], groups: Integers) -> 
     return Estimate(accuracy, interval, recall, dict(confusions), suspects, warnings)
 
 
+def find_suspects(
+    names: Sequence[str], labels: Integers, probabilities: Floats, classes: Sequence[Any]
+) -> list[Suspect]:
+    """As `Estimate.suspects`, from answers of classifiers that were not fitted to these images."""
+    answers, chances = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    odd = np.flatnonzero((answers != labels) & (chances >= _SURE))
+    return [
+        (names[at], classes[labels[at]], classes[answers[at]], float(chances[at]))
+        for at in odd[np.argsort(-chances[odd], kind="stable")]
+    ]
+
+
 def _with_all_examples(accuracy: float, kept_share: float, ways: int) -> float:
     """Folds are fitted on fewer examples, and errors fall about as the root of their number.
 
@@ -99,11 +113,3 @@ def _with_all_examples(accuracy: float, kept_share: float, ways: int) -> float:
     """
     skill = np.clip(2 * (accuracy - 1 / ways) / (1 - 1 / ways), 0, 1)
     return float(accuracy + skill * (1 - accuracy) * (1 - math.sqrt(kept_share)))
-
-
-def wilson(share: float, count: float) -> tuple[float, float]:
-    """Wilson's interval. SciPy's takes only whole counts."""
-    slack = _Z**2 / count
-    centre = (share + slack / 2) / (1 + slack)
-    arm = math.sqrt(slack * share * (1 - share) + slack**2 / 4) / (1 + slack)
-    return float(centre - arm), float(centre + arm)

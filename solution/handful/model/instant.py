@@ -5,37 +5,31 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ..config.hyperparameters import preset_path, read_config
-from ..core.arrays import pack_tensors
-from ..core.choices import Mode
-from ..core.errors import HandfulError
-from ..encoders.hub import is_within_reach
-from ..ensemble.combiner import Calibration, Combiner
-from ..ensemble.image_sets import Part
-from ..ensemble.weighing import Prior
-from ..heads.base import Head
-from ..heads.kernel_ridge import KernelRidge
-from ..heads.readout import Readout
-from ..heads.ridge import Ridge
-from ..heads.self_training import SCALE, SelfTraining
-from ..learners.base import Setup
-from ..learners.registry import is_built_in
-from .member import Member, build_learner
+from handful.core.arrays import pack_tensors
+from handful.core.choices import Mode
+from handful.core.errors import HandfulError
+from handful.methods.encoders.hub import is_within_reach
+from handful.methods.ensemble.combiner import RIDGE_CALIBRATIONS, RIDGE_SCALE, Combiner
+from handful.methods.ensemble.image_sets import Part
+from handful.methods.ensemble.weighing import Prior
+from handful.methods.heads.base import Head
+from handful.methods.heads.kernel_ridge import KernelRidge
+from handful.methods.heads.readout import Readout
+from handful.methods.heads.ridge import Ridge
+from handful.methods.heads.self_training import SCALE, SelfTraining
+from handful.methods.learners.base import Setup
+from handful.methods.learners.registry import is_built_in
+
+from .config.hyperparameters import preset_path, read_config
+from .member import Member, View, build_learner
 from .model import MetaModel
 
-# Each mode's head and logit scale, and the calibrations, are means over development draws of the
-# benchmark's datasets. The support set corrects the calibrations.
+# Each mode's head and logit scale are means over development draws of the benchmark's datasets.
 _HEADS: Mapping[Mode, tuple[Head, float]] = {
-    "independent": (Ridge(), 10.0),
+    "independent": (Ridge(), RIDGE_SCALE),
     "joint": (SelfTraining(), SCALE),
     "balanced": (KernelRidge(), 0.6),
 }
-_CALIBRATIONS = (
-    Calibration(1.0, -0.13, 0.29),
-    Calibration(0.96, 0.14, 0.25),
-    Calibration(0.9, 0.31, 0.24),
-    Calibration(0.94, 0.41, 0.24),
-)
 _OUTPUT_WEIGHT = 4.0  # Of an encoder's final output, against each other depth and pooling.
 
 log = logging.getLogger(__name__)
@@ -61,8 +55,7 @@ def instant_model(encoder: str | None) -> MetaModel:
 
 def frozen_priors(name: str, member: Member) -> list[Prior]:
     """One for each depth and pooling of a member that has not seen the support set."""
-    # Format 1 does not record the parts.
-    if member.readout.metric or not (is_built_in(member.kind) and "parts" in member.blueprint):
+    if member.readout.metric or not (is_built_in(member.kind) and member.blueprint.get("parts")):
         return [Prior(Part(name), _OUTPUT_WEIGHT)]
     layers, widths = zip(*member.blueprint["parts"], strict=True)
     output = layers.index(-1) if -1 in layers else None
@@ -82,11 +75,11 @@ def weighed_model(members: Mapping[str, Member], priors: Sequence[Prior]) -> Met
     winners = {}
     for mode, (head, scale) in _HEADS.items():
         own = tuple(priors if mode == "independent" else together)
-        winners[mode] = Combiner("joined", tuple(members), {}, head, scale, _CALIBRATIONS, own)
+        winners[mode] = Combiner("joined", tuple(members), {}, head, scale, RIDGE_CALIBRATIONS, own)
     return MetaModel(members, winners, {})
 
 
 def _pretrained(settings: dict[str, Any]) -> Member:
     learner = build_learner("pretrained", settings, Setup())
-    weights = pack_tensors(learner.state())
-    return Member("pretrained", settings, learner.blueprint(), weights, Readout(None, {}, {}))
+    blueprint, state = learner.blueprint(), (pack_tensors(learner.state()), Readout(None, {}, {}))
+    return Member("pretrained", settings, blueprint, *state, View.at(blueprint["resolution"]))

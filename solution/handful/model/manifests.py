@@ -6,24 +6,23 @@ stops at any point leaves what was there before whole.
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
 from pydantic import ValidationError
 
-from ..core.arrays import Tensors, pack_tensors
-from ..core.errors import HandfulError
-from ..core.system import replace_file
+from handful.core.arrays import Tensors, pack_tensors
+from handful.core.errors import HandfulError
+from handful.core.files import PARTIAL, writing
+
 from .migrations import upgrade
 
-VERSION = 2
+VERSION = 3
 _DATA_FILE = re.compile(r"handful-[0-9a-f]{20}\.safetensors")
-_PARTIAL = ".handful-partial"
 _DAMAGE = LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RuntimeError
 
 
@@ -49,15 +48,11 @@ class FolderContents:
         """`at_hand` says where some of the data files already are, so that a link will do."""
         folder.mkdir(parents=True, exist_ok=True)
         copies = at_hand or {}
-        pending = [name for name in self.files if copies.get(name) != folder / name]
-        try:
-            for name in pending:
-                _write(folder / (name + _PARTIAL), self.files[name], copies.get(name))
-            for name in pending:
-                replace_file(folder / (name + _PARTIAL), folder / name)
-        finally:
-            for name in pending:
-                (folder / (name + _PARTIAL)).unlink(missing_ok=True)
+        with ExitStack() as stack:  # All are written, and then renamed in their own order.
+            for name in reversed(self.files):
+                if copies.get(name) != folder / name:
+                    partial = stack.enter_context(writing(folder / name))
+                    _write(partial, self.files[name], copies.get(name))
         for path in folder.iterdir():
             if is_data_file(path.name) and path.name not in self.files:
                 with suppress(OSError):
@@ -65,7 +60,7 @@ class FolderContents:
 
 
 def is_data_file(name: str) -> bool:
-    return name.endswith(_PARTIAL) or bool(_DATA_FILE.fullmatch(name))
+    return name.endswith(PARTIAL) or bool(_DATA_FILE.fullmatch(name))
 
 
 def read_json(folder: Path, name: str, form: str) -> dict[str, Any]:
@@ -125,12 +120,8 @@ def _data_name(sha256: str) -> str:
 
 
 def _write(path: Path, content: bytes, copy: Path | None) -> None:
-    path.unlink(missing_ok=True)  # A leftover may be a link to a file that is in use.
     if copy is not None:
         with suppress(OSError):
             path.hardlink_to(copy)
             return
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    path.write_bytes(content)

@@ -9,11 +9,27 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..core.arrays import Floats
-from ..core.errors import HandfulError
-from ..heads.readout import Readout
-from ..learners.base import Learner, Setup
-from ..learners.registry import learner_class, settings_class
+from handful.core.arrays import Floats
+from handful.core.errors import HandfulError
+from handful.methods.heads.readout import Readout
+from handful.methods.learners.base import Learner, Setup
+from handful.methods.learners.registry import learner_class, settings_class
+
+USUAL_SIDE = 224
+"""The most that the size of the examples can be."""
+
+
+@dataclass(frozen=True)
+class View:
+    """How a member looks at an image: whole, and squeezed to a square."""
+
+    side: int | None = None
+    """None for the size of the examples, which is all that training shows a learner."""
+
+    @classmethod
+    def at(cls, resolution: int) -> "View":
+        """For a pretrained encoder. One that can use more than the examples' size gets it."""
+        return cls(resolution if resolution > USUAL_SIDE else None)
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,7 @@ class Member:
     weights: bytes
     """The learner's state, as safetensors."""
     readout: Readout
+    view: View = View()
 
     @cached_property
     def sha256(self) -> str:

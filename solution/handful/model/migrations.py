@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..heads import dump_head
-from ..heads.kernel_ridge import KernelRidge
-from ..heads.self_training import SCALE, SelfTraining
-from ..learners.registry import with_defaults
+from handful.methods.heads import dump_head
+from handful.methods.heads.kernel_ridge import KernelRidge
+from handful.methods.heads.self_training import SCALE, SelfTraining
+from handful.methods.learners.registry import with_defaults
 
 # Version 1's default for `joint`. With many classes or queries, its large classes swallow the rest.
 _OLD_JOINT_HEAD = {
@@ -21,20 +21,52 @@ _OLD_JOINT_HEAD = {
 
 def upgrade(record: dict[str, Any]) -> dict[str, Any]:
     """A model's, predictor's or unfinished fit's manifest in today's form. It may be changed."""
-    if record["version"] == 1:
-        if record["format"] == "handful-checkpoints":
-            _upgrade_fit(record)
-        else:
-            _upgrade_model(record.get("model", record))
+    is_run, model = record["format"] == "handful-checkpoints", record.get("model", record)
+    if record["version"] < 2:
+        _upgrade_fit(record) if is_run else _upgrade_model(model)
         if support := record.get("support"):
             support |= {"groups": [None] * len(support["labels"]), "folds": {}}
             support |= {"pile": None, "pile_keys": [], "thumbnails": None}
             support["decoding"] = {"ranges": [], "page": None, "by_brightest": True}
-    if record["format"] == "handful-checkpoints":
+    if record["version"] < 3:
+        _run_to_3(record) if is_run else _model_to_3(model)
+        if support := record.get("support"):
+            _support_to_3(support, model)
+    if is_run:
         _add_new_settings(record["identity"]["settings"])
-    else:
-        _keep_sharpness(record.get("model", record))
     return record
+
+
+def _model_to_3(model: dict[str, Any]) -> None:
+    _keep_sharpness(model)
+    model.setdefault("code", {})
+    for member in model["members"].values():
+        member["view"] = {"side": None}
+    if history := model["history"]:
+        history.setdefault("fallbacks", [])
+        for learner in history["learners"]:
+            learner.setdefault("spent", None)
+        for decision in history["decisions"].values():
+            blank = dict.fromkeys(("ci95", "gain", "margin"))
+            decision["leaderboard"] = [blank | row for row in decision["leaderboard"]]
+
+
+def _support_to_3(support: dict[str, Any], model: dict[str, Any]) -> None:
+    """Its keys are hashes of the examples' pixels, by which an item can still be known."""
+    support.setdefault("class_names", None)
+    keys = support.pop("pile_keys")
+    if support["pile"]:  # It taught with self-training's own sharpness, and the `independent` mix.
+        support["pile"] = {"features": support["pile"], "keys": keys, "sharpness": 1.0}
+        model["winners"]["joint"]["priors"] = model["winners"]["independent"]["priors"]
+
+
+def _run_to_3(state: dict[str, Any]) -> None:
+    if panel := state["panel"]:
+        panel.setdefault("datasets", 1)
+        panel.get("task", {})["digests"] = []
+    for learner in state["learners"].values():
+        if learner["best"]:
+            learner["best"]["member"]["view"] = {"side": None}
 
 
 def _upgrade_model(model: dict[str, Any]) -> None:

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Integers, Pixels
-from ..core.choices import Mode
-from ..core.devices import own_device
-from ..core.episodes import image_key
-from ..core.errors import HandfulError
-from ..core.plugins import is_own
-from ..ensemble.combiner import Combiner
-from ..ensemble.image_sets import Features, ImageSets, Part
-from ..ensemble.weighing import Prior
-from ..heads import kind_of
-from ..heads.readout import project
-from ..learners.base import Learner
-from .classifier import Classifier
+from handful.core.arrays import Floats, Pixels
+from handful.core.choices import Mode
+from handful.core.devices import own_device
+from handful.core.episodes import image_key
+from handful.core.errors import HandfulError
+from handful.core.plugins import is_own
+from handful.methods.ensemble.combiner import Combiner
+from handful.methods.ensemble.image_sets import Features, Part
+from handful.methods.ensemble.weighing import Prior
+from handful.methods.heads import kind_of
+from handful.methods.heads.readout import project
+from handful.methods.learners.base import Learner
+
 from .member import Member, checked_features
 
 _CACHE_BYTES = 64 << 20
@@ -41,13 +41,25 @@ class MetaModel:
     def __post_init__(self) -> None:
         self.readouts = {name: member.readout for name, member in self.members.items()}
         self._caches = {name: FeatureCache(name, member) for name, member in self.members.items()}
-        self.remembered: set[bytes] = set()
-        """The keys of the images whose features were given to `remember`."""
 
     def winner(self, mode: Mode) -> Combiner:
         if mode not in self.winners:
             raise HandfulError(f"This model serves {' and '.join(self.winners)}, not {mode}.")
         return self.winners[mode]
+
+    @cached_property
+    def taught(self) -> Combiner:
+        """What a pile teaches: ridge regression on the members that judge images together best."""
+        return (self.winners.get("joint") or self.winner("independent")).with_ridge()
+
+    @property
+    def alone(self) -> Combiner:
+        """What answers each image by itself, if no pile teaches. A host's model has no winner."""
+        return self.winners.get("independent") or self.taught
+
+    @property
+    def largest_view(self) -> int:
+        return max(member.view.side or 0 for member in self.members.values())
 
     @property
     def kinds(self) -> set[str]:
@@ -66,7 +78,7 @@ class MetaModel:
 
         Features that are weighed so have length 1. Only their widths are read here.
         """
-        winner = self.winner("independent")
+        winner = self.alone
         priors = winner.priors or [Prior(Part(name), 1.0) for name in winner.members]
         shares = {name: np.zeros(features[name].shape[1]) for name in winner.members}
         counts, total = Counter(p.part.member for p in priors), sum(p.weight for p in priors)
@@ -76,16 +88,8 @@ class MetaModel:
 
     def remember(self, features: Features, keys: Sequence[bytes]) -> None:
         """Take the members' features of the images with those `keys` as computed."""
-        self.remembered.update(keys)
         for name, rows in features.items():
             self._caches[name].add(keys, rows)
-
-    def fit(self, images: Pixels, labels: Integers, mode: Mode) -> Classifier:
-        """Fit to one support set. Labels may have gaps, any order and any number of images each."""
-        if len(np.unique(labels)) < 2 or len(images) != len(labels):
-            raise HandfulError("A support set needs two classes or more, and a label an image.")
-        support = ImageSets.whole(self.features(images), len(images))
-        return Classifier(self, support, labels[None], mode)
 
 
 def can_be_exported(combiner: Combiner, members: Mapping[str, Member]) -> bool:

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import HandfulError
-from ..core.plugins import is_own
-from ..ensemble.combiner import ENSEMBLES, Calibration, Combiner
-from ..ensemble.image_sets import Part
-from ..ensemble.weighing import Prior
-from ..heads import dump_head, parse_head
-from ..heads.readout import Metric, Readout
+from handful.core.errors import HandfulError
+from handful.core.plugins import is_own
+from handful.methods.ensemble.combiner import ENSEMBLES, Calibration, Combiner
+from handful.methods.ensemble.image_sets import Part
+from handful.methods.ensemble.weighing import Prior
+from handful.methods.heads import dump_head, parse_head
+from handful.methods.heads.readout import Metric, Readout
+
 from .manifests import (
     FolderContents,
     is_data_file,
@@ -24,13 +25,14 @@ from .manifests import (
     read_json,
     read_tensors,
 )
-from .member import Member
+from .member import Member, View
 from .model import MetaModel
 from .stored_code import code_of, make_importable
 
 MANIFEST = "model.json"
 EVENTS = "events.jsonl"
 _FORM = "handful-model"
+_LARGEST_VIEW = 4096
 
 
 def check_destination(folder: Path, kind: str = "model", beside: Collection[Path] = ()) -> None:
@@ -92,7 +94,7 @@ def parse_model(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) 
     }
     _check_allowed(folder, kinds, allow)
     for kind in kinds:
-        make_importable(kind, partial(read_tensors, folder, saved.get("code", {}).get(kind)))
+        make_importable(kind, partial(read_tensors, folder, saved["code"].get(kind)))
     members = {name: parse_member(folder, m, allow) for name, m in saved["members"].items()}
     winners = {mode: _parse_combiner(folder, c, members) for mode, c in saved["winners"].items()}
     portable = saved["portable"] and _parse_combiner(folder, saved["portable"], members)
@@ -109,6 +111,7 @@ def dump_member(member: Member, contents: FolderContents) -> dict[str, Any]:
         "metric": readout.metric and contents.add(asdict(readout.metric)),
         "heads": {mode: dump_head(head) for mode, head in readout.heads.items()},
         "scales": readout.scales,
+        "view": asdict(member.view),
     }
 
 
@@ -118,7 +121,9 @@ def parse_member(folder: Path, saved: Mapping[str, Any], allow: Collection[str])
     heads = {mode: parse_head(head, "heads.").fixed for mode, head in saved["heads"].items()}
     weights = read_data(folder, saved["weights"])
     readout = Readout(metric, heads, saved["scales"])
-    return Member(saved["kind"], saved["settings"], saved["blueprint"], weights, readout)
+    if (view := View(**saved["view"])).side not in (None, *range(1, _LARGEST_VIEW + 1)):
+        raise ValueError(f"no view is {view.side!r} pixels wide")
+    return Member(saved["kind"], saved["settings"], saved["blueprint"], weights, readout, view)
 
 
 def _kinds_in(member: Mapping[str, Any]) -> set[str]:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.arrays import Tensors
-from ..core.errors import HandfulError
-from ..core.own_code import is_installed, own_code
-from ..core.plugins import import_class, is_own
+from handful.core.arrays import Tensors
+from handful.core.errors import HandfulError
+from handful.core.plugins import import_class, is_own
+
+from .own_code import is_installed, own_code
 
 log = logging.getLogger(__name__)
 

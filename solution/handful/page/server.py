@@ -19,9 +19,10 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Scope
 
-from ..core.errors import HandfulError
-from ..labelling.labels import ConflictError
-from ..labelling.workspace import Workspace
+from handful.core.errors import HandfulError
+from handful.sorting.labelling.project.labels import ConflictError
+from handful.sorting.labelling.workspace import Workspace
+
 from .guard import Guard
 
 _LOOPBACK = "127.0.0.1"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self
 
-from ..core.episodes import Episode, Stream
-from ..core.errors import HandfulError
+from handful.core.episodes import Episode, Stream
+from handful.core.errors import HandfulError
 
 DEFAULT_BYTES = 128 << 20
 _READ_AHEAD = 2

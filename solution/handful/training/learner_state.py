@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ..backends.base import DeviceRequest
-from ..config.hyperparameters import LearnerSpec
-from ..core.devices import Device
-from ..runs.checkpoints import SavedLearner
-from ..worker.messages import Checkpoint, Snapshot
+from handful.core.devices import Device
+from handful.model.config.hyperparameters import LearnerSpec
+
+from .backends.base import DeviceRequest
+from .runs.checkpoints import SavedLearner
+from .worker.messages import Checkpoint, Snapshot
 
 _ACTIVITIES = "starting", "training", "validating"
 

@@ -7,21 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..backends.base import Workload, make_backend
-from ..config.fallbacks import with_available_encoders
-from ..config.hyperparameters import Config
-from ..core.choices import Mode
-from ..core.devices import Device
-from ..core.episodes import Source
-from ..core.version import __version__
-from ..model.model import MetaModel
-from ..runs.budget import Budget
-from ..runs.events import EventLog, summarise
-from ..runs.folder import RunFolder
-from ..runs.progress import TrainingProgress
-from .supervisor import Supervisor, TrainingResult, Tuning
+from handful.core.choices import Mode
+from handful.core.devices import Device
+from handful.core.episodes import Source
+from handful.core.version import __version__
+from handful.model.config.fallbacks import with_available_encoders
+from handful.model.config.hyperparameters import Config
+from handful.model.model import MetaModel
+
+from .backends.base import Workload, make_backend
+from .job import Job
+from .runs.budget import Budget
+from .runs.events import EventLog, summarise
+from .runs.folder import RunFolder
+from .runs.progress import TrainingProgress
+from .supervisor import Supervisor, TrainingResult
 from .winners import select
 
+_WORKER = "handful.training.worker.episode_worker:EpisodeWorker"
 _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgbm", "pillow")
 
 
@@ -46,7 +49,7 @@ class MetaTrainer:
 
         With a folder, the run can be followed, steered and resumed.
         """
-        training, log = self.train(source, budget, folder)
+        training, log = self.train(Job(source, _WORKER), budget, folder)
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if training.concurrent else "inline") as nearby:
             decisions, portable = select(
@@ -62,14 +65,14 @@ class MetaTrainer:
         return MetaModel(members, winners, summarise(log.events), portable, log.events)
 
     def train(
-        self, source: Source, budget: Budget, folder: RunFolder | None, tuning: Tuning | None = None
+        self, job: Job, budget: Budget, folder: RunFolder | None
     ) -> tuple[TrainingResult, EventLog]:
         """Run the learners until they finish or their time is up."""
         log, progress = EventLog(lambda: budget.elapsed), TrainingProgress()
         log.listeners += [progress.show] if self.verbose else []
         if folder is not None:
             folder.attach(log, budget)
-        config = self.config.for_new_domains() if source.new_domains else self.config
+        config = self.config.for_new_domains() if job.source.new_domains else self.config
         config, notes = with_available_encoders(config, budget.gathering_end().left)
         described = replace(self, config=config).describe()
         log.record("start", time_limit=budget.total, versions=_versions(), **described)
@@ -81,7 +84,7 @@ class MetaTrainer:
             try:
                 training = Supervisor(
                     config, self.modes, self.seed, backend, budget, log, folder
-                ).run(source, tuning)
+                ).run(job)
             finally:
                 progress.close()
         log.record("trained", validation=training.validation.describe())

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..core.arrays import Pixels, gram_of, one_hot
-from ..core.choices import Mode
-from ..core.episodes import Episode, Monitor
-from ..heads.base import split_gram
-from ..worker.messages import Checkpoint
+from handful.core.arrays import Pixels, gram_of, one_hot
+from handful.core.choices import Mode
+from handful.core.episodes import Episode, Monitor
+from handful.methods.heads.base import split_gram
+
+from .worker.messages import Checkpoint
 
 
 class MonitorReporter:

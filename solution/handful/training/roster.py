@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..backends.base import Backend, DeviceRequest
-from ..config.hyperparameters import Config
-from ..core.devices import Device
-from ..core.errors import WEIGHTS_REMEDY
-from ..encoders.hub import needs_download
-from ..learners.registry import is_built_in
-from ..runs.budget import Budget
-from ..runs.events import EventLog, known
-from ..worker.messages import Report
+from handful.core.devices import Device
+from handful.core.errors import WEIGHTS_REMEDY
+from handful.methods.encoders.hub import needs_download
+from handful.methods.learners.registry import is_built_in
+from handful.model.config.hyperparameters import Config
+
+from .backends.base import Backend, DeviceRequest
 from .feed import Feed
 from .learner_state import LearnerState, Phase
+from .runs.budget import Budget
+from .runs.events import EventLog, known
 from .schedule import best_device, better_device
+from .worker.messages import Report
 
 _MOST_RESTARTS = 2
 _MOST_BAD_HOSTS = 4  # After so many, the fault is probably the learner's own.

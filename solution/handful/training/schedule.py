@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..core.devices import WORTH_MOVING, Device
+from handful.core.devices import WORTH_MOVING, Device
+
 from .learner_state import LearnerState, Phase
 
 _BISECTIONS = 40

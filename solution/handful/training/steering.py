@@ -5,14 +5,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ..config.hyperparameters import read_values
-from ..core.deadline import Deadline
-from ..core.errors import HandfulError
-from ..core.settings import Settings, nearest, parse_settings
-from ..runs.budget import Budget
-from ..runs.events import EventLog
+from handful.core.deadline import Deadline
+from handful.core.errors import HandfulError
+from handful.core.settings import Settings, nearest, parse_settings
+from handful.model.config.hyperparameters import read_values
+
 from .learner_state import Phase
 from .roster import Roster
+from .runs.budget import Budget
+from .runs.events import EventLog
 
 
 class Commands(Settings):

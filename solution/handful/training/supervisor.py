@@ -1,46 +1,35 @@
-"""The main loop of training, for `fit` and `tune`."""
+"""The main loop of training, whatever its job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..backends.base import Backend, Died, Event, Failed, Ready, Reply
-from ..config.hyperparameters import Config
-from ..core.arrays import Pixels
-from ..core.choices import Mode
-from ..core.deadline import Deadline
-from ..core.devices import Device
-from ..core.episodes import Source
-from ..core.errors import TrainingError
-from ..runs.budget import Budget
-from ..runs.checkpoints import RunState
-from ..runs.events import EventLog
-from ..runs.folder import RunFolder
-from ..validation.folds import FoldedTask
-from ..validation.images import ValidationImages
-from ..worker.messages import Instructions, Report, Role, Start, Train, Validate, Validation
+from handful.core.arrays import Pixels
+from handful.core.choices import Mode
+from handful.core.deadline import Deadline
+from handful.core.devices import Device
+from handful.core.errors import TrainingError
+from handful.methods.validation.images import ValidationImages
+from handful.model.config.hyperparameters import Config
+
+from .backends.base import Backend, Died, Event, Failed, Ready, Reply
 from .feed import Feed
+from .job import Job
 from .learner_state import LearnerState, Phase
 from .monitoring import MonitorReporter
 from .roster import Roster
+from .runs.budget import Budget
+from .runs.checkpoints import RunState
+from .runs.events import EventLog
+from .runs.folder import RunFolder
 from .schedule import give_turns, share_time
 from .steering import Steering
+from .worker.messages import Instructions, Report, Role, Start, Train, Validate, Validation
 
-_EPISODE_WORKER = "handful.worker.episode_worker:EpisodeWorker"
-_FOLD_WORKER = "handful.worker.fold_worker:FoldWorker"
 _READER = "supervisor"  # Of the validation feed.
 _TICK = 0.2
 _TURN_SHARE = 0.1  # Of the budget: how far a learner may get ahead before it gives way.
 _WORTH_STARTING = 2.5  # A learner needs this many times the start-up time that others took.
 _LEFT_FOR_A_MOVE = 6.0  # As a multiple of the learner's start-up and check.
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """What `tune` validates on instead of episodes, and each learner's role in it."""
-
-    task: FoldedTask
-    images: Pixels
-    roles: Mapping[str, Role]
 
 
 @dataclass(frozen=True)
@@ -77,17 +66,20 @@ class Supervisor:
         self._validation: tuple[Validation, Pixels] | None = None
         self._ticked_at = -1.0
 
-    def run(self, source: Source, tuning: Tuning | None = None) -> TrainingResult:
-        backend, self._tuning = self._backend, tuning
-        if tuning:
-            self._validation = tuning.task, tuning.images
+    def run(self, job: Job) -> TrainingResult:
+        backend, source, self._job, self._validation = (
+            self._backend,
+            job.source,
+            job,
+            job.validation,
+        )
         self._monitor = MonitorReporter(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, backend.wake, lockstep=not self._by_clock)
         self._valid = Feed("validation", source.valid, backend.wake)
         roster = Roster(self._config, self._seed, backend, self._train, self._log, self._budget)
         self._roster, self._steering = roster, Steering(roster, self._budget, self._log)
-        for learner in roster.learners if tuning else ():
-            learner.goes_first = self._role(learner).held_out is None
+        for learner in roster.learners:
+            learner.goes_first = learner.name in job.first
         with self._train, self._valid:
             self._restore_and_subscribe()
             while roster.active and not backend.lost and not (end := self._training_end()).passed:
@@ -106,9 +98,6 @@ class Supervisor:
             raise TrainingError(roster.why_no_model(had_validation))
         facts = source.new_domains, roster.weight_bytes, backend.concurrent
         return TrainingResult(self._validation[0], roster.learners, *facts)
-
-    def _role(self, learner: LearnerState) -> Role:
-        return self._tuning.roles[learner.name] if self._tuning else Role()
 
     def _restore_and_subscribe(self) -> None:
         if state := self._folder and self._folder.restored:
@@ -220,13 +209,13 @@ class Supervisor:
     def _send_next(self, learner: LearnerState, device: Device, instructions: Instructions) -> None:
         """Send the next request, if there is one to send."""
         if learner.phase is Phase.WAITING:
-            worker = _FOLD_WORKER if self._tuning else _EPISODE_WORKER
-            learner.worker = self._backend.start(worker, device, instructions.threads)
+            learner.worker = self._backend.start(self._job.worker, device, instructions.threads)
             learner.phase = Phase.STARTING
             self._log.record("worker", learner=learner.name, device=device.name)
             how = learner.spec, self._config, self._heads, learner.seed, device.kind
             saved = learner.best, learner.last
-            self._send(learner, Start(*how, *saved, instructions, self._role(learner)))
+            role = self._job.roles.get(learner.name, Role())
+            self._send(learner, Start(*how, *saved, instructions, role))
         elif learner.phase is Phase.STARTED and self._validation is not None:
             learner.phase = Phase.TRAINING
             self._send(learner, Validate(*self._validation, instructions))

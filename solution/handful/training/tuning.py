@@ -6,25 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from ..config.hyperparameters import Config, LearnerSpec
-from ..core.arrays import Floats, Pixels
-from ..core.blas import one_blas_thread
-from ..core.episodes import Episode, Source
-from ..ensemble.image_sets import ImageSets
-from ..ensemble.tuned_share import tuned_priors
-from ..ensemble.weighing import Prior
-from ..learners.registry import is_built_in, with_defaults
-from ..model.instant import frozen_priors, weighed_model
-from ..model.model import MetaModel
-from ..runs.budget import Budget
-from ..runs.events import known, summarise
-from ..runs.folder import RunFolder
-from ..validation.folds import NEVER, TUNING_FOLDS, FoldedTask
-from ..worker.messages import Checkpoint, Role
+from handful.core.arrays import Floats, Pixels
+from handful.core.blas import one_blas_thread
+from handful.core.episodes import Episode, Source
+from handful.methods.ensemble.image_sets import ImageSets
+from handful.methods.ensemble.tuned_share import tuned_priors
+from handful.methods.ensemble.weighing import Prior
+from handful.methods.learners.registry import is_built_in, with_defaults
+from handful.methods.validation.folds import NEVER, TUNING_FOLDS, FoldedTask
+from handful.model.config.hyperparameters import Config, LearnerSpec
+from handful.model.instant import frozen_priors, weighed_model
+from handful.model.model import MetaModel
+
+from .job import Job
 from .learner_state import LearnerState
 from .meta_learner import MetaTrainer
-from .supervisor import Tuning
+from .runs.budget import Budget
+from .runs.events import known, summarise
+from .runs.folder import RunFolder
+from .worker.messages import Checkpoint, Role
 
+_WORKER = "handful.training.worker.fold_worker:FoldWorker"
 _COPIES = 3
 _WAYS, _IMAGES_A_CLASS = 16, 3
 _TUNING_SHARE = 4.0  # Of the time, against 1 for each meta-trained member as it is.
@@ -82,7 +84,9 @@ def tune_model(
     specs, roles, families = _copies(trainer.config.learners, origins, task)
     budget.allow_for_fitting(len(images))
     trainer = replace(trainer, config=replace(trainer.config, learners=tuple(specs)))
-    training, log = trainer.train(source, budget, folder, Tuning(task, images, roles))
+    frozen = [name for name, role in roles.items() if role.held_out is None]
+    job = Job(source, _WORKER, (task, images), roles, frozen)
+    training, log = trainer.train(job, budget, folder)
 
     best = _usable(training.learners, roles, task.required)
     count = min(len(checkpoint.features) for checkpoint in best.values())
@@ -152,6 +156,7 @@ def _leaderboard(learners: Sequence[LearnerState], priors: Sequence[Prior]) -> l
             "name": one.name,
             "accuracy": known(one.best.score.accuracy) if one.best else None,
             "seconds_an_image": one.best.seconds_an_image if one.best else None,
+            **dict.fromkeys(("ci95", "gain", "margin")),
             "members": [one.name],
             "verdict": verdicts.get(one.name, f"left out: {one.outcome}"),
         }

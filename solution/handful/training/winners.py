@@ -5,26 +5,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from ..backends.base import Backend, Died, Failed, Reply
-from ..config.hyperparameters import Config
-from ..core.blas import one_blas_thread
-from ..core.choices import Mode
-from ..core.deadline import Deadline
-from ..core.devices import Device, count_cores
-from ..ensemble.combiner import Combiner
-from ..ensemble.fitting import EnsembleJob
-from ..ensemble.outputs import ValidationOutputs
-from ..ensemble.selection import Candidate, Decision, Rules, assess, decide
-from ..ensemble.weighing import Prior
-from ..model.calibration import with_calibrations
-from ..model.instant import frozen_priors
-from ..model.model import can_be_exported
-from ..runs.budget import Budget
-from ..validation.episodes import ValidationEpisodes
-from ..worker.messages import Checkpoint
-from .supervisor import TrainingResult
+from handful.core.blas import one_blas_thread
+from handful.core.choices import Mode
+from handful.core.deadline import Deadline
+from handful.core.devices import Device, count_cores
+from handful.methods.ensemble.combiner import Combiner
+from handful.methods.ensemble.fitting import EnsembleJob
+from handful.methods.ensemble.outputs import ValidationOutputs
+from handful.methods.ensemble.selection import Candidate, Decision, Rules, assess, decide
+from handful.methods.ensemble.weighing import Prior
+from handful.methods.validation.episodes import ValidationEpisodes
+from handful.model.calibration import with_calibrations
+from handful.model.config.hyperparameters import Config
+from handful.model.instant import frozen_priors
+from handful.model.model import can_be_exported
 
-_WORKER = "handful.ensemble.fitting:StackingWorker"
+from .backends.base import Backend, Died, Failed, Reply
+from .runs.budget import Budget
+from .supervisor import TrainingResult
+from .worker.messages import Checkpoint
+
+_WORKER = "handful.methods.ensemble.fitting:StackingWorker"
 _MOST_WORKERS = 4
 _TUNED_TRUST, _LEAST_TRUST = 0.5, 0.15
 _STALL_SHARE = 0.6  # Of the time for all: one job that takes longer gives way to the others.

@@ -1,0 +1,1 @@
+"""Reads images, label tables and datasets, and samples tasks, for Handful and for ingestion."""

@@ -1,0 +1,260 @@
+"""Reads a label table: which images it names, their classes and their groups."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from handful_data.errors import InputError
+from handful_data.files import Files, read_file
+from handful_data.terminal import printable_logger
+from handful_data.text import tidy
+
+from .columns import (
+    IMAGE_HEADINGS,
+    LABEL_HEADINGS,
+    LabelColumns,
+    Layout,
+    heading,
+    label_columns,
+    layout_by_content,
+    layout_by_heading,
+)
+from .finder import ImageFinder
+from .sheets import Row, Sheet, read_sheets
+
+ANSWER_COLUMNS = "path", "label", "confidence"
+"""How the tables of `handful predict` begin."""
+SUGGESTION_COLUMNS = "path", "label", "guess", "confidence", "reason"
+"""Those of `handful suggest`, whose labels are all a person's."""
+FAMILIARITY, UNKNOWN = "familiarity", "unknown"
+OWN_COLUMNS = {"aside": "set_aside", "checksum": "image_checksum", "group": "group"}
+"""The headings of the further fields of an `Entry`."""
+OF_NO_CLASS = "none"
+"""The reason to set an image aside that makes it an example of no class."""
+_FIRST_ROWS = 300  # By which the columns are told apart.
+
+log = printable_logger(__name__)
+
+
+class TableOptions(NamedTuple):
+    """What the user has said of a table. A column is given by its heading, or its number from 1."""
+
+    image_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+
+
+class Entry(NamedTuple):
+    """What a row says of its image. A field is empty if the table has no column for it."""
+
+    row: Row
+    path: str
+    label: str
+    aside: str
+    checksum: str
+    group: str
+
+
+class Labelled(NamedTuple):
+    """The files that a table labels."""
+
+    classes: dict[str, list[str]]
+    groups: dict[str, str]
+    of_no_class: Sequence[str] = ()
+
+
+class _Reading(NamedTuple):
+    sheet: Sheet
+    first_rows: list[Row]
+    layout: Layout
+
+
+class LabelTable:
+    """A table in which the column of images has been found. Raises InputError if there is none."""
+
+    def __init__(
+        self, files: Files, name: str, options: TableOptions, content: bytes | None = None
+    ) -> None:
+        """`content` is the file's, if it has been read already."""
+        self.name, self.where = name, str(files.path / name)
+        self._options, self._finder = options, ImageFinder(files, name)
+        self.notes: list[str] = []
+        """Sentences on the choices that were made in reading it."""
+        content = read_file(files, name) if content is None else content
+        sheets = read_sheets(content, self.where, options.encoding)
+        self.sheet, first, self._layout = self._best_reading(sheets)
+        rows, header = [*first, *self.sheet.rows], self._layout.header
+        self.header = None if header is None else rows[header]
+        if header is None:
+            self._body = list(itertools.dropwhile(lambda row: not any(row.cells[1:]), rows))
+            width = len(self._body[0].cells) if self._body else 0
+            self.titles = [str(column + 1) for column in range(width)]
+        else:
+            self._body = [row for row in rows[header + 1 :] if row.cells != rows[header].cells]
+            self.titles = [tidy(c) or str(n) for n, c in enumerate(rows[header].cells, 1)]
+        self._headings = list(map(heading, self.titles))
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether `handful predict` wrote it, whatever has been corrected since."""
+        return set(ANSWER_COLUMNS) <= set(self._headings) and "guess" not in self._headings
+
+    @property
+    def has_label_heading(self) -> bool:
+        return bool(self._options.label_column or set(LABEL_HEADINGS) & set(self._headings))
+
+    @property
+    def has_image_heading(self) -> bool:
+        return bool(self._options.image_column or set(IMAGE_HEADINGS) & set(self._headings))
+
+    def count_images(self) -> int:
+        """How many images it names, or 0 if most of its rows name none, as in a README."""
+        cells = {row.cell(self._layout.column) for row in self._body}
+        count = sum(bool(self._finder.candidates(cell)) for cell in cells)
+        return count if self.has_image_heading or count > max(1, len(cells) / 2) else 0
+
+    def column(self, field: str) -> int | None:
+        """The one that holds a field of `Entry`, or else has that heading."""
+        if field in ("path", "label"):
+            return self._layout.column if field == "path" else self._labels.column
+        name = heading(OWN_COLUMNS.get(field, field))
+        return self._headings.index(name) if name in self._headings else None
+
+    def entries(self) -> list[Entry]:
+        """One for each row below the header."""
+        self._check_image_column()
+        for row in self._body if self.sheet.delimiter else ():
+            if any(row.cells[len(self.titles) :]):
+                remedy = f"Put quotes round a name that contains {self.sheet.delimiter!r}."
+                raise self._mistake(row, f"the row has more cells than the first. {remedy}")
+        columns, entries = list(map(self.column, ("path", *OWN_COLUMNS))), []
+        # Only a table with this column has `unknown` as an answer. Elsewhere it is a class.
+        no_answer = UNKNOWN if self.is_ours and FAMILIARITY in self._headings else ""
+        for row in self._body:
+            path, aside, checksum, group = map(row.cell, columns)
+            label = tidy(self._one_choice(row, self._labels.read(row)))
+            if "\n" in label or ("\n" in path and not checksum):
+                raise self._mistake(row, "a name runs over several lines. Is a quote open?")
+            label = "" if label == no_answer else label
+            entries.append(Entry(row, path, label, aside.casefold(), checksum, tidy(group)))
+        return entries
+
+    def read(self) -> Labelled:
+        entries, labels = self.entries(), dict[str, str]()
+        labelled = [entry for entry in entries if entry.label]
+        files, found = self._files_of(labelled), Labelled({}, {})
+        for row, cell, label, *_ in labelled:
+            if labels.setdefault(name := files[cell], label) != label:
+                raise self._mistake(row, f"{cell} is labelled both {labels[name]!r} and {label!r}.")
+        for name, label in labels.items():
+            found.classes.setdefault(label, []).append(name)
+        aside = [own for own in entries if own.aside == OF_NO_CLASS and own.path not in files]
+        places = self._finder.settle({entry.path: "" for entry in aside})
+        others = {c: own[0] for c, own in places.items() if len(own) == 1 and own[0] not in labels}
+        files |= others
+        found.groups.update(
+            (files[e.path], e.group) for e in entries if e.group and e.path in files
+        )
+        if left := len(entries) - len(labelled) - len(others):
+            self.notes.append(f"Left out of {self.where}, having no class yet: {left} of its rows.")
+        if self.is_ours:
+            self.notes.append(f"{self.where} has Handful's own answers, except where corrected.")
+        for note in self.notes:
+            log.warning(note)
+        return found._replace(of_no_class=list(others.values()))
+
+    def _best_reading(self, sheets: Sequence[Sheet]) -> _Reading:
+        given, finder = self._options.image_column, self._finder
+        names = [heading(given)] if given else IMAGE_HEADINGS
+        seen, readings = list[tuple[Sheet, list[Row]]](), list[_Reading]()
+        for sheet in sheets:
+            seen.append((sheet, rows := list(itertools.islice(sheet.rows, _FIRST_ROWS))))
+            if layout := layout_by_heading(rows, names, finder):
+                readings.append(_Reading(sheet, rows, layout))
+                if layout.found:
+                    break
+        if not any(one.layout.found for one in readings) and (given or "1").isdigit():
+            for sheet, rows in seen:
+                if layout := layout_by_content(rows, finder, int(given) - 1 if given else None):
+                    readings.append(_Reading(sheet, rows, layout))
+        if not readings:
+            wanted = (
+                f"no column {given!r}" if given else "no column that names images in its folder"
+            )
+            raise InputError(f"{self.where} has {wanted}, with the classes in another beside it.")
+        best = max(readings, key=lambda one: one.layout.found)
+        if best.sheet.name and len(sheets) > 1:
+            self.notes.append(f"Reading only the sheet {best.sheet.name} of {self.where}.")
+        return best
+
+    def _check_image_column(self) -> None:
+        if self._layout.rivals:
+            own = self.titles[self._layout.column]
+            others = " or ".join(self.titles[column] for column in self._layout.rivals)
+            if self._layout.is_tied:
+                question = f"which column has the images, {own} or {others}?"
+                raise InputError(f"{self.where}: {question} Give --image-column.")
+            self.notes.append(
+                f"Taking the images of {self.where} from the column {own}, not from {others}. "
+                "To change that, give --image-column."
+            )
+
+    @cached_property
+    def _labels(self) -> LabelColumns:
+        if (given := self._options.label_column) is None:
+            found = label_columns(self.titles, self._body, self._layout.column, self.where)
+            self.notes += [found.note] if found.note else []
+            return found
+        numbers = [str(column + 1) for column in range(len(self.titles))]
+        for names, name in (
+            (self.titles, given),
+            (self._headings, heading(given)),
+            (numbers, given),
+        ):
+            with suppress(ValueError):
+                return LabelColumns.at(names.index(name))
+        raise InputError(f"{self.where} has no column {given!r}, only {', '.join(self.titles)}.")
+
+    def _one_choice(self, row: Row, cell: str) -> str:
+        """Label Studio writes JSON where its form allows several choices."""
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            if cell.startswith('{"choices"'):
+                if len(choices := json.loads(cell)["choices"]) > 1:
+                    raise self._mistake(row, "an image can have only one class, and this has more.")
+                return "".join(choices)
+        return cell
+
+    def _files_of(self, labelled: Sequence[Entry]) -> dict[str, str]:
+        """The file that each cell names."""
+        finder = self._finder
+        found = finder.settle({entry.path: entry.label for entry in labelled})
+        for row, cell, *_ in labelled:
+            if not cell:
+                raise self._mistake(row, "the row has no file name.")
+            if not (names := found[cell]):
+                more = sum(not own for own in found.values()) - 1
+                rest = f", nor are there {more} of the others" * bool(more)
+                raise self._mistake(row, f"there is no image {cell}{rest}.")
+            if len(names) > 1:
+                both = " or ".join(str(finder.files.path / name) for name in names[:2])
+                raise self._mistake(row, f"{cell} could be {both}. Write its whole path.")
+        files = {cell: names[0] for cell, names in found.items()}
+        for cell, name in files.items():
+            if others := [other for other in finder.candidates(cell) if other != name]:
+                self.notes.append(
+                    f"Several files fit some names in {self.where}. Taking those like {name}, not "
+                    f"{others[0]}. To change that, write their whole paths."
+                )
+                return files
+        moved = (cell for cell, name in files.items() if finder.has_moved(cell, name))
+        if cell := next(moved, ""):
+            self.notes.append(
+                f"Finding the images of {self.where} by name: {cell} is {files[cell]}."
+            )
+        return files
+
+    def _mistake(self, row: Row, text: str) -> InputError:
+        return InputError(f"{self.where}, line {row.line}: {text}")

@@ -1,0 +1,103 @@
+"""Reads the cells of a CSV file or a workbook as text, and writes CSV."""
+
+import csv
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TextIO
+
+from handful_data.errors import InputError
+from handful_data.text import decode_text
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+_DELIMITERS = ",;\t| "
+_FORMULA = r"'*\s*[=+\-@]"
+
+
+class Row(NamedTuple):
+    """A row that is not empty, and its number as an editor shows it."""
+
+    line: int
+    cells: list[str]
+    start: int = 0
+    """How many lines of text come before it. A quoted cell may run over several."""
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+class Sheet(NamedTuple):
+    """One way to read a file: a sheet of a workbook, or text split at one delimiter."""
+
+    rows: Iterator[Row]
+    delimiter: str | None = None
+    name: str | None = None
+    lines: Sequence[str] = ()
+    """Of the text, with their endings."""
+    is_plain: bool = True
+    """Whether the file is UTF-8 with no byte-order mark."""
+
+
+def as_cell(value: object) -> str:
+    """Valid text, with a leading apostrophe if a spreadsheet would run it as a formula."""
+    text = os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " ")
+    return f"'{text}" if re.match(_FORMULA, text) else text
+
+
+def read_sheets(raw: bytes, where: str, encoding: str | None) -> list[Sheet]:
+    if raw.startswith(b"PK\3\4"):
+        return _workbook(raw, where)
+    text = decode_text(raw, where, encoding)
+    lines, is_plain = io.StringIO(text, newline="").readlines(), text.encode() == raw
+    return [Sheet(_rows(lines, own, where), own, None, lines, is_plain) for own in _DELIMITERS]
+
+
+def write_rows(stream: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    """As CSV, in which a spreadsheet will run no cell."""
+    stream.writelines(line_of(map(as_cell, row)) for row in rows)
+
+
+def line_of(cells: Iterable[str], delimiter: str = ",", ending: str = "\n") -> str:
+    csv.writer(line := io.StringIO(), delimiter=delimiter, lineterminator=ending).writerow(cells)
+    return line.getvalue()
+
+
+def reader_of(lines: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _rows(lines: Sequence[str], delimiter: str, where: str) -> Iterator[Row]:
+    reader, start = reader_of(lines, delimiter), 0
+    try:
+        for cells in reader:
+            if any(row := list(map(cell_text, cells))):
+                yield Row(reader.line_num, row, start)
+            start = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{where}, line {reader.line_num}: {error}. Is a quote open?") from error
+
+
+def _workbook(raw: bytes, where: str) -> list[Sheet]:
+    from openpyxl import load_workbook  # Slow to import.
+
+    sheets = []
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of styles and the like, which we ignore.
+            for sheet in load_workbook(io.BytesIO(raw), read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs record them wrongly.
+                cells = (list(map(cell_text, row)) for row in sheet.iter_rows(values_only=True))
+                rows = [Row(line, row) for line, row in enumerate(cells, 1) if any(row)]
+                sheets.append(Sheet(iter(rows), name=sheet.title))
+    except Exception as error:  # It raises many unrelated types on damaged files.
+        raise InputError(f"{where} is not a readable workbook ({error}).") from error
+    return sheets
+
+
+def cell_text(value: Any) -> str:
+    """What a cell says, without the apostrophe that `as_cell` adds."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = "" if value is None else str(value).replace("\0", " ").strip()
+    return text[1:] if re.match(f"'{_FORMULA}", text) else text

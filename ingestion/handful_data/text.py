@@ -1,0 +1,68 @@
+"""Turns the bytes of people's files into text, names and JSON."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import chardet
+
+from .errors import InputError
+from .terminal import printable_logger
+
+# A few names are too little text to tell more encodings apart: with cp1250, `zèbre` is `zčbre`.
+_UNICODE = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
+_TEXT_ENCODINGS = *_UNICODE, "cp1252", "cp1254", "cp1251", "cp866", "cp1253"
+ZIP_ENCODINGS = "ascii", "utf-8", "cp437", "cp850", "cp866", "cp1251"
+_ODD_SPACES = str.maketrans("\xa0\u202f\0", "   ")
+
+log = printable_logger(__name__)
+
+
+def decode_text(
+    raw: bytes, where: str, encoding: str | None = None, among: Sequence[str] = _TEXT_ENCODINGS
+) -> str:
+    """With no `encoding`, the likeliest `among` those is taken, and named unless it is Unicode."""
+    found = encoding or chardet.detect(
+        raw,
+        max_bytes=len(raw) + 1,
+        include_encodings=among,
+        no_match_encoding="utf-8",
+        compat_names=False,
+    ).get("encoding")
+    try:
+        text = raw.decode(found or "utf-8")
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try utf-8 or cp1251.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{where} is not {found or 'UTF-8'} text. Save it as UTF-8, or give its --encoding."
+        ) from None
+    if found and not (encoding or found in _UNICODE):
+        log.warning("Reading %s as %s. If names look wrong, give its --encoding.", where, found)
+    return text.removeprefix("\ufeff")
+
+
+def tidy(name: str) -> str:
+    """Normalise a name: macOS stores accents decomposed, and pasted text brings odd spaces."""
+    return unicodedata.normalize("NFC", name.translate(_ODD_SPACES).strip())
+
+
+def read_json_object(raw: bytes, where: str, encoding: str | None = None) -> dict[str, Any]:
+    try:
+        value = json.loads(decode_text(raw, where, encoding))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{where}, line {error.lineno}: not valid JSON ({error.msg}).") from error
+    except (RecursionError, ValueError):
+        raise InputError(f"{where} is nested too deeply, or has too long a number.") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{where} must hold a JSON object.")
+    return value
+
+
+def whole_number(key: str, value: object, least: int, most: float = float("inf")) -> int:
+    """A count from a JSON file. The `ValueError` names the key, and callers add the file."""
+    if type(value) is not int or not least <= value <= most:
+        bounds = f"from {least} to {most}" if most < float("inf") else f"of at least {least}"
+        raise ValueError(f"{key} must be a whole number {bounds}, not {value!r}")
+    return value

@@ -1,1 +1,0 @@
-"""Reads datasets: folders, zips, images, label tables, TFRecords and class splits."""

@@ -1,1 +1,0 @@
-"""Samples seeded few-shot tasks from datasets."""

@@ -1,0 +1,1 @@
+"""The commands of meta-learning and its competitions."""

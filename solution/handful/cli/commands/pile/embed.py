@@ -1,0 +1,26 @@
+"""`handful embed`: writes images' features for people's own analysis."""
+
+import sys
+from argparse import Namespace
+
+import numpy as np
+
+from handful.cli.predictors import model_from
+from handful.cli.reading import decoding_of, places
+from handful.core.errors import HandfulError
+from handful.sorting.features.vectors import embed_pile
+from handful.sorting.images.items import items_of
+from handful.sorting.outputs import replacing
+
+_VERSION = 1
+
+
+def main(arguments: Namespace) -> None:
+    pile = list(items_of(places(arguments, arguments.images)))
+    with replacing(arguments.out, b"handful_version.npy", "a file of our features") as path:
+        names, features = embed_pile(model_from(arguments), pile, decoding_of(arguments), True)
+        if not names:
+            raise HandfulError("None of the images is readable.")
+        with path.open("wb") as file:
+            np.savez(file, paths=np.array(names), features=features, handful_version=_VERSION)
+    print(f"Wrote {len(names)} of {len(pile)} images to {arguments.out}.", file=sys.stderr)

@@ -1,0 +1,75 @@
+"""`handful label`: serves the page on which a pile is labelled."""
+
+import os
+import sys
+import threading
+import webbrowser
+from argparse import Namespace
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from handful.cli.predictors import allowed, check_one_model, model_from
+from handful.cli.reading import decoding_of, examples_of, places, table_options
+from handful.cli.training import run_of
+from handful.core.errors import HandfulError
+from handful.core.files import locked
+from handful.page.server import listen, serve
+from handful.sorting.images.decoding import decoding_from
+from handful.sorting.labelling.project.catalogue import Catalogue
+from handful.sorting.labelling.project.labels import Labels
+from handful.sorting.labelling.project.notices import Notices
+from handful.sorting.labelling.starting import Start
+from handful.sorting.labelling.workspace import Workspace
+from handful.sorting.predictor.loading import with_precision
+from handful.sorting.predictor.storage import read_predictor
+
+
+def main(arguments: Namespace) -> None:
+    table = Path(os.path.realpath(arguments.labels))
+    if table.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        raise HandfulError(f"--labels names a CSV file, not {arguments.labels}.")
+
+    def announce(address: str) -> None:
+        print(address, flush=True)
+        print(f"Labels are saved in {table} as you go. Press Ctrl-C to stop.", file=sys.stderr)
+        if arguments.browser:  # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    catalogue = Catalogue(places(arguments, arguments.images))
+    if not os.access(table.parent, os.W_OK):
+        raise HandfulError(f"Cannot keep labels in {table}: {table.parent} is no writable folder.")
+    refusal = f"Another `handful label` is using {table}. Use its page, or choose another --labels."
+    with listen(arguments.port) as listener, locked(table, refusal=refusal):
+        workspace = _workspace(arguments, catalogue, table)
+        sys.setswitchinterval(0.001)  # So that a request never waits long for the other threads.
+        try:
+            with workspace.running():
+                serve(workspace, listener, announce)
+        except KeyboardInterrupt:
+            print(f"\nStopped. Your labels are in {table}.", file=sys.stderr, flush=True)
+    os._exit(130)  # All is saved, and Python would wait for the images that are being embedded.
+
+
+def _workspace(arguments: Namespace, catalogue: Catalogue, table: Path) -> Workspace:
+    run, start, notices = run_of(arguments), _start(arguments), Notices()
+    seconds = run.options.time_limit or run.trainer("tune").config.time_limit
+    labels = Labels(table, table_options(arguments), catalogue, notices)
+    if arguments.support and Path(os.path.realpath(arguments.support)) != table:
+        labels.start_from(zip(*examples_of(arguments), strict=True))
+    tuning = replace(run.options, time_limit=seconds)
+    return Workspace(catalogue, labels, notices, start, tuning, allowed(arguments))
+
+
+def _start(arguments: Namespace) -> Start:
+    if arguments.predictor is None:
+        open_model = cache(partial(model_from, arguments))
+        if arguments.model:
+            open_model()  # A wrong one is refused before the page opens.
+        return Start(open_model, not (arguments.model or arguments.encoder), decoding_of(arguments))
+    check_one_model(arguments)
+    saved, support, _ = read_predictor(arguments.predictor, allowed(arguments))
+    model = with_precision(saved, arguments.precision)
+    decoding = decoding_from(arguments.pixel_range, arguments.page, support.decoding)
+    # Members that were tuned on these examples cannot be validated on them again.
+    return Start(lambda: model, bool(support.folds), decoding, support)

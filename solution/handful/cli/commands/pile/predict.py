@@ -1,0 +1,185 @@
+"""`handful predict`: labels images, and writes a table, sorted folders, counts or a report."""
+
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TextIO
+
+from handful.api.predictor import Predictor
+from handful.cli.predictors import predictor_from
+from handful.cli.reading import places
+from handful.core.errors import HandfulError
+from handful.core.files import locked
+from handful.sorting.images.items import Item, items_of
+from handful.sorting.outputs import replacing
+from handful.sorting.pile.sorted_folders import check_destination
+from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
+from handful.sorting.predictor.storage import check_predictor_folder
+from handful.sorting.reports.gallery import MARK, format_counts
+from handful.sorting.review import Review
+from handful.training.runs.progress import progress_bar
+from handful_data.tables.label_table import ANSWER_COLUMNS, FAMILIARITY, UNKNOWN
+from handful_data.tables.sheets import write_rows
+
+_MOST_NEAREST = 10_000  # Each is a column, and spreadsheets have few more.
+
+
+def main(arguments: Namespace) -> None:
+    _check(arguments)
+    # It finds a wrong path before any work.
+    pile = list(items_of(places(arguments, arguments.images)))
+    with ExitStack() as stack:
+        stream: TextIO | None = None
+        page = None
+        if pile and arguments.out:
+            mark = ",".join(ANSWER_COLUMNS).encode()
+            path = stack.enter_context(
+                replacing(arguments.out, mark, "a table of predictions", True)
+            )
+            stream = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
+        if arguments.report:
+            page = stack.enter_context(replacing(arguments.report, MARK, "one of our reports"))
+        predictor = _saved(arguments, pile) if arguments.save else predictor_from(arguments)
+        question = _question(predictor, arguments)
+        if not _reviews(arguments):
+            if pile:
+                _stream(predictor._answerer, pile, question, stream or sys.stdout)
+            return
+        review = Review(predictor._answerer, pile, question, arguments.accept, verbose=True)
+        _show(review, question, arguments, stream, page)
+    if arguments.into:  # Last, so that a full disk does not cost the table too.
+        review.sort_into(arguments.into, link=arguments.link)
+        print(f"Sorted the images into {arguments.into}.", file=sys.stderr)
+
+
+def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: TextIO) -> None:
+    answerer.check(question)
+    answerer = answerer.for_pile(pile, verbose=True)
+    chunks = answerer.embed(progress_bar(pile, len(pile), not out.isatty()))
+    _write_table((p for own in chunks for p in answerer.predictions(own, question)), question, out)
+
+
+def _reviews(arguments: Namespace) -> bool:
+    """Whether it needs the whole pile's answers at once."""
+    return any(getattr(arguments, key) for key in ("into", "counts", "accept", "report", "json"))
+
+
+def _check(arguments: Namespace) -> None:
+    if not arguments.images and (_reviews(arguments) or not arguments.save):
+        raise HandfulError("Name the images to label, or pass --save to keep the predictor.")
+    if arguments.nearest > _MOST_NEAREST:
+        raise HandfulError(f"--nearest is at most {_MOST_NEAREST}, not {arguments.nearest}.")
+    if arguments.link and not arguments.into:
+        raise HandfulError("--link needs --into, the folder for the links.")
+    if arguments.classes and not arguments.support and (arguments.counts or arguments.accept):
+        raise HandfulError("--counts and --accept need some examples, and not only --classes.")
+    if arguments.save:
+        check_predictor_folder(arguments.save)
+    out, support = arguments.out, arguments.support
+    for flag, path in (("--out", out), ("--report", arguments.report)):
+        if arguments.images and path and support and path.resolve() == support.resolve():
+            raise HandfulError(f"{path} is the support table itself. Choose another {flag}.")
+    if out and arguments.report and out.resolve() == arguments.report.resolve():
+        raise HandfulError(f"--out and --report both name {out}. Choose another for one of them.")
+    if arguments.into:
+        folders = [support] if support and support.is_dir() else []
+        check_destination(arguments.into, [*arguments.images, *folders])
+
+
+def _saved(arguments: Namespace, pile: Sequence[Item]) -> Predictor:
+    """Commands that add to one predictor take turns, so that each starts from the last's result."""
+    with locked(arguments.save) if arguments.save.is_dir() else nullcontext():
+        predictor = predictor_from(arguments)
+        predictor._answerer = predictor._answerer.for_pile(pile, verbose=True)
+        predictor.save(arguments.save)
+    print(f"Saved the predictor to {arguments.save}.", file=sys.stderr)
+    return predictor
+
+
+def _question(predictor: Predictor, arguments: Namespace) -> Question:
+    rejecting = arguments.unknown or arguments.min_familiarity is not None
+    return Question(
+        top=min(arguments.top, len(predictor.classes_)),
+        nearest=arguments.nearest,
+        unknown=UNKNOWN if rejecting else None,
+        min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY,
+    )
+
+
+def _show(
+    review: Review, question: Question, arguments: Namespace, out: TextIO | None, page: Path | None
+) -> None:
+    # Someone who asked for folders or a page has no use for a terminal full of rows.
+    if out is None and not (arguments.json or arguments.counts):
+        out = sys.stdout if arguments.accept or not sys.stdout.isatty() else None
+    if out is not None:
+        accepted = review.accepted.tolist() if arguments.accept else None
+        _write_table(review.predictions, question, out, accepted)
+    if page:
+        page.write_text(review._page(), "utf-8", "backslashreplace")
+    if arguments.json:
+        print(json.dumps(_as_json(review, question, arguments.counts)))
+    elif arguments.counts:
+        print(format_counts(review.counts))
+    print(review.summary, file=sys.stderr)
+
+
+def _write_table(
+    answers: Iterable[Prediction],
+    question: Question,
+    stream: TextIO,
+    accepted: Sequence[bool] | None = None,
+) -> None:
+    columns = [*ANSWER_COLUMNS] + [FAMILIARITY] * (question.unknown is not None)
+    columns += [f"{key}_{n + 1}" for n in range(question.top) for key in ("label", "confidence")]
+    columns += [f"nearest_{n + 1}" for n in range(question.nearest)]
+    write_rows(stream, [columns + ["accepted"] * (accepted is not None)])
+    total = unreadable = 0
+    for total, answer in enumerate(answers, 1):
+        cells = _cells(answer, question)
+        cells += [""] * (len(columns) - len(cells))
+        write_rows(stream, [cells + (["yes" if accepted[total - 1] else "no"] if accepted else [])])
+        unreadable += answer.error is not None
+    if unreadable:
+        print(
+            f"{unreadable} of {total} images were unreadable, and have no label.", file=sys.stderr
+        )
+
+
+def _cells(answer: Prediction, question: Question) -> list[str]:
+    if answer.error is not None:
+        return [answer.image]
+    cells = [answer.image, answer.label, f"{answer.confidence:.4f}"]
+    cells += [f"{answer.familiarity:.4f}"] * (question.unknown is not None)
+    for label, probability in answer.top:
+        cells += [label, f"{probability:.4f}"]
+    return cells + list(answer.nearest[: question.nearest])
+
+
+def _as_json(review: Review, question: Question, with_counts: bool) -> dict[str, Any]:
+    def number(value: float) -> float | None:
+        return None if math.isnan(value) else value
+
+    def row(answer: Prediction, accepted: bool) -> dict[str, Any]:
+        top = [{"label": label, "confidence": chance} for label, chance in answer.top]
+        lists = {"top": top, "nearest": answer.nearest[: question.nearest]}
+        return {
+            "path": answer.image,
+            "label": answer.label,
+            "confidence": number(answer.confidence),
+            "familiarity": number(answer.familiarity),
+            "accepted": accepted,
+            "error": answer.error,
+        } | {key: own for key, own in lists.items() if getattr(question, key)}
+
+    rows = list(map(row, review.predictions, review.accepted.tolist()))
+    accepted, readable = int(review.accepted.sum()), sum(one["error"] is None for one in rows)
+    result = {"images": rows, "accepted": accepted, "to_check": readable - accepted}
+    if with_counts:
+        result["counts"] = [{"label": c, **asdict(count)} for c, count in review.counts.items()]
+    return result

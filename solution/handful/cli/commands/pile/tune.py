@@ -1,0 +1,31 @@
+"""`handful tune`: fine-tunes on a user's own examples, and saves the predictor."""
+
+import sys
+from argparse import Namespace
+
+from handful.api.predictor import Predictor
+from handful.cli.estimates import show_estimate
+from handful.cli.predictors import allowed
+from handful.cli.reading import decoding_of, examples_of, places
+from handful.cli.report_file import report_file
+from handful.cli.training import run_of
+from handful.sorting.images.items import items_of
+from handful.sorting.learning.jobs import run_tune
+from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.loading import open_model
+from handful.sorting.reports.evaluation_page import MARK
+from handful.sorting.reports.leaderboard import format_leaderboard
+
+
+def main(arguments: Namespace) -> None:
+    with report_file(arguments, MARK) as page:
+        run, (examples, labels) = run_of(arguments), examples_of(arguments)
+        pile = list(items_of(places(arguments, arguments.unlabelled)))
+        origin = arguments.model and open_model(arguments.model, None, None, allowed(arguments))
+        model, support, budget = run_tune(
+            run, examples, labels, pile, decoding_of(arguments), origin
+        )
+        prose = sys.stderr if arguments.json else sys.stdout
+        print(f"{format_leaderboard(model.history)}\n", file=prose)
+        show_estimate(Predictor(Answerer(model, support)), examples, arguments, page)
+    print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.", file=prose)

@@ -1,1 +1,0 @@
-"""Turns users' images and datasets into pixels and episodes."""

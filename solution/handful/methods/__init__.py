@@ -1,0 +1,1 @@
+"""One method a file: encoders, learners, heads, ensembles, and their validation."""

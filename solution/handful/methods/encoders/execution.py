@@ -1,0 +1,148 @@
+"""Runs an encoder as suits the hardware at hand: its precision, batch size and threads."""
+
+import gc
+import math
+import re
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from handful.core.arrays import Floats, Pixels, Tensors
+from handful.core.devices import count_cores
+
+from .kernels import instructions, int8
+
+# A CPU is fastest when a batch reuses each weight and its activations still fit the cache.
+_PIXELS_A_BATCH = {"cpu": 2 * 224 * 224, "cuda": 128 * 224 * 224, "mps": 32 * 224 * 224}
+_MOST_PARALLEL_BATCHES = 8  # More would queue for the interpreter's lock.
+# Only torch's own GPU allocator raises a type of its own. The rest are its libraries' words.
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|can't allocate memory|not enough memory|bad_alloc|ALLOC(ATION)?_FAILED"
+    "|unable to find (an engine|a valid cuDNN algorithm)|could not (create|execute) a primitive$"
+)
+_threads_lock = threading.Lock()  # A new thread inherits whichever thread count was set last.
+
+
+def torch_device(kind: str) -> torch.device:
+    """The CPU if torch cannot use that kind."""
+    is_apple = kind == "mps" and torch.backends.mps.is_available()
+    return torch.device(
+        kind if is_apple or (kind == "cuda" and torch.cuda.is_available()) else "cpu"
+    )
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if device.type != "cpu":
+        if wanted in ("fp32", "bf16"):
+            return wanted
+        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16" if native else "fp32"
+    if wanted != "auto":
+        return wanted
+    if instructions.has_amx():  # Its products are too quick to repay quantising their inputs.
+        return "bf16"
+    return "int8" if int8.is_available() else "bf16" if instructions.has_bf16() else "fp32"
+
+
+@contextmanager
+def without_tf32(device: torch.device, precision: str) -> Iterator[None]:
+    """In fp32 on CUDA, where convolutions would otherwise keep only 10 bits of their inputs."""
+    backends = (torch.backends.cudnn, torch.backends.cuda.matmul)
+    is_wanted = (device.type, precision) == ("cuda", "fp32")
+    changed: list[Any] = [backend for backend in backends if is_wanted and backend.allow_tf32]
+    for backend in changed:
+        backend.allow_tf32 = False
+    try:
+        yield
+    finally:
+        for backend in changed:
+            backend.allow_tf32 = True
+
+
+def arithmetic(wanted: str, kind: str) -> tuple[str, str, bool]:
+    """The kind of device, its precision, and whether int8 is mixed with bf16 there."""
+    precision = choose_precision(wanted, torch_device(kind))
+    is_narrow = precision == "int8" and not instructions.has_vnni()
+    return kind, "int7" if is_narrow else precision, precision == "int8" and instructions.has_bf16()
+
+
+def to_device(images: Pixels, device: torch.device) -> Tensor:
+    """On CUDA the copy has a stream of its own, so it overlaps with the batch before it."""
+    if device.type != "cuda":
+        return torch.tensor(images, device=device)
+    with torch.cuda.stream(copying := _copying_stream()):
+        copy = torch.tensor(images).pin_memory().to(device, non_blocking=True)
+    (computing := torch.cuda.current_stream()).wait_stream(copying)
+    copy.record_stream(computing)  # Or its memory could go to the next copy while it is read.
+    return copy
+
+
+@cache
+def _copying_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
+def run_in_batches(
+    compute: Callable[[Pixels], Tensor], images: Pixels, side: int, device: torch.device
+) -> Floats:
+    """Apply `compute` to the images in batches. On a CPU, batches run in parallel threads.
+
+    That beats threads that share every operation. A lone image gets no more threads than a batch
+    does, since their number changes the last digits.
+    """
+    with _threads_lock:
+        callers = torch.get_num_threads()
+        threads = min(callers, count_cores())  # Torch does not see a container's quota.
+        each = math.ceil(threads / _MOST_PARALLEL_BATCHES)
+        jobs = threads // each if device.type == "cpu" else 1
+        size = max(1, min(_PIXELS_A_BATCH[device.type] // side**2, math.ceil(len(images) / jobs)))
+        batches = [images[start : start + size] for start in range(0, len(images), size)]
+        one_batch = partial(_within_memory, compute, device)
+        if jobs == 1 and (threads == callers or device.type != "cpu"):
+            return torch.cat(list(map(one_batch, batches))).cpu().numpy()
+        try:
+            with ThreadPoolExecutor(jobs, initializer=_limit_threads, initargs=(each,)) as pool:
+                return torch.cat(list(pool.map(one_batch, batches))).numpy()
+        finally:
+            torch.set_num_threads(callers)
+
+
+def _limit_threads(threads: int) -> None:
+    torch.get_num_threads()  # A thread's first use would otherwise undo the next line.
+    torch.set_num_threads(threads)
+
+
+def _within_memory(
+    compute: Callable[[Pixels], Tensor], device: torch.device, images: Pixels
+) -> Tensor:
+    """Compute a batch, in halves if memory runs out: other workers may hold much of it."""
+    try:
+        return compute(images)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error) or len(images) == 1:
+            raise
+    free_cached_memory(device)
+    halves = images[: len(images) // 2], images[len(images) // 2 :]
+    return torch.cat([_within_memory(compute, device, half) for half in halves])
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return typed or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def free_cached_memory(device: torch.device) -> None:
+    """Call it outside the `except` block, whose traceback holds the failed batch's tensors."""
+    gc.collect()
+    if device.type != "cpu":
+        getattr(torch, device.type).empty_cache()
+
+
+def to_arrays(tensors: dict[str, Tensor]) -> Tensors:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}

@@ -1,0 +1,183 @@
+"""Finds an encoder's files, in a folder or on the Hugging Face Hub. It imports no torch."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from handful.core.errors import WEIGHTS_REMEDY, HandfulError
+
+SHIPPED = "handful_encoders"
+"""On a Ray node's import path, the folder that has the coordinator's local encoders."""
+IMAGENET_INPUTS = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+_CONFIG = "config.json"
+_WEIGHTS = tuple(
+    f"{name}{sharded}"
+    for name in ("model.safetensors", "pytorch_model.bin")
+    for sharded in ("", ".index.json")
+)
+_PROCESSORS = "preprocessor_config.json", "processor_config.json"
+_PATIENCE = 3.0  # Seconds.
+
+
+@contextmanager
+def fetching(encoder: str, remedy: str = WEIGHTS_REMEDY) -> Iterator[None]:
+    """Turns any failure to get the encoder into one message."""
+    try:
+        yield
+    except HandfulError:
+        raise
+    except Exception as error:  # Hub clients raise many unrelated types.
+        cause = str(error).strip().partition("\n")[0]
+        raise HandfulError(
+            f"Cannot get the weights of {encoder} ({type(error).__name__}: {cause}). {remedy}"
+        ) from error
+
+
+def local_folder(encoder: str) -> Path | None:
+    copies = (Path(place, SHIPPED, shipped_name(encoder)) for place in sys.path)
+    return next((folder for folder in (*copies, Path(encoder)) if folder.is_dir()), None)
+
+
+def shipped_name(encoder: str) -> str:
+    return hashlib.sha256(encoder.encode(errors="replace")).hexdigest()[:16]
+
+
+def hub_repository(encoder: str) -> tuple[str, str | None]:
+    """With its revision, if the name ends in `@revision`."""
+    name, _, revision = encoder.removeprefix("hf-hub:").partition("@")
+    return name if "/" in name else f"timm/{name}", revision or None
+
+
+def needs_download(encoder: str) -> bool:
+    if encoder == "convnet" or local_folder(encoder):
+        return False
+    with suppress(ValueError):  # No repository can have that name.
+        return not any(isinstance(_cached(encoder, name), str) for name in _WEIGHTS)
+    return False
+
+
+def is_within_reach(encoder: str) -> bool:
+    """Whether its weights are cached or the Hub answers. A download retries for half a minute."""
+    return not needs_download(encoder) or _hub_answers(encoder)
+
+
+def model_files(encoder: str) -> list[Path]:
+    """Its configuration first, and then all else that it needs. They lie in one folder."""
+    if (config := find_file(encoder, _CONFIG)) is None:
+        raise FileNotFoundError(f"there is no such model, or it has no {_CONFIG}")
+    cached_first = sorted(_WEIGHTS, key=lambda name: not _is_at_hand(encoder, name))
+    if (weights := next(filter(None, (find_file(encoder, n) for n in cached_first)), None)) is None:
+        return [config]  # Its library may know of other files, or will say what is missing.
+    shards = (
+        read_json(encoder, weights.name)["weight_map"].values() if ".json" in weights.name else ()
+    )
+    others = (find_file(encoder, name) for name in sorted(set(shards)))
+    return [config, verified(weights), *map(verified, filter(None, others))]
+
+
+def processor_file(encoder: str) -> Path | None:
+    """The file that says how pixels are normalised, if the model has one."""
+    is_dinov2 = read_json(encoder, _CONFIG).get("model_type") == "dinov2"
+    for name in sorted(_PROCESSORS, key=lambda name: not _is_at_hand(encoder, name)):
+        is_known = local_folder(encoder) or _cached(encoder, name) is not None
+        # transformers caches a model without this file, and DINOv2's values are ImageNet's.
+        if is_dinov2 and not (is_known or _hub_answers(encoder)):
+            return None
+        if (path := find_file(encoder, name)) and _statistics_in(path):
+            return path
+    return None
+
+
+def input_statistics(encoder: str) -> dict[str, Any]:
+    """The `mean` and `std` by which pixels from 0 to 1 are normalised."""
+    if timm_config := read_json(encoder, _CONFIG).get("pretrained_cfg"):
+        return {key: timm_config[key] for key in IMAGENET_INPUTS}
+    path = processor_file(encoder)
+    return _statistics_in(path) if path else dict(IMAGENET_INPUTS)
+
+
+def _statistics_in(path: Path) -> dict[str, Any]:
+    saved = json.loads(path.read_bytes())
+    saved = saved.get("image_processor", saved)
+    if saved.get("do_normalize") is False:
+        saved = saved | {"image_mean": 0.0, "image_std": 1.0}
+    if saved.get("image_mean") is None or saved.get("image_std") is None:
+        return {}
+    scale = 255 * (saved.get("rescale_factor", 1 / 255) if saved.get("do_rescale", True) else 1)
+    values = {key: saved[f"image_{key}"] for key in IMAGENET_INPUTS}
+    triples = {key: own if isinstance(own, list) else [own] * 3 for key, own in values.items()}
+    return {key: [value / round(scale, 9) for value in own] for key, own in triples.items()}
+
+
+def verified(path: str | Path) -> Path:
+    """Returns the path, unless its content does not match the hash that the cache names it by."""
+    # Only the first link is named for the SHA-256. It may lead on to a store with other hashes.
+    blob, expected = (
+        Path(path).resolve(),
+        Path(path).readlink().name if os.path.islink(path) else "",
+    )
+    if re.fullmatch("[0-9a-f]{64}", expected):
+        with blob.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != expected:
+                raise HandfulError(
+                    f"The downloaded weights in {blob} are damaged: their checksum does not match. "
+                    "Delete that file, and they will be downloaded again."
+                )
+    return Path(path)
+
+
+def read_json(encoder: str, file_name: str) -> dict[str, Any]:
+    path = find_file(encoder, file_name)
+    return json.loads(path.read_bytes()) if path else {}
+
+
+def find_file(encoder: str, file_name: str) -> Path | None:
+    if folder := local_folder(encoder):
+        return path if (path := folder / file_name).is_file() else None
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import (
+        GatedRepoError,
+        RemoteEntryNotFoundError,
+        RepositoryNotFoundError,
+    )
+
+    if (cached := _cached(encoder, file_name)) is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    repository, revision = hub_repository(encoder)
+    if isinstance(config := _cached(encoder, _CONFIG), str):
+        revision = Path(config).parent.name  # The branch may have moved on since.
+    try:
+        return Path(hf_hub_download(repository, file_name, revision=revision))
+    except GatedRepoError:  # Its message says how to get access.
+        raise
+    except (RemoteEntryNotFoundError, RepositoryNotFoundError):
+        return None
+
+
+def _is_at_hand(encoder: str, file_name: str) -> bool:
+    return not local_folder(encoder) and isinstance(_cached(encoder, file_name), str)
+
+
+def _cached(encoder: str, file_name: str) -> object:
+    """A path, a marker if there is no such file, or None if the cache does not know."""
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, revision = hub_repository(encoder)
+    return try_to_load_from_cache(repository, file_name, revision=revision)
+
+
+def _hub_answers(encoder: str) -> bool:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    repository, revision = hub_repository(encoder)
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, _CONFIG, revision=revision), timeout=_PATIENCE)
+    except Exception:  # Hub clients raise many unrelated types.
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Items as features, in the cache on disk and in memory."""

@@ -1,0 +1,175 @@
+"""Turns items into features, and computes only those that the feature cache lacks."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from handful.core.arrays import Floats, Pixels, pack_tensors
+from handful.core.devices import own_device
+from handful.methods.ensemble.image_sets import Features
+from handful.methods.learners.registry import is_built_in
+from handful.model.member import Member
+from handful.model.model import MetaModel
+from handful.sorting.images.blanks import BlankWatch, is_blank
+from handful.sorting.images.duplicates import THUMBNAIL, thumbnail
+from handful.sorting.images.items import Item
+from handful.sorting.images.reading import Seen, in_chunks, read_item, report_unreadable
+
+from .cache import DiskCache
+
+_PIPELINE = "0.1.0/1"  # Change it whenever a file becomes other pixels, or pixels other features.
+_LIBRARIES = "torch", "timm", "transformers", "pillow", "pillow-heif", "tifffile", "imagecodecs"
+_MOST_REMEMBERED = 1024  # A longer stream would only flush the model's own cache in memory.
+
+
+class Embedded(NamedTuple):
+    """Some items in order, with the features and thumbnails of the readable ones."""
+
+    images: list[Seen]
+    features: Features
+    thumbnails: Pixels
+
+    @property
+    def readable(self) -> list[Seen]:
+        return [image for image in self.images if image.error is None]
+
+
+class Known(NamedTuple):
+    """Features that came with a predictor. They may be another machine's, so none is cached."""
+
+    rows: Mapping[str, int]
+    """By key."""
+    features: Features
+
+
+@dataclass
+class _Reading:
+    """One item on its way. It has `views` if its features were not in the cache."""
+
+    image: Seen
+    views: Mapping[int, Pixels]
+    source: bytes | None = None
+    """What its entries in the cache are keyed by, if it may have any."""
+    blank: bool = False
+    thumbnail: bytes = b""
+    rows: Sequence[Floats] = ()
+
+
+def embed(
+    model: MetaModel,
+    members: Collection[str],
+    items: Iterable[Item],
+    side: int,
+    known: Known | None = None,
+    warn: bool = True,
+) -> Iterator[Embedded]:
+    """Those members' features, a chunk at a time. Each chunk is cached before it is given.
+
+    `side` is the examples' size. With `warn`, unreadable and blank images are reported.
+    """
+    with DiskCache() as store, BlankWatch() as blanks:
+        embedder, seen = _Embedder(model, list(members), side, store), 0
+        for chunk in in_chunks(embedder.read, items):
+            seen += len(chunk)
+            good = [one for one in chunk if one.image.error is None]
+            if warn:
+                report_unreadable(one.image for one in chunk)
+                for one in good:
+                    blanks.see(one.image.name, one.views.get(side), one.blank)
+            if known and known.features.keys() >= set(members):
+                for one in good:
+                    if key := one.image.key_in(known.rows):
+                        one.rows = [known.features[name][known.rows[key]] for name in members]
+            embedder.complete([one for one in good if not one.rows], seen <= _MOST_REMEMBERED)
+            columns = map(np.stack, zip(*(one.rows for one in good), strict=True))
+            thumbnails = np.frombuffer(b"".join(one.thumbnail for one in good), np.uint8)
+            yield Embedded(
+                [one.image for one in chunk],
+                dict(zip(members, columns, strict=False)),
+                thumbnails.reshape(-1, THUMBNAIL, THUMBNAIL, 3),
+            )
+
+
+class _Embedder:
+    """An image has one entry for its look, blankness and thumbnail, and one for each member."""
+
+    def __init__(self, model: MetaModel, members: list[str], side: int, store: DiskCache) -> None:
+        self._model, self._side, self._store = model, side, store
+        self._sides = {name: model.members[name].view.side or side for name in members}
+        # Nothing shows when the code of a user's own learner changes.
+        self._is_on = store.is_on and all(is_built_in(model.members[m].kind) for m in members)
+        self._kinds = [b"image", *(_fingerprint(model.members[m]) for m in members if self._is_on)]
+
+    def read(self, item: Item) -> _Reading:
+        item = item.identified()
+        source = self._source_of(item) if self._is_on and item.digest else None
+        if source and (values := self._store.get(self._keys(source))):
+            facts, rows = values[0], [np.frombuffer(value, "<f4") for value in values[1:]]
+            image = Seen(item.name, None, item.digest, facts[:16].hex())
+            return _Reading(image, {}, source, bool(facts[16]), facts[17:], rows)
+        image, views = read_item(item, self._side, self._sides.values())
+        if image.error is not None:
+            return _Reading(image, {})
+        if source and item.identified() != item:  # The file changed while it was read.
+            source = None
+        small = thumbnail(Image.fromarray(views[self._side])).tobytes()
+        return _Reading(image, views, source, is_blank(views[self._side]), small)
+
+    def complete(self, readings: Sequence[_Reading], remember: bool) -> None:
+        """Compute their `rows`."""
+        entries: dict[bytes, bytes] = {}
+        features = {
+            side: self._model.features(np.stack([one.views[side] for one in readings]), remember)
+            for side in (set(self._sides.values()) if readings else ())
+        }
+        for place, one in enumerate(readings):
+            one.rows = [features[side][name][place] for name, side in self._sides.items()]
+            if one.source:
+                facts = bytes.fromhex(one.image.look) + bytes([one.blank]) + one.thumbnail
+                values = facts, *(row.astype("<f4").tobytes() for row in one.rows)
+                entries |= dict(zip(self._keys(one.source), values, strict=True))
+        self._store.put(entries)
+
+    def _source_of(self, item: Item) -> bytes:
+        how = item.decoding.ranges, item.decoding.page, item.decoding.by_brightest
+        others = sorted(pair for pair in self._sides.items() if pair[1] != self._side)
+        # The suffix counts, since a camera's raw file is refused by it.
+        suffix = Path(item.name).suffix if item.file else self._model.largest_view
+        return _digest(item.digest, suffix, self._side, how, *others)
+
+    def _keys(self, source: bytes) -> list[bytes]:
+        return [hashlib.sha256(source + kind).digest()[:16] for kind in self._kinds]
+
+
+def _fingerprint(member: Member) -> bytes:
+    """All that a member's features depend on, besides the pixels."""
+    from handful.methods.encoders.execution import arithmetic  # It imports torch.
+
+    numbers = arithmetic(member.settings.get("precision", "auto"), own_device().kind)
+    metric = member.readout.metric
+    whitening = metric and hashlib.sha256(pack_tensors(asdict(metric))).hexdigest()
+    return _digest(
+        member.kind, member.settings, member.blueprint, member.sha256, whitening, numbers
+    )
+
+
+def _digest(*facts: object) -> bytes:
+    return hashlib.sha256(json.dumps([_versions(), facts], sort_keys=True).encode()).digest()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"handful": _PIPELINE}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

@@ -1,0 +1,1 @@
+"""Users' images as items, with their labels, and as pixels."""

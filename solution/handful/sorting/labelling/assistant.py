@@ -1,0 +1,150 @@
+"""The threads that embed the pile, guess its classes and estimate the accuracy."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from handful.core.errors import HandfulError
+from handful.model.estimate import Estimate
+from handful_data.terminal import printable_logger
+
+from .embedded import EmbeddedPile
+from .guesses import Fit, Guesses
+from .project.catalogue import Catalogue
+from .project.labels import Labels
+
+_PAUSE, _IDLE_SECONDS = 0.02, 0.5
+_REST = 4  # While only new images wait, as a multiple of the time that guessing takes.
+_QUIET_SECONDS = 0.6  # The full fit is slow, so it waits for a pause in the labelling.
+
+log = printable_logger(__name__)
+
+
+class Inputs(NamedTuple):
+    """All that guesses depend on."""
+
+    revision: int
+    embedded: int
+    gone: int
+    pile: EmbeddedPile | None
+
+
+class Assistant:
+    """Keeps `pile`, `guesses` and `estimate` up to date. Each is None until there is one."""
+
+    def __init__(self, catalogue: Catalogue, labels: Labels) -> None:
+        self._catalogue, self._labels = catalogue, labels
+        self.pile: EmbeddedPile | None = None
+        self.upcoming: EmbeddedPile | None = None
+        """It takes the place of `pile` once it has caught up."""
+        self.guesses: Guesses | None = None
+        self.answered = self.settled = Inputs(-1, 0, 0, None)
+        """What the `guesses` follow, and what they last followed as a full fit with an estimate."""
+        self._lock = threading.Lock()
+        self.estimate: Estimate | None = None
+        self.problem: str | None = None
+        self.is_paused = False
+        self._stop = threading.Event()
+
+    @property
+    def embedded(self) -> int:
+        return len(self.pile.rows) if self.pile else 0
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self._labels.revision, self.embedded, len(self._catalogue.gone), self.pile)
+
+    def start(self, open_pile: Callable[[], EmbeddedPile]) -> None:
+        def embed() -> None:
+            self.pile = open_pile()
+            self._keep_embedding()
+
+        for job in (embed, self._keep_drafting, self._keep_settling):
+            threading.Thread(target=self._guarded, args=(job,), daemon=True).start()
+
+    def full_guesses(self) -> Guesses | None:
+        """Those of a full fit to the labels as they are now, which it may have to make."""
+        with self._lock:
+            inputs, guesses = self.inputs, self.guesses
+        if inputs.pile is None or self.problem or self.settled == inputs:
+            return guesses
+        return Fit(inputs.pile, self._labels, is_draft=False).guesses()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def _guarded(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:  # Labelling goes on, whatever becomes of the guesses.
+            cause = str(error) if isinstance(error, HandfulError) else repr(error)
+            self.problem = f"Guessing has stopped, but your labels are still saved. {cause}"
+            log.error(self.problem, exc_info=not isinstance(error, HandfulError))
+
+    def _keep_embedding(self) -> None:
+        while not self._stop.wait(_IDLE_SECONDS):
+            assert self.pile is not None
+            pile = self.upcoming or self.pile
+            if not self.is_paused and (
+                wanted := set(self._catalogue.usable().difference(pile.rows))
+            ):
+                for _ in pile.fill(self._in_order(pile, wanted)):
+                    self._switch_if_ready()
+            self._switch_if_ready()
+
+    def _switch_if_ready(self) -> None:
+        if (upcoming := self.upcoming) and self.pile:
+            lacking = (
+                self._catalogue.usable().intersection(self.pile.rows).difference(upcoming.rows)
+            )
+            if not lacking:
+                self.pile, self.upcoming = upcoming, None
+
+    def _in_order(self, pile: EmbeddedPile, wanted: set[int]) -> Iterator[int]:
+        """Labelled images first, and the rest at random, so that any start is a fair sample."""
+        revision, queue = -1, np.random.default_rng(0).permutation(sorted(wanted)).tolist()
+        if self.pile and pile is not self.pile:
+            queue.sort(key=self.pile.rows.__contains__)
+        while wanted and pile is (self.upcoming or self.pile):
+            if self.is_paused or self._stop.is_set():
+                return
+            if revision != self._labels.revision:
+                revision = self._labels.revision
+                queue += wanted & self._labels.marks.keys()
+            if (image := queue.pop()) in wanted:
+                wanted.remove(image)
+                yield image
+
+    def _keep_drafting(self) -> None:
+        for inputs, pile in self._when_due(lambda: self.answered):
+            guesses = Fit(pile, self._labels, is_draft=True).draft(self.guesses)
+            with self._lock:
+                self.guesses, self.answered = guesses, inputs
+
+    def _keep_settling(self) -> None:
+        for inputs, pile in self._when_due(lambda: self.settled):
+            if self._stop.wait(_QUIET_SECONDS) or self.answered.revision != inputs.revision:
+                continue
+            fit = Fit(pile, self._labels, is_draft=False)
+            guesses = fit.guesses()
+            with self._lock:
+                if self.answered == inputs == self.inputs:
+                    self.guesses = guesses
+                else:
+                    inputs = inputs._replace(embedded=-1)  # The draft stands, so it is due again.
+            if inputs.revision == self._labels.revision:
+                self.estimate, self.settled = fit.estimate(guesses) if guesses else None, inputs
+
+    def _when_due(self, done: Callable[[], Inputs]) -> Iterator[tuple[Inputs, EmbeddedPile]]:
+        """Yields after each new label, and after a rest if only the images are new."""
+        rested_at = 0.0
+        while not self._stop.wait(_PAUSE):
+            inputs, began = self.inputs, time.monotonic()
+            is_read = inputs.embedded >= len(self._catalogue.usable())
+            is_due = inputs.revision != done().revision or is_read or began > rested_at
+            if inputs.pile and is_due and inputs != done():
+                yield inputs, inputs.pile
+                rested_at = time.monotonic() + _REST * (time.monotonic() - began)

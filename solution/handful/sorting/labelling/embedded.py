@@ -1,0 +1,97 @@
+"""One model's features of the catalogue, as far as they have been computed."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from handful.core.arrays import Integers, Pixels
+from handful.core.files import Stamp, stamp_of
+from handful.methods.ensemble.image_sets import Features
+from handful.model.model import MetaModel
+from handful.sorting.features.embedding import embed
+from handful.sorting.features.feature_table import FeatureTable
+from handful.sorting.images.duplicates import THUMBNAIL
+from handful.sorting.images.items import Item, decoded_as
+from handful.sorting.predictor.support import PileSample, Support
+from handful.sorting.predictor.teaching import is_enough, lowest
+
+from .project.catalogue import Catalogue
+
+
+class EmbeddedPile:
+    """A table of features that one thread fills, and which image each row is.
+
+    `inherited` says how images are read. Its examples, a saved predictor's whose files are gone,
+    are the first rows, and have no id.
+    """
+
+    def __init__(self, model: MetaModel, inherited: Support, catalogue: Catalogue) -> None:
+        self.model, self.inherited, self._catalogue = model, inherited, catalogue
+        self._members = sorted({*model.alone.members, *model.taught.members})
+        self.table, self.keys = FeatureTable(), list(inherited.keys)
+        self._thumbnails = list(inherited.thumbnails)
+        self.rows: dict[int, int] = {}
+        """By id. An image is entered here last, when all else is known of it."""
+        if self.keys:
+            self.table.add({name: inherited.features[name] for name in self._members})
+
+    def fill(self, images: Iterable[int]) -> Iterator[None]:
+        """Embed the images, and yield after every few."""
+        catalogue, waiting = self._catalogue, deque[tuple[int, Stamp]]()
+
+        def item_of(image: int) -> Item:
+            waiting.append((image, stamp_of(catalogue.paths[image])))
+            catalogue.checksum(image)  # So that labelling it need not wait for the disk.
+            return catalogue.items[image]
+
+        support, keys = self.inherited, set(self.inherited.keys)
+        items = decoded_as(support.decoding, map(item_of, images))
+        known = support.pile.known if support.pile else None
+        for chunk in embed(self.model, self._members, items, support.side, known):
+            if chunk.features:
+                self.table.add(chunk.features)
+                self._thumbnails.extend(chunk.thumbnails)
+            for seen in chunk.images:
+                image, stamp = waiting.popleft()
+                if seen.error is None:
+                    self.keys.append(seen.key_in(keys) or seen.digest)
+                    self.rows[image] = len(self.keys) - 1
+                else:
+                    catalogue.refuse(image, seen.error, stamp)
+            yield
+
+    def rows_of(self, images: Iterable[int]) -> Integers:
+        return np.array([self.rows[image] for image in images], int)
+
+    def thumbnails(self, rows: Integers) -> Pixels:
+        found = [self._thumbnails[row] for row in rows]
+        return np.array(found, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+
+    def prior_shares(self) -> Features:
+        """How much each column counts before there are labels."""
+        return self.model.prior_shares(self.table.features(np.arange(1)))
+
+    def support(self, labels: Mapping[int, str], groups: Mapping[int, str | None]) -> Support:
+        """The rows that `labels` has, as a predictor's examples. Each is named by its row."""
+        rows = np.array(list(labels))
+        return replace(
+            self.inherited,
+            names=list(map(str, labels)),
+            labels=list(labels.values()),
+            keys=[self.keys[row] for row in labels],
+            features=self.table.features(rows),
+            groups=list(map(groups.get, labels)),
+            thumbnails=self.thumbnails(rows),
+        )
+
+    def taught(self, support: Support, labelled: Collection[str], most: int) -> Support:
+        """With the sample of the pile that `predict` would take. `labelled` are all the keys."""
+        images, rows = self._catalogue.usable() & self._catalogue.pile, self.rows.copy()
+        found = {self.keys[row]: row for image, row in rows.items() if image in images}
+        keys = lowest(found, labelled, most - len(support.rows_in_use))
+        if not is_enough(len(keys), len(support.classes)):
+            return support
+        features = self.table.features(np.array([found[key] for key in keys]))
+        return replace(support, pile=PileSample(keys, features))

@@ -1,0 +1,115 @@
+"""The predictor's answers for a pile that is being labelled.
+
+A full fit takes seconds. So each label is first followed by a *draft*: the same fit, to fewer
+images and with the last calibration.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from handful.core.arrays import Integers
+from handful.methods.ensemble.combiner import Calibration
+from handful.methods.ensemble.image_sets import Features
+from handful.model.calibration import prior_calibration
+from handful.model.estimate import Estimate, Suspect, find_suspects
+from handful.sorting.predictor.answers import Answerer, Answers
+from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
+from handful.sorting.predictor.teaching import MOST_FITTED
+
+from .embedded import EmbeddedPile
+from .project.labels import Labels
+from .project.marks import NONE, Mark, mark_for
+
+_DRAFT_EXAMPLES, _DRAFT_FITTED = 300, 800
+_LATEST = 50  # Labels that a draft always has, so that a correction counts.
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """The answers that one revision of the labels gave, for each row of a pile."""
+
+    pile: EmbeddedPile
+    images: Integers
+    """The id of each row, or -1."""
+    marks: Sequence[Mark]
+    """What each class stands for."""
+    answers: Answers
+    shares: Features
+    calibrations: list[Calibration]
+
+    def guess_for(self, image: int) -> tuple[Mark, float] | None:
+        """With its probability."""
+        if (row := self.pile.rows.get(image, len(self.images))) >= len(self.images):
+            return None
+        chances = self.answers.probabilities[row]
+        return self.marks[chances.argmax()], float(chances.max())
+
+
+class Fit:
+    """The predictor of the labels as they are now. Its `answerer` is None under two classes."""
+
+    def __init__(self, pile: EmbeddedPile, labels: Labels, is_draft: bool) -> None:
+        self._pile, self._rows = pile, pile.rows.copy()
+        self._labels = _labels_by_row(pile, labels, self._rows)
+        self.answerer: Answerer | None = None
+        if len(set(self._labels.values())) < 2:
+            return
+        rows, keys = list(self._labels), [pile.keys[row] for row in self._labels]
+        most = _DRAFT_EXAMPLES if is_draft else MOST_EXAMPLES
+        places = choose_examples(list(self._labels.values()), keys, most)
+        chosen = [rows[place] for place in places] + rows[-_LATEST:] * is_draft
+        groups: dict[int, str | None] = dict(enumerate(pile.inherited.groups))
+        with labels.lock:
+            ids = () if is_draft else (image for image in self._rows if image in labels.rows)
+            groups |= {self._rows[image]: labels.rows.group_of(image) for image in ids}
+        support = pile.support({row: self._labels[row] for row in chosen}, groups)
+        support = pile.taught(support, set(keys), _DRAFT_FITTED if is_draft else MOST_FITTED)
+        self.answerer = Answerer(pile.model, support)
+
+    def draft(self, last: Guesses | None) -> Guesses | None:
+        if self.answerer:
+            own = self.answerer.classifier
+            prior = [prior_calibration(own.combiner, own.columns[0])]
+            own.calibrations = last.calibrations if last and last.pile is self._pile else prior
+        return self.guesses()
+
+    def guesses(self) -> Guesses | None:
+        if (answerer := self.answerer) is None:
+            return None
+        images = np.full(len(self._pile.inherited.keys) + len(self._rows), -1)
+        images[list(self._rows.values())] = list(self._rows)
+        answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.
+        answers = Answers.of(self._pile.table.map(answerer.answer, len(images)))
+        marks = {label: mark_for(label) for label in answerer.support.labels}
+        order = [marks[label] for label in answerer.classes.tolist()]
+        facts = answerer.column_shares, answerer.classifier.calibrations
+        return Guesses(self._pile, images, order, answers, *facts)
+
+    def estimate(self, guesses: Guesses) -> Estimate:
+        """Its suspects are named by their ids, and include the labels that the fit left out."""
+        assert self.answerer is not None
+        estimate, classes = self.answerer.estimate(), self.answerer.classes
+        others = sorted(self._labels.keys() - map(int, self.answerer.support.names))
+        labels = classes.searchsorted(np.array([self._labels[row] for row in others], str))
+        answers = guesses.answers.probabilities[others], classes.tolist()
+        found = [*estimate.suspects, *find_suspects(list(map(str, others)), labels, *answers)]
+        suspects: list[Suspect] = [(str(guesses.images[int(own[0])]), *own[1:]) for own in found]
+        return replace(estimate, suspects=sorted(suspects, key=lambda own: -own[3]))
+
+
+def inherited_labels(pile: EmbeddedPile, labels: Labels) -> dict[int, str]:
+    """By row, today's label of each inherited example that still has one."""
+    heirs = {Mark(name): own.name for own in labels.classes for name in own.inherits}
+    heirs[NONE] = NONE.taught
+    marks = map(mark_for, pile.inherited.labels)
+    return {row: heirs[mark] for row, mark in enumerate(marks) if mark in heirs}
+
+
+def _labels_by_row(pile: EmbeddedPile, labels: Labels, rows: Mapping[int, int]) -> dict[int, str]:
+    marks = {rows[image]: mark for image, mark in labels.marks.items() if image in rows}
+    overruled = {pile.keys[row] for row in marks} if pile.inherited.keys else set()
+    older = inherited_labels(pile, labels)
+    older = {row: label for row, label in older.items() if pile.keys[row] not in overruled}
+    return older | {row: label for row, mark in marks.items() if (label := mark.taught)}

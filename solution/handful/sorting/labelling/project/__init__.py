@@ -1,0 +1,1 @@
+"""What a person has said of a pile: its images, their marks, the classes, and the table."""

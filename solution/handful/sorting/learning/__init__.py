@@ -1,0 +1,1 @@
+"""Runs `fit` and `tune` on users' files."""

@@ -1,0 +1,91 @@
+"""`fit` and `tune`, from users' files to the saved result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from handful.core.arrays import Floats, Pixels
+from handful.core.episodes import image_key
+from handful.methods.validation.folds import FoldedTask
+from handful.model.model import MetaModel
+from handful.model.storage import save_model
+from handful.sorting.images.duplicates import thumbnails_of
+from handful.sorting.images.items import Item, decoded_as, decoding_for
+from handful.sorting.images.labels import NO_CLASS, has_no_class
+from handful.sorting.predictor.storage import save_predictor
+from handful.sorting.predictor.support import PileSample, Support
+from handful.training.runs.budget import Budget
+from handful.training.tuning import own_classes, starting_from, tune_model
+from handful_data.datasets import DatasetPath
+from handful_data.images.rasters import Decoding
+from handful_data.layouts import read_datasets
+
+from .base_classes import base_classes, datasets_fingerprint
+from .options import Run
+from .own_classes import read_task, task_fingerprint
+
+
+def run_fit(run: Run, data: Sequence[DatasetPath], decoding: Decoding) -> tuple[MetaModel, Budget]:
+    trainer, datasets = run.trainer("default"), read_datasets(data, decoding)
+    source, splits = base_classes(datasets, trainer.seed)
+    identity = {"data": datasets_fingerprint(datasets)}
+    with run.open(trainer, identity, "model") as (budget, folder, attempt):
+        model = trainer.meta_fit(source(attempt), budget, folder)
+        pairs = zip(datasets, splits, strict=True)
+        model.history["datasets"] = [{"name": data.name, "splits": own} for data, own in pairs]
+        if run.out and folder:
+            save_model(model, run.out, folder.writer.at_hand)
+    return model, budget
+
+
+def run_tune(
+    run: Run,
+    examples: Sequence[Item],
+    labels: Sequence[Any],
+    pile: Sequence[Item],
+    decoding: Decoding,
+    origin: MetaModel | None,
+) -> tuple[MetaModel, Support, Budget]:
+    trainer = run.trainer("tune")
+    config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
+    trainer, decoding = replace(trainer, config=config), decoding_for(examples, decoding)
+    examples, pile = (list(decoded_as(decoding, items)) for items in (examples, pile))
+    identity = {
+        "data": task_fingerprint(examples, labels, pile),
+        "model": origin and [member.sha256 for member in origin.members.values()],
+    }
+    with run.open(trainer, identity, "predictor") as (budget, folder, attempt):
+        restored = folder and folder.restored and folder.restored.validation
+        task, images = restored or read_task(
+            examples, labels, pile, trainer.seed, budget.gathering_end()
+        )
+        assert isinstance(task, FoldedTask)
+        source = own_classes(task, images, (trainer.seed, attempt))
+        model, features = tune_model(trainer, origins, task, images, source, budget, folder)
+        if has_no_class(labels):
+            task = replace(task, classes=[NO_CLASS if c == NO_CLASS else c for c in task.classes])
+        support = replace(_support(model, task, images, features), decoding=decoding)
+        if run.out and folder:
+            save_predictor(model, support, "independent", run.out, folder.writer.at_hand)
+    return model, support, budget
+
+
+def _support(
+    model: MetaModel, task: FoldedTask, images: Pixels, features: Mapping[str, Floats]
+) -> Support:
+    embedded = len(next(iter(features.values())))
+    count = min(embedded, len(task.labels))
+    keys = task.digests[:embedded] or [image_key(image).hex() for image in images[:embedded]]
+    pile = PileSample(keys[count:], {name: own[count:] for name, own in features.items()})
+    tuned = any(prior.held_out is not None for prior in model.winner("independent").priors)
+    return Support(
+        side=images.shape[1],
+        names=task.names[:count],
+        labels=[task.classes[number] for number in task.labels[:count]],
+        keys=keys[:count],
+        features={name: own[:count] for name, own in features.items()},
+        groups=task.groups[:count],
+        thumbnails=thumbnails_of(images[:count]),
+        folds=dict(zip(keys, task.folds[:count].tolist(), strict=False)) if tuned else {},
+        pile=pile if pile.keys else None,
+    )

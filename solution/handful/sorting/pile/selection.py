@@ -1,0 +1,79 @@
+"""Chooses the images most worth labelling, by uncertainty herding (Bae et al. 2024).
+
+An image is worth as much as it would newly cover of the images around it, each weighed by the
+doubt about its class. With no labels, that picks typical images of each part of the pile.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.core.arrays import Floats, Pixels, unit_rows
+from handful.sorting.images.duplicates import TOLERANCE, differences
+
+_WIDTH = 0.3  # Of the kernel, in cosine distance.
+_SURE_WEIGHT = 0.3  # Of an image whose class is beyond doubt, against one in full doubt.
+_LEAST_AXES = 32
+# Frames of a fixed camera have like thumbnails whatever walks by, so the features must agree too.
+_ALIKE_FEATURES, _SAME_FEATURES = 0.6, 0.97
+# Saving an image again can move its features, but hardly moves any pixel of its thumbnail.
+_MOST_GREY_LEVELS, _MOST_APART = 8, 0.3
+
+
+@dataclass(frozen=True)
+class Images:
+    """Images as the selection compares them."""
+
+    vectors: Floats
+    thumbnails: Pixels
+
+
+def choose(pile: Images, labelled: Images, doubt: Floats, count: int, ways: int = 0) -> list[int]:
+    """Places in the `pile`, best first. None is a near-duplicate of another, or of a labelled one.
+
+    `doubt` runs from 0 to 1, and `ways` is the number of classes met so far.
+    """
+    size, vectors = len(pile.vectors), np.concatenate([pile.vectors, labelled.vectors])
+    units = unit_rows(vectors - vectors.mean(axis=0))
+    cosines = units @ units.T
+    taken = _duplicates(cosines[size:, :size], labelled.thumbnails, pile.thumbnails).any(axis=0)
+    twins = _duplicates(cosines[:size, :size], pile.thumbnails, pile.thumbnails)
+    np.fill_diagonal(twins, True)
+    points = on_main_axes(cosines, max(_LEAST_AXES, 2 * ways))
+    kernel = np.exp((points @ points[:size].T - 1) / _WIDTH).astype(np.float32)
+    kernel, covered = kernel[:size], kernel[size:].max(axis=0, initial=0)
+    # An image counts for less in a crowd, so that a rare class can compete with a common one.
+    worth = _SURE_WEIGHT + (1 - _SURE_WEIGHT) * doubt
+    weights = (worth / kernel.sum(axis=1)).astype(np.float32)
+    gains, chosen = np.maximum(kernel - covered, 0) @ weights, list[int]()
+    while len(chosen) < count and not taken.all():
+        chosen.append(best := int(np.where(taken, -np.inf, gains).argmax()))
+        taken |= twins[best]
+        near = np.flatnonzero(kernel[best] > covered)
+        lost = np.minimum(kernel[near], kernel[best, near, None]) - covered[near, None]
+        gains -= weights[near] @ np.maximum(lost, 0)
+        covered[near] = kernel[best, near]
+    return chosen
+
+
+def on_main_axes(gram: Floats, axes: int) -> Floats:
+    """Unit rows along the first principal axes, half whitened, from the centred Gram matrix.
+
+    The lesser axes hold mostly noise, and the first few would drown a small class.
+    """
+    basis = np.random.default_rng(0).standard_normal((len(gram), 2 * axes), np.float32)
+    for _ in range(4):  # Subspace iteration: a full decomposition would take seconds.
+        basis = np.linalg.qr(gram @ basis)[0]
+    values, turn = np.linalg.eigh(basis.T @ gram @ basis)
+    return unit_rows(basis @ turn[:, -axes:] * np.maximum(values[-axes:], 0) ** 0.25)
+
+
+def _duplicates(cosines: Floats, ours: Pixels, theirs: Pixels) -> np.ndarray:
+    same = cosines > _SAME_FEATURES
+    if same.size:
+        apart = differences(ours, theirs)
+        same |= (apart <= TOLERANCE) & (cosines > _ALIKE_FEATURES)
+        for row, close in enumerate((apart <= _MOST_APART) & ~same):
+            gaps = np.abs(theirs[close].astype(np.int16) - ours[row]).max(axis=(1, 2, 3), initial=0)
+            same[row, close] = gaps <= _MOST_GREY_LEVELS
+    return np.asarray(same)

@@ -1,0 +1,272 @@
+"""The fitted classifier behind `predict`, the page and every export, and the answers it gives."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handful.core.arrays import Floats, Integers
+from handful.core.blas import one_blas_thread
+from handful.core.choices import Mode
+from handful.core.errors import HandfulError
+from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
+from handful.model.class_names import MEMBER, FittedNames
+from handful.model.classifier import Classifier
+from handful.model.estimate import Estimate, estimate
+from handful.model.model import MetaModel
+from handful.sorting.features.embedding import Embedded, embed
+from handful.sorting.images.duplicates import related_groups
+from handful.sorting.images.items import Item, decoded_as
+from handful.sorting.images.labels import NO_CLASS, has_no_class
+from handful.training.runs.progress import progress_bar
+
+from .support import PileSample, Support
+from .teaching import MOST_FITTED, in_order, is_enough
+
+MIN_FAMILIARITY = 0.1
+_MOST_BALANCED = 2000  # Judging queries together costs the square of their number, in memory.
+_DOUBT = 0.5
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one image.
+
+    Attributes:
+        image: Its path, or else its place among the images given.
+        label: The likeliest class, or the `unknown` label if one was given and no class fits.
+        confidence: The likeliest class's probability.
+        familiarity: About what share of the classes' own images would look less like them.
+        probabilities: One for each class, in the order of `Predictor.classes_`.
+        top: The likeliest classes, as (class, probability) pairs.
+        nearest: The names of the most similar examples.
+        is_example: Whether this very image is in the support set.
+        error: Why the image is unreadable, if it is. The label is then None, and numbers are NaN.
+    """
+
+    image: str
+    label: Any
+    confidence: float
+    familiarity: float
+    probabilities: Floats = field(repr=False)
+    top: tuple[tuple[Any, float], ...] = ()
+    nearest: tuple[str, ...] = ()
+    is_example: bool = False
+    error: str | None = None
+
+
+class Question(NamedTuple):
+    """What is asked about each image, as `Predictor.explain` takes it."""
+
+    top: int = 0
+    nearest: int = 0
+    unknown: Any = None
+    min_familiarity: float = MIN_FAMILIARITY
+
+
+class Answers(NamedTuple):
+    """What the classifier says of some images, a row each."""
+
+    probabilities: Floats
+    familiarity: Floats
+    """NaN where it cannot be told."""
+
+    @classmethod
+    def of(cls, parts: Sequence["Answers"]) -> "Answers":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def classes(self) -> Integers:
+        return np.asarray(self.probabilities.argmax(axis=1))
+
+    @property
+    def confidence(self) -> Floats:
+        return np.asarray(self.probabilities.max(axis=1))
+
+    @property
+    def doubt(self) -> Floats:
+        """From 0 to 1, where the two likeliest classes are tied."""
+        second, first = np.partition(self.probabilities, -2, axis=1)[:, -2:].T
+        return np.asarray(1 - first + second)
+
+    @property
+    def is_doubtful(self) -> np.ndarray:
+        return self.doubt > _DOUBT
+
+    @property
+    def is_unfamiliar(self) -> np.ndarray:
+        return self.familiarity < MIN_FAMILIARITY
+
+
+class Answerer:
+    """One state of a predictor. It never changes, so a stream of answers outlasts an edit.
+
+    It answers each image by itself, except in `balanced` mode. In `joint` mode it is yet to be
+    `taught_by` the images that it is asked about.
+    """
+
+    def __init__(self, model: MetaModel, support: Support, mode: Mode = "independent") -> None:
+        self.model, self.support, self.mode = model, support, mode
+        self.classes = np.array(sorted(support.classes))
+        self.has_examples = len(set(support.labels)) > 1
+        self.has_no_class = has_no_class(support.labels)
+        """Whether some examples show what is of none of the classes, which is called `unknown`."""
+        self.names = support.class_names and FittedNames(
+            support.class_names,
+            self.classes.tolist(),
+            support.features[MEMBER],
+            self.classes.searchsorted(np.array(support.labels, self.classes.dtype)),
+        )
+        self.label_of = dict(zip(support.keys, support.labels, strict=True))
+        """Each example's class, by its key."""
+        self._classifier = support.classifier(model) if self.has_examples else None
+
+    @property
+    def classifier(self) -> Classifier:
+        if self._classifier is None:
+            raise HandfulError("That needs examples of two classes or more, and not only names.")
+        return self._classifier
+
+    def check(self, question: Question) -> None:
+        name = question.unknown
+        if name in self.classes.tolist() and not (self.has_no_class and name == NO_CLASS):
+            raise HandfulError(f"A class is already named {name!r}, so it cannot mean unknown.")
+        if name is not None or question.nearest:
+            _ = self.classifier
+
+    def taught_by(self, pile: Iterable[Item], verbose: bool = False) -> "Answerer":
+        """Fitted again, with a sample of this pile in place of any other, if it is enough."""
+        room = MOST_FITTED - len(self.support.rows_in_use) if self.has_examples else 0
+        if not is_enough(room, len(self.classes)):
+            return self
+        items, keys, parts = in_order(pile, self.label_of, room), list[str](), list[Features]()
+        if not is_enough(len(items), len(self.classes)):
+            return self
+        waiting = progress_bar(items, min(room, len(items)), verbose)
+        members = self._members | set(self.model.taught.members)
+        while len(keys) < room and (first := next(waiting, None)):  # Some may be unreadable.
+            batch = itertools.chain([first], itertools.islice(waiting, room - len(keys) - 1))
+            for chunk in self._embed(batch, members, warn=False):
+                new = [not image.key_in(self.label_of) for image in chunk.readable]
+                keys += (image.digest for image in itertools.compress(chunk.readable, new))
+                parts += [{name: own[new] for name, own in chunk.features.items()}] * any(new)
+        if not is_enough(len(keys), len(self.classes)):
+            return self
+        if self.mode == "independent" and self.support.pile and self.support.pile.keys == keys:
+            return self
+        return Answerer(self.model, replace(self.support, pile=PileSample(keys, stacked(parts))))
+
+    def for_pile(self, pile: Iterable[Item], verbose: bool = False) -> "Answerer":
+        """The one that answers this pile."""
+        return self.taught_by(pile, verbose) if self.mode == "joint" else self
+
+    def untaught(self) -> "Answerer":
+        """With only its examples to learn from."""
+        is_so = self.support.pile is None and self.mode != "balanced"
+        return self if is_so else Answerer(self.model, replace(self.support, pile=None))
+
+    def embed(self, items: Iterable[Item], *others: "Answerer") -> Iterator[Embedded]:
+        """The features that it and any `others` need: in `balanced` mode, all in one chunk."""
+        members = self._members.union(*(other._members for other in others))
+        source = next((other for other in others[::-1] if other.support.pile), self)
+        chunks = source._embed(items, members)
+        if self.mode != "balanced":
+            yield from chunks
+            return
+        held: list[Embedded] = []
+        for chunk in chunks:
+            held.append(chunk)
+            if sum(len(own.images) for own in held) > _MOST_BALANCED:
+                raise HandfulError(f"balanced mode takes up to {_MOST_BALANCED} images. Use joint.")
+        if held:
+            images, features, thumbnails = zip(*held, strict=True)
+            whole = stacked(list(filter(None, features))), np.concatenate(thumbnails)
+            yield Embedded([image for own in images for image in own], *whole)
+
+    def answer(self, features: Features) -> Answers:
+        queries, rows = ImageSets.whole(features), None
+        familiarity = np.full(queries.rows.size, np.nan)
+        if classifier := self._classifier:
+            mode: Mode = "balanced" if self.mode == "balanced" else "independent"
+            rows = classifier.probabilities(queries, mode)[0]
+            familiarity = classifier.familiarity(queries)[0]
+        if self.names and MEMBER in features:
+            rows = self.names.probabilities(features[MEMBER], rows)
+        assert rows is not None
+        return Answers(rows, familiarity)
+
+    def predictions(self, chunk: Embedded, question: Question) -> Iterator[Prediction]:
+        classes, rows = self.classes.tolist(), itertools.count()
+        if chunk.features:
+            answers = self.answer(chunk.features)
+            closest = self._nearest(chunk.features, question.nearest)
+        for image in chunk.images:
+            if image.error is not None:
+                nothing = np.full(len(classes), np.nan)
+                yield Prediction(image.name, None, np.nan, np.nan, nothing, error=image.error)
+                continue
+            row, familiar = answers.probabilities[at := next(rows)], answers.familiarity[at]
+            ranked = np.argsort(-row, kind="stable")
+            is_of_none = self.has_no_class and classes[ranked[0]] == NO_CLASS
+            rejected = question.unknown is not None and (
+                is_of_none or familiar < question.min_familiarity
+            )
+            yield Prediction(
+                image=image.name,
+                label=question.unknown if rejected else classes[ranked[0]],
+                confidence=float(row.max()),
+                familiarity=float(familiar),
+                probabilities=row,
+                top=tuple((classes[c], float(row[c])) for c in ranked[: question.top]),
+                nearest=tuple(self.support.names[place] for place in closest[at]),
+                is_example=bool(image.key_in(self.label_of)),
+            )
+
+    def estimate(self) -> Estimate:
+        if not self.has_examples:
+            return Estimate(math.nan, (0, 1), {}, {}, [], ["Names alone give nothing to test on."])
+        support, rows = self.support, self.support.rows_in_use
+        groups = related_groups(list(support.thumbnails[rows]), [support.groups[r] for r in rows])
+        found = estimate(self.classifier, [support.names[row] for row in rows], groups)
+        left_out = ["It leaves out what the class names add."] * bool(self.names)
+        return replace(found, warnings=[*found.warnings, *left_out])
+
+    @property
+    def column_shares(self) -> Features:
+        """How much each column of the members' features counts in comparing two images."""
+        if self._classifier is None:
+            return {MEMBER: np.ones(self.support.features[MEMBER].shape[1])}
+        return self._classifier.fitted().column_shares
+
+    @cached_property
+    def _members(self) -> set[str]:
+        members = set(self._classifier.combiner.members if self._classifier else ())
+        if self._classifier and self.mode == "balanced":  # `joint` answers if they are not even.
+            members.update(*(self.model.winner(mode).members for mode in ("balanced", "joint")))
+        if self.names and (self.names.weight or len(set(self.support.labels)) < len(self.classes)):
+            members.add(MEMBER)
+        return members
+
+    def _embed(
+        self, items: Iterable[Item], members: set[str], warn: bool = True
+    ) -> Iterator[Embedded]:
+        support, known = self.support, self.support.pile.known if self.support.pile else None
+        decoded = decoded_as(support.decoding, items)
+        return embed(self.model, sorted(members), decoded, support.side, known, warn)
+
+    def _nearest(self, features: Features, count: int) -> Integers:
+        if not count:
+            return np.zeros((ImageSets.whole(features).rows.size, 0), int)
+        alike = similarities(features, self.support.features, self.column_shares)
+        return np.argsort(-alike, axis=1, kind="stable")[:, :count]
+
+
+@one_blas_thread()
+def similarities(ours: Features, theirs: Features, shares: Features) -> Floats:
+    """[ours, theirs], with each column weighed by its share."""
+    products = ((ours[n] * own).astype(np.float32) @ theirs[n].T for n, own in shares.items())
+    return np.asarray(sum(products))

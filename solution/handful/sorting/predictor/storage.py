@@ -1,0 +1,133 @@
+"""The stored form of a predictor."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from handful.core.choices import Mode
+from handful.core.errors import HandfulError
+from handful.model.class_names import ClassNames
+from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
+from handful.model.model import MetaModel
+from handful.model.storage import check_destination, dump_model, parse_model
+from handful.sorting.images.labels import NO_CLASS, NoClass, check_classes
+from handful.sorting.images.reading import SIDES
+from handful_data.images.rasters import Decoding
+
+from .support import PileSample, Support, blank_thumbnails
+
+MANIFEST, _FORM = "predictor.json", "handful-predictor"
+_Key = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
+
+
+class _Examples(BaseModel, defer_build=True):
+    """The fields of `Support` that the manifest holds as they are."""
+
+    side: int = Field(ge=SIDES[0], le=SIDES[1])
+    names: list[str]
+    labels: list[str | bool | int | float | None]
+    """None for an example of no class."""
+    keys: list[_Key]
+    groups: list[str | None]
+    folds: dict[_Key, int]
+
+
+class _Pile(BaseModel, defer_build=True):
+    features: str
+    keys: list[_Key]
+    sharpness: FiniteFloat
+
+
+class _Decoding(BaseModel, defer_build=True):
+    ranges: list[tuple[FiniteFloat, FiniteFloat]]
+    page: Annotated[int, Field(ge=1)] | Literal["max"] | None
+    by_brightest: bool
+
+
+def check_predictor_folder(folder: Path) -> None:
+    check_destination(folder, "predictor")
+
+
+def revision_of(folder: Path) -> str | None:
+    """A value that changes whenever another predictor is saved there."""
+    with suppress(OSError):
+        return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest()
+    return None
+
+
+def save_predictor(
+    model: MetaModel,
+    support: Support,
+    mode: Mode,
+    folder: Path,
+    at_hand: Mapping[str, Path] | None = None,
+) -> None:
+    contents = FolderContents()
+    saved = {key: getattr(support, key) for key in _Examples.model_fields} | {
+        "decoding": {key: getattr(support.decoding, key) for key in _Decoding.model_fields},
+        "features": contents.add(dict(support.features)),
+        "labels": [None if isinstance(label, NoClass) else label for label in support.labels],
+        "thumbnails": contents.add({"pixels": support.thumbnails}),
+        "pile": None,
+        "class_names": None,
+    }
+    if pile := support.pile:
+        features = contents.add(dict(pile.features))
+        saved["pile"] = {"features": features, "keys": pile.keys, "sharpness": pile.sharpness}
+    if names := support.class_names:
+        vectors = contents.add({"vectors": names.vectors})
+        saved["class_names"] = {"classes": names.classes, "vectors": vectors}
+    record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
+    contents.add_json(MANIFEST, _FORM, record)
+    try:
+        contents.write(folder, at_hand)
+    except OSError as error:
+        raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
+
+
+def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Support, Mode]:
+    record = read_json(folder, MANIFEST, _FORM)
+    with naming_damage(folder / MANIFEST):
+        model, saved = parse_model(folder, record["model"], allow), record["support"]
+        decoding = Decoding(**_Decoding.model_validate(saved["decoding"]).model_dump())
+        examples = _Examples.model_validate(saved).model_dump()
+        labels = [NO_CLASS if label is None else label for label in examples.pop("labels")]
+        thumbnails = read_tensors(folder, saved["thumbnails"])
+        support = Support(
+            **examples,
+            labels=labels,
+            features=read_tensors(folder, saved["features"]),
+            pile=saved["pile"] and _pile(folder, _Pile.model_validate(saved["pile"])),
+            thumbnails=thumbnails.get("pixels", blank_thumbnails(len(labels))),
+            decoding=decoding,
+            class_names=_class_names(folder, saved["class_names"]),
+        )
+        lists = support.names, support.labels, support.keys, support.groups
+        if len({*map(len, lists), *(len(support.features[name]) for name in model.members)}) > 1:
+            raise ValueError("its lists of names, labels and keys do not match the examples")
+        if record["mode"] not in (*model.winners, "independent") or any(
+            a >= b for a, b in decoding.ranges
+        ):
+            raise ValueError("its mode or its pixel range is impossible")
+        try:
+            check_classes(support.classes, support.classes)
+        except HandfulError as error:
+            raise ValueError(str(error)) from error
+        return model, support, record["mode"]
+
+
+def _pile(folder: Path, saved: _Pile) -> PileSample:
+    features = read_tensors(folder, saved.features)
+    if {len(own) for own in features.values()} != {len(saved.keys)}:
+        raise ValueError("its list of keys does not match the pile")
+    return PileSample(saved.keys, features, saved.sharpness)
+
+
+def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:
+    if saved is None:
+        return None
+    return ClassNames(saved["classes"], read_tensors(folder, saved["vectors"])["vectors"])

@@ -1,0 +1,167 @@
+"""What a predictor has learnt from, as features: its examples, and a sample of a pile."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from handful.core.arrays import Pixels
+from handful.methods.ensemble.fitted import Unlabelled
+from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
+from handful.methods.heads.self_training import SCALE
+from handful.methods.validation.folds import TUNING_FOLDS
+from handful.model.class_names import ClassNames
+from handful.model.classifier import Classifier
+from handful.model.model import MetaModel
+from handful.sorting.features.embedding import Known, embed
+from handful.sorting.images.duplicates import THUMBNAIL
+from handful.sorting.images.items import Item, decoded_as, decoding_for
+from handful.sorting.images.labels import check_class_count, check_classes, latest_labels
+from handful.sorting.images.reading import side_of
+from handful_data.images.rasters import Decoding
+
+MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PileSample:
+    """Unlabelled images, which self-training labels and the classifier then learns from."""
+
+    keys: Sequence[str]
+    features: Features
+    sharpness: float = SCALE
+    """Of their soft labels. Any sharper, and the classifier is sure of what it told itself."""
+
+    @cached_property
+    def known(self) -> Known:
+        return Known({key: row for row, key in enumerate(self.keys)}, self.features)
+
+
+@dataclass(frozen=True)
+class Support:
+    """The examples that a predictor has learnt from, without their pixels."""
+
+    side: int
+    """The examples' size, at which a member sees every image unless its view says otherwise."""
+    names: Sequence[str]
+    labels: Sequence[Any]
+    keys: Sequence[str]
+    """What each is known by: its digest, or else its look."""
+    features: Features
+    groups: Sequence[str | None]
+    thumbnails: Pixels
+    """By which near-duplicates are found."""
+    folds: Mapping[str, int] = field(default_factory=dict)
+    """By key, the fold of each image that members were fine-tuned on."""
+    pile: PileSample | None = None
+    decoding: Decoding = field(default_factory=Decoding)
+    class_names: ClassNames | None = None
+
+    @classmethod
+    def empty(cls, model: MetaModel, side: int, decoding: Decoding) -> "Support":
+        """With no examples, but arrays that have their widths."""
+        features = model.features(np.zeros((1, side, side, 3), np.uint8), remember=False)
+        arrays = {name: own[:0] for name, own in features.items()}
+        return cls(side, [], [], [], arrays, [], blank_thumbnails(0), decoding=decoding)
+
+    @cached_property
+    def classes(self) -> frozenset[Any]:
+        """Those that have examples, and those that have only a name."""
+        return frozenset([*self.labels, *(self.class_names.classes if self.class_names else ())])
+
+    @cached_property
+    def rows_in_use(self) -> list[int]:
+        rows = choose_examples(self.labels, self.keys, MOST_EXAMPLES)
+        if len(rows) < len(set(self.keys)):
+            most = np.unique(np.take(self.labels, rows), return_counts=True)[1].max()
+            log.warning("With so many examples, at most %d of each class are used.", most)
+        return rows
+
+    def only(self, rows: Sequence[int]) -> "Support":
+        """With some of the examples."""
+        places = list(rows)
+        return replace(
+            self,
+            names=[self.names[row] for row in places],
+            labels=[self.labels[row] for row in places],
+            keys=[self.keys[row] for row in places],
+            groups=[self.groups[row] for row in places],
+            features={name: own[places] for name, own in self.features.items()},
+            thumbnails=self.thumbnails[places],
+        )
+
+    def classifier(self, model: MetaModel) -> Classifier:
+        """The model fitted to these examples, and taught by the pile's other images."""
+        rows, keys, unlabelled = self.rows_in_use, set(self.keys), None
+        features: Features = {name: own[rows] for name, own in self.features.items()}
+        if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
+            features = stacked([{n: features[n] for n in pile.features}, pile.features])
+            unlabelled = Unlabelled(len(rows) + np.flatnonzero(others), pile.sharpness)
+        # Examples that were added after fine-tuning are new to every member, so any fold will do.
+        folds = [self.folds.get(k := self.keys[row], int(k, 16) % TUNING_FOLDS) for row in rows]
+        task = ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows]
+        return Classifier(
+            model, *task, "independent", np.array(folds) if self.folds else None, unlabelled
+        )
+
+
+def blank_thumbnails(count: int) -> Pixels:
+    return np.zeros((count, THUMBNAIL, THUMBNAIL, 3), np.uint8)
+
+
+def choose_examples(labels: Sequence[Any], keys: Sequence[str], most: int) -> list[int]:
+    """Without repeats, which would vouch for each other, and with the largest classes cut."""
+    by_class: dict[Any, dict[str, int]] = {}
+    for row, (label, key) in enumerate(zip(labels, keys, strict=True)):
+        by_class.setdefault(label, {})[key] = row
+    sizes = np.array([len(held) for held in by_class.values()])
+    each = min(int(sizes.max()), most)
+    while each > 1 and np.minimum(sizes, each).sum() > most:
+        each -= 1
+    return sorted(held[key] for held in by_class.values() for key in sorted(held)[:each])
+
+
+def first_support(
+    model: MetaModel,
+    items: Sequence[Item],
+    labels: Sequence[Any],
+    decoding: Decoding,
+    class_names: ClassNames | None = None,
+) -> Support:
+    """The examples, which also decide how images are read."""
+    check_class_count(set(labels))
+    decoding = decoding_for(items, decoding)
+    side = side_of(list(decoded_as(decoding, items)))
+    start = Support(side, [], [], [], {}, [], blank_thumbnails(0), decoding=decoding)
+    start = start if items else Support.empty(model, side, decoding)
+    return with_examples(model, replace(start, class_names=class_names), items, labels)
+
+
+def with_examples(
+    model: MetaModel, old: Support, items: Sequence[Item], labels: Sequence[Any]
+) -> Support:
+    """Unreadable images are left out."""
+    check_class_count({*labels, *old.classes})
+    decoding = decoding_for(items, old.decoding)
+    chunks = list(embed(model, model.members, decoded_as(decoding, items), old.side))
+    seen, known = [image for chunk in chunks for image in chunk.images], set(old.keys)
+    good = [place for place, image in enumerate(seen) if image.error is None]
+    check_classes(labels, [*old.classes, *(labels[place] for place in good)])
+    names = [*old.names, *(items[place].name for place in good)]
+    keys = [*old.keys, *(seen[place].key_in(known) or seen[place].digest for place in good)]
+    given = [*old.labels, *(labels[place] for place in good)]
+    return replace(
+        old,
+        names=names,
+        labels=latest_labels(names, keys, given, len(old.keys)),
+        keys=keys,
+        features=stacked(list(filter(None, [old.features, *(c.features for c in chunks)]))),
+        groups=[*old.groups, *(items[place].group for place in good)],
+        thumbnails=np.concatenate([old.thumbnails, *(chunk.thumbnails for chunk in chunks)]),
+        decoding=decoding,
+    )

@@ -1,0 +1,116 @@
+"""The page of a sorted pile: the counts, the doubtful images, and a gallery for each class."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handful.sorting.images.items import Item
+from handful.sorting.pile.shares import Count
+from handful_scoring.pages import page, paragraph, table
+
+from .figures import figure
+
+_TITLE = "Handful: the sorted pile"
+MARK = f"<title>{_TITLE}</title>".encode()
+_SIDE = 112
+_MOST_PICTURES, _MOST_A_CLASS, _MOST_DOUBTFUL, _MOST_UNREADABLE = 1500, 48, 40, 200
+_STYLE = """
+body { max-width: 66rem; }
+nav a { margin-right: 1rem; } nav, h2, td { overflow-wrap: anywhere; }
+.gallery { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fill, 112px); }
+.doubts { display: grid; gap: .8rem 2rem; grid-template-columns: repeat(auto-fill, 30.5rem); }
+.doubt { display: flex; gap: .5rem; } .doubt figure + figure { opacity: .8; }
+.doubt figure:first-child { padding-right: .6rem; border-right: 2px solid #8886; }
+figure { margin: 0; width: 112px; font-size: 12px; line-height: 1.3; overflow-wrap: anywhere; }
+figure img { width: 112px; height: 112px; object-fit: contain; display: block; }
+figcaption { padding-top: .2rem; } figcaption small { display: block; opacity: .75; }
+"""
+
+
+class Shown(NamedTuple):
+    """A readable image and its answer. The label is None if no class fits."""
+
+    item: Item
+    label: Any
+    confidence: float
+    is_accepted: bool
+    nearest: Sequence[str]
+
+
+def format_counts(counts: Mapping[Any, Count]) -> str:
+    lines = [f"{'Images':>8} {'Share':>7}  {'95% interval':<16}Class"]
+    for label, images, share, interval in _count_rows(counts):
+        lines.append(f"{images:>8} {share:>7}  {interval:<16}{label}")
+    return "\n".join(lines)
+
+
+def gallery_page(
+    lead: str,
+    images: Sequence[Shown],
+    counts: Mapping[Any, Count] | None,
+    unreadable: Sequence[str],
+    example: Callable[[str], tuple[Item, Any]],
+) -> str:
+    """`example` gives the picture and the class of an example, by its name."""
+    by_class: dict[Any, list[Shown]] = {label: [] for label in counts or ()}
+    for one in sorted(images, key=lambda one: -one.confidence):
+        by_class.setdefault(one.label, []).append(one)
+    unknown = by_class.pop(None, [])
+    most = int(np.clip(_MOST_PICTURES // max(1, len(by_class)), 1, _MOST_A_CLASS))
+    parts = {"Doubtful": _doubts(images, example)}
+    if unknown:
+        parts["Like no class"] = _gallery(unknown, _MOST_A_CLASS)
+    if unreadable:
+        rows = ([error] for error in unreadable[:_MOST_UNREADABLE])
+        parts["Unreadable"] = table([f"Files skipped: {len(unreadable):,}"], rows)
+    galleries = ((str(label), _gallery(own, most)) for label, own in by_class.items())
+    titled = list(enumerate([*parts.items(), *galleries]))
+    links = "".join(f'<a href="#{n}">{escape(title)}</a> ' for n, (title, _) in titled)
+    sections = [paragraph(lead), f"<nav>{links}</nav>"]
+    if counts:
+        headings = "Class", "Images", "Share", "95% interval"
+        note = (
+            "Corrected for the mistakes to be expected, so they differ from the galleries' sizes."
+        )
+        sections += ["<h2>Counts</h2>", paragraph(note), table(headings, _count_rows(counts))]
+    sections += (f'<h2 id="{n}">{escape(title)}</h2>{body}' for n, (title, body) in titled)
+    return page(_TITLE, sections, _STYLE)
+
+
+def _count_rows(counts: Mapping[Any, Count]) -> Iterable[tuple[Any, str, str, str]]:
+    for label, count in sorted(counts.items(), key=lambda item: -item[1].share):
+        interval = "{:.1%} to {:.1%}".format(*count.interval)
+        yield label, f"{count.images:,.0f}", f"{count.share:.1%}", interval
+
+
+def _gallery(images: Sequence[Shown], most: int) -> str:
+    """An even spread from the surest to the least sure, which shows where mistakes begin."""
+    if not images:
+        return paragraph("No image has this label.")
+    places = np.linspace(0, len(images) - 1, min(most, len(images))).round().astype(int)
+    lead = f"{len(images):,} images, surest first."
+    lead += f" An even spread of {most} is shown." * (len(images) > most)
+    figures = (_figure(images[p].item, f"{images[p].confidence:.0%}") for p in places)
+    return f'{paragraph(lead)}<div class="gallery">{"".join(figures)}</div>'
+
+
+def _doubts(images: Sequence[Shown], example: Callable[[str], tuple[Item, Any]]) -> str:
+    doubtful = [one for one in images if not one.is_accepted and one.label is not None]
+    if not doubtful:
+        return paragraph("There are none.")
+    rows = []
+    for one in sorted(doubtful, key=lambda one: one.confidence)[:_MOST_DOUBTFUL]:
+        figures = [_figure(one.item, f"{one.label}? {one.confidence:.0%}")]
+        figures += (_figure(*example(name)) for name in one.nearest[:3])
+        rows.append(f'<div class="doubt">{"".join(figures)}</div>')
+    lead = f"{len(doubtful):,} images, least sure first. Beside each are its nearest examples."
+    lead += f" The first {len(rows)} are shown." * (len(doubtful) > len(rows))
+    return f'{paragraph(lead)}<div class="doubts">{"".join(rows)}</div>'
+
+
+def _figure(item: Item, title: object) -> str:
+    name = escape(os.path.basename(item.name))
+    return figure(item, f"<b>{escape(str(title))}</b><small>{name}</small>", _SIDE)

@@ -1,0 +1,71 @@
+"""A model's leaderboard and where its training time went: as text, as JSON data and as a page."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from handful.core.errors import HandfulError
+from handful_scoring.pages import page
+from handful_scoring.training import (
+    CANDIDATE_HEADINGS,
+    LEARNER_HEADINGS,
+    candidate_cells,
+    learner_cells,
+    notes_on,
+    training_sections,
+)
+
+_TITLE = "Meta-training"
+MARK = f"<title>{_TITLE}</title>".encode()
+
+
+def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:
+    mode, decision = _decision(history, mode)
+    table = _aligned([CANDIDATE_HEADINGS, *map(candidate_cells, decision["leaderboard"])])
+    notes = notes_on(history, decision)
+    return "\n".join([f"Leaderboard, {mode} mode", *table, "", decision["reason"], *notes])
+
+
+def format_time(history: dict[str, Any]) -> str:
+    learners = [learner for learner in history["learners"] if learner["seconds"]]
+    phases = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in history["phases"].items())
+    return "\n".join(
+        [f"Time: {phases}", *_aligned([LEARNER_HEADINGS, *map(learner_cells, learners)])]
+    )
+
+
+def leaderboard_as_json(history: dict[str, Any], mode: str | None = None) -> dict[str, Any]:
+    mode, decision = _decision(history, mode)
+    return {
+        "mode": mode,
+        **{key: decision[key] for key in ("winner", "reason")},
+        "candidates": decision["leaderboard"],
+        "validation": history["validation"],
+        "fallbacks": history["fallbacks"],
+        "phases": history["phases"],
+        "learners": [
+            {key: learner[key] for key in ("name", "outcome", "steps", "seconds", "spent")}
+            for learner in history["learners"]
+        ],
+    }
+
+
+def training_page(history: dict[str, Any], mode: str | None = None) -> str:
+    return page(_TITLE, training_sections(history | {"mode": _decision(history, mode)[0]}))
+
+
+def _decision(history: dict[str, Any], mode: str | None) -> tuple[str, dict[str, Any]]:
+    if "decisions" not in history:
+        raise HandfulError("This model was never trained, so it has no leaderboard.")
+    mode = mode or history["mode"]
+    if mode not in history["decisions"]:
+        raise HandfulError(f"This model serves {' and '.join(history['decisions'])}, not {mode}.")
+    return mode, history["decisions"][mode]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A name to the left, figures to the right, and a sentence last."""
+    first, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, figures, widths), sentence])
+        for name, *figures, sentence in rows
+    ]

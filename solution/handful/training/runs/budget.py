@@ -1,0 +1,100 @@
+"""One wall-clock budget, and the deadlines within it. Reserves are set here and nowhere else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from handful.core.deadline import Deadline
+from handful.core.devices import Device
+from handful.core.errors import HandfulError
+from handful.training.backends.base import GRACE
+
+_LEAST_SECONDS = 2.0
+_FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
+_IMAGES_A_ROOT_SECOND = 14
+_CORES_A_GPU = 20
+_FITTING_SECONDS = 4.0  # For a thousand images.
+
+
+@dataclass
+class Budget:
+    """A run's time limit, and the deadline that it gives each phase.
+
+    `weights` is always the bytes of the best checkpoints so far, which must still be saved.
+    """
+
+    total: float
+    end: Deadline
+    saving_speed: float = 80e6
+    """Bytes a second: assumed, until checkpoints have been written."""
+    fitting: float = 0.0
+    """Further seconds after training, for a `tune` to fit and cross-validate its predictor."""
+
+    def __post_init__(self) -> None:
+        if self.end.left < _LEAST_SECONDS:
+            raise HandfulError(
+                f"Only {self.end.left:.1f} s of the time limit is left after start-up, "
+                "which is too little to score any learner. Raise the time limit."
+            )
+
+    @property
+    def elapsed(self) -> float:
+        return self.total - (self.end.at - self.end.clock())
+
+    @property
+    def slow_start(self) -> float:
+        """Seconds after which a worker's start is taken to be waiting on a download."""
+        return min(25.0, 0.4 * self.total)
+
+    def reserve(self, weights: int, total: float) -> float:
+        """The seconds that a limit of `total` would set aside after the soft end."""
+        selection = _for_selection(total) + self.fitting
+        return _for_last_checkpoints(total) + selection + self._for_saving(weights, total)
+
+    def change_limit(self, total: float) -> None:
+        self.end, self.total = self.end.earlier(self.total - total), total
+
+    def allow_for_fitting(self, images: int) -> None:
+        """The cost grows as the square of the number of `images`."""
+        self.fitting = min(0.15 * self.total, _FITTING_SECONDS * (images / 1000) ** 2)
+
+    def gathering_end(self) -> Deadline:
+        """When validation makes do with the images at hand, however few."""
+        return self.end.earlier(0.85 * self.end.left)
+
+    def soft_end(self, weights: int) -> Deadline:
+        """When workers aim to have sent their last checkpoints."""
+        return self.training_end(weights).earlier(_for_last_checkpoints(self.total))
+
+    def training_end(self, weights: int) -> Deadline:
+        """When workers that still run are killed."""
+        return self.selection_end(weights).earlier(_for_selection(self.total) + self.fitting)
+
+    def selection_end(self, weights: int) -> Deadline:
+        """When the winners must be chosen. What remains is for saving."""
+        return self.end.earlier(self._for_saving(weights, self.total))
+
+    def stacking_end(self, weights: int) -> Deadline:
+        """When ensembles that are not yet fitted are skipped."""
+        end = self.selection_end(weights)
+        return end.earlier(min(1.0, end.left / 4))
+
+    def stop_end(self, checks: float) -> Deadline:
+        """When training ends if told to stop now. `checks` is what the last validations take."""
+        return Deadline.after(2 * (checks + GRACE), self.end.clock)
+
+    def validation_images(self, devices: Sequence[Device]) -> int:
+        """How many images to validate on. Like the precision they buy, it grows as a root."""
+        on_gpu = any(device.gpu is not None for device in devices)
+        cores = _CORES_A_GPU if on_gpu else min(sum(device.cores for device in devices), 4)
+        return int(min(1500, max(100, _IMAGES_A_ROOT_SECOND * (cores * self.total) ** 0.5)))
+
+    def _for_saving(self, weights: int, total: float) -> float:
+        return min(0.15 * total, 1.5) + weights / min(self.saving_speed, _FASTEST_SAVING)
+
+
+def _for_last_checkpoints(total: float) -> float:
+    return min(0.1 * total, 2 + 0.005 * total)
+
+
+def _for_selection(total: float) -> float:
+    return min(0.25 * total, 5 + 0.02 * total, 60)
