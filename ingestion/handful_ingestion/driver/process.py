@@ -21,7 +21,7 @@ import sys
 sys.path.insert(0, sys.argv[1])
 import handful_data, handful_ingestion
 del sys.path[0]
-from .child import serve
+from handful_ingestion.driver.child import serve
 del sys.argv[1:]
 serve()
 """
