@@ -121,7 +121,7 @@ for name in list(sys.modules):
         del sys.modules[name]
 import handful_ingestion.cli, handful_scoring.cli
 assert "handful" not in sys.modules
-import handful.hosts.metadl, handful.cli.fit, handful.cli.evaluate
+import handful.hosts.metadl, handful.cli.commands.meta.fit, handful.cli.commands.meta.evaluate
 assert not {"tensorflow", "torch", "sklearn"} & sys.modules.keys()
 """
     result = run(python_command(code))

@@ -12,7 +12,7 @@ from argparse import Namespace
 import numpy as np
 import pytest
 
-from handful.cli import bundle as bundling
+from handful.cli.commands.meta import bundle as bundling
 from handful.hosts.torch_streams import to_pixels
 from handful.model.config.hyperparameters import read_config
 from networks import save_encoder
