@@ -3,7 +3,9 @@
 The names here are the public Python interface; the modules behind them may change.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .core.version import __version__ as __version__
@@ -36,35 +38,21 @@ if TYPE_CHECKING:
     from .sorting.review import Count as Count
     from .sorting.review import Review as Review
 
-# Imported on first use, so that `handful --help` and each worker load only what they need.
+# Each is imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {
-    ".sorting.predictor.answers": ["Prediction"],
-    ".api.cache": ["clear_cache", "set_cache"],
-    ".sorting.images.decoding": ["DatasetPath"],
-    ".api.estimator": ["FewShotClassifier"],
-    ".api.meta_learner": ["MetaLearner"],
-    ".api.model": ["Model", "load", "load_predictor", "suggest"],
-    ".api.predictor": ["Predictor"],
-    ".sorting.review": ["Count", "Review"],
-    ".sorting.pile.suggestions": ["Suggestion"],
-    ".api.tuning": ["tune"],
-    ".core.episodes": ["Episode"],
-    ".core.errors": ["HandfulError"],
-    ".core.settings": ["Settings"],
-    ".methods.ensemble.stackers": ["Stacker"],
-    ".methods.heads.base": ["Head", "QuerySets", "SupportSets"],
-    ".model.estimate": ["Estimate"],
-    ".methods.learners.base": ["Learner", "Setup", "Step"],
+    alias.name: f".{node.module}"
+    for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(node, ast.ImportFrom) and node.level
+    for alias in node.names
 }
-__all__ = sorted(name for names in _HOMES.values() for name in names)
+__all__ = sorted(_HOMES.keys() - {"__version__"})
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]  # So that help() and completion find the lazy names.
+    return list(_HOMES)  # So that help() and completion find the lazy names.
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(home, __name__), name)
-    raise AttributeError(f"module 'handful' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'handful' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)

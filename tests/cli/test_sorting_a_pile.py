@@ -120,7 +120,9 @@ def test_a_saved_predictor_suggests_the_class_that_it_lacks(command, model_folde
     predictor.save(tmp_path / "saved")
     (first,) = predictor.suggest(tmp_path / "pile", 1)
     assert (truth(first.image), first.reason) == ("<b>é", "unfamiliar")
-    result = handful_here("suggest", tmp_path / "pile", tmp_path / "saved", "--allow", TINY)
+    result = handful_here(
+        "suggest", tmp_path / "pile", f"--predictor={tmp_path}/saved", "--allow", TINY
+    )
     assert rows_of(result.stdout)[0]["path"] == first.image
 
 

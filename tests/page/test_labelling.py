@@ -98,7 +98,7 @@ def test_selecting_undoing_and_changing_classes(start, visit, pile):
     expect(tab.page.locator("#targets")).to_have_text("36 selected")
     tab.wait_until_saved()
     labelled = {"a0": "A", "b0": "B", "a1": "B", "a2": "B", "a3": "B"}
-    assert labels_in(table) == labelled | {"a6": "A"}
+    assert labels_in(table) == labelled | {"a4": "unknown", "a6": "A"}
     assert re.search(r"a4.png,,none,.*\n.*a5.png,,skipped,", table.read_text())
     tab.press(*["Control+z"] * 4)
     tab.wait_until_saved()

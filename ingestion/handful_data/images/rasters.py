@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from handful_data.terminal import printable_logger
-
 from .contrast import PixelRange, own_range, range_by_brightest, sample_of, shared_range, to_bytes
 
 CHANNELS = "channels"

@@ -16,7 +16,6 @@ from PIL import Image
 
 from handful_data.errors import InputError, StackError, UnreadableImageError
 from handful_data.files import MAX_FILE_BYTES, Files
-
 from .colour import to_rgb
 from .png import PngStrips, can_stream
 from .rasters import Decoding, Raster, Sample, join_strips
@@ -91,7 +90,7 @@ def fit_decoding(
     """Choose the ranges by an even spread of the `images`. A stack among them is an error."""
 
     def samples() -> Iterator[Sample | None]:
-        for image in images[:: max(1, math.ceil(len(images) / _SAMPLED_IMAGES))]:
+        for image in spread_of(images):
             try:
                 yield sample(image, decoding)
             except StackError as error:
@@ -100,6 +99,11 @@ def fit_decoding(
                 continue  # It is reported when it is read in earnest.
 
     return decoding.fitted(samples())
+
+
+def spread_of(images: Sequence[T]) -> Sequence[T]:
+    """Enough of them to choose how all are read."""
+    return images[:: max(1, math.ceil(len(images) / _SAMPLED_IMAGES))]
 
 
 def decoding_threads() -> int:

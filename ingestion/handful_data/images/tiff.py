@@ -11,7 +11,6 @@ from PIL import ExifTags, Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from handful_data.errors import StackError
-
 from .rasters import CHANNEL_COLOURS, CHANNELS, Decoding, Raster
 
 _COLOUR_SPACES = {

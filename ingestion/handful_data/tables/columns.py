@@ -8,7 +8,6 @@ from typing import NamedTuple
 from handful_data.errors import InputError
 from handful_data.images.reading import has_image_suffix, is_image
 from handful_data.text import tidy
-
 from .finder import ImageFinder
 from .sheets import Row
 
@@ -17,17 +16,9 @@ IMAGE_HEADINGS = "filename", "path", "file", "filepath", "image", "imagepath"
 LABEL_HEADINGS = "label", "class", "classname", "category", "labels", "choice", "target"
 _IMAGE_WORDS = re.compile("^(?!.*(mask|thumb|nearest)).*(image|img|photo|picture|file|path)")
 _NOT_LABELS = {"group", "split", "set", "subset", "usage", "fold", "confidence", "width", "height"}
-_NOT_LABELS |= {
-    "id",
-    "annotator",
-    "annotationid",
-    "createdat",
-    "updatedat",
-    "leadtime",
-    "familiarity",
-    "setaside",
-    "imagechecksum",
-}
+# Label Studio's, and our own.
+_NOT_LABELS |= {"id", "annotator", "annotationid", "createdat", "updatedat", "leadtime"}
+_NOT_LABELS |= {"familiarity", "setaside", "imagechecksum"}
 _TICKS = dict.fromkeys(("true", "yes", "x"), True)
 _TICKS |= dict.fromkeys(("false", "no", ""), False)
 _TITLE_ROWS = 20

@@ -14,7 +14,6 @@ from handful_data.errors import InputError
 from handful_data.files import Files, Folder
 from handful_data.images.reading import has_image_suffix, is_image
 from handful_data.text import tidy
-
 from .receipts import base_of
 
 _KEY_PARTS = 3

@@ -11,7 +11,6 @@ from handful_data.errors import InputError
 from handful_data.files import Files, read_file
 from handful_data.terminal import printable_logger
 from handful_data.text import tidy
-
 from .columns import (
     IMAGE_HEADINGS,
     LABEL_HEADINGS,

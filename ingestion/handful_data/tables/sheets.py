@@ -56,7 +56,8 @@ def read_sheets(raw: bytes, where: str, encoding: str | None) -> list[Sheet]:
 
 def write_rows(stream: TextIO, rows: Iterable[Iterable[object]]) -> None:
     """As CSV, in which a spreadsheet will run no cell."""
-    stream.writelines(line_of(map(as_cell, row)) for row in rows)
+    for row in rows:
+        stream.write(line_of(map(as_cell, row)))
 
 
 def line_of(cells: Iterable[str], delimiter: str = ",", ending: str = "\n") -> str:

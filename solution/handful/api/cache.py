@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from handful.core.errors import HandfulError
+from handful.core.errors import trying_to
 from handful.sorting.features import cache
 from handful.sorting.predictor.loading import AnyPath
 
@@ -34,7 +34,5 @@ def clear_cache() -> None:
         HandfulError: Its file cannot be removed.
     """
     if path := cache.cache_file():
-        try:
+        with trying_to(f"remove {path}"):
             cache.remove_file(path)
-        except OSError as error:
-            raise HandfulError(f"Cannot remove {path}: {error.strerror}.") from error

@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from handful.core.errors import HandfulError
 from handful.sorting.predictor.loading import AnyPath
-
 from .model import Model, load
 
 

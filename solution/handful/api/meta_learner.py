@@ -13,7 +13,6 @@ from handful.sorting.learning.jobs import run_fit
 from handful.sorting.learning.options import Options, Run
 from handful.sorting.predictor.loading import AnyPath
 from handful_data.datasets import DatasetPath
-
 from .model import Model
 
 

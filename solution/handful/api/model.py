@@ -13,18 +13,16 @@ from handful.core.settings import one_of
 from handful.model.manifests import naming_damage
 from handful.model.model import MetaModel
 from handful.model.storage import check_destination, save_model
-from handful.sorting.features.vectors import embed_pile
 from handful.sorting.images.decoding import Page, PixelRange, decoding_from
 from handful.sorting.images.items import items_of
 from handful.sorting.images.labels import labelled
-from handful.sorting.pile.suggestions import Suggestion, check_request, first_suggestions
+from handful.sorting.pile.suggestions import Suggestion, suggestions
 from handful.sorting.predictor.answers import Answerer
 from handful.sorting.predictor.loading import AnyPath, open_model, with_precision
 from handful.sorting.predictor.naming import Classes, descriptions_of, with_names
 from handful.sorting.predictor.storage import MANIFEST, read_predictor, revision_of
-from handful.sorting.predictor.support import first_support
+from handful.sorting.predictor.support import Support, with_examples
 from handful.sorting.reports.leaderboard import format_leaderboard
-
 from .predictor import Predictor
 
 
@@ -73,8 +71,10 @@ class Model:
         images, given = labelled(support, labels, model.largest_view)
         if classes is not None:
             model, names = with_names(model, descriptions_of(classes, given))
-        examples = first_support(model, images, given, decoding, names)
-        return Predictor(Answerer(model, examples, checked))
+        start = replace(
+            Support.none(None if images else model, images, decoding), class_names=names
+        )
+        return Predictor(Answerer(model, with_examples(model, start, images, given), checked))
 
     def embed(
         self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None
@@ -88,7 +88,7 @@ class Model:
             pixel_range, page: As for `fit`.
         """
         pile = list(items_of(images, self._model.largest_view))
-        return embed_pile(self._model, pile, decoding_from(pixel_range, page))
+        return Answerer.of_pile(self._model, pile, decoding_from(pixel_range, page)).vectors(pile)
 
     def save(self, path: AnyPath) -> None:
         """Write the model to the folder `path`, for `load`.
@@ -186,13 +186,9 @@ def suggest(
         model: A meta-trained `Model` or its folder. None uses pretrained weights as they come.
         pixel_range, page: As for `Model.fit`.
     """
-    check_request(count, seed)
-    pile, skipped = list(items_of(images)), list(items_of(skip))
-    decoding, model = (
-        decoding_from(pixel_range, page),
-        model if isinstance(model, Model) else load(model),
-    )
-    return first_suggestions(model._model, pile, skipped, decoding, count, seed)
+    pile, opened = list(items_of(images)), model if isinstance(model, Model) else load(model)
+    answerer = Answerer.of_pile(opened._model, pile, decoding_from(pixel_range, page))
+    return suggestions(answerer, pile, list(items_of(skip)), count, seed)
 
 
 def _kinds(allow: Collection[str]) -> list[str]:

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 from handful.core.arrays import Floats
 from handful.core.choices import Mode
 from handful.core.errors import HandfulError
-from handful.core.files import locked
 from handful.model.estimate import Estimate
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
-from handful.sorting.pile.suggestions import Suggestion, check_request, next_suggestions
+from handful.sorting.pile.suggestions import Suggestion, suggestions
 from handful.sorting.predictor import editing
 from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
 from handful.sorting.predictor.loading import AnyPath
-from handful.sorting.predictor.storage import check_predictor_folder, revision_of, save_predictor
+from handful.sorting.predictor.storage import holding, revision_of, save_predictor
 from handful.sorting.predictor.support import Support, with_examples
 from handful.sorting.review import Review
 
@@ -109,13 +108,10 @@ class Predictor:
             nearest: How many of the most similar examples to list.
             images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
         """
-        answerer, question = self._answerer, Question(top, nearest, unknown, min_familiarity)
-        answerer.check(question)
-        if answerer.mode == "joint" and isinstance(images, Iterator):  # It is gone through twice.
+        if self.mode == "joint" and isinstance(images, Iterator):
             images = list(self._items(images))
-        answerer = answerer.for_pile(self._items(images))
-        chunks = answerer.embed(self._items(images))
-        return (answer for chunk in chunks for answer in answerer.predictions(chunk, question))
+        question = Question(top, nearest, unknown, min_familiarity)
+        return self._answerer.explain(lambda: self._items(images), question)
 
     def review(
         self,
@@ -148,9 +144,8 @@ class Predictor:
             seed: It matters only for a pile of thousands, of which a part is compared.
             skip: More images that are not to be offered, such as those that you passed over.
         """
-        check_request(count, seed)
-        skipped = list(self._items(skip))
-        return next_suggestions(self._answerer, self._items(images), skipped, count, seed)
+        pile, skipped = list(self._items(images)), list(self._items(skip))
+        return suggestions(self._answerer, pile, skipped, count, seed)
 
     def estimate(self) -> Estimate:
         """Return the `Estimate` of this predictor's accuracy on new images, each judged alone.
@@ -216,9 +211,7 @@ class Predictor:
             HandfulError: The folder holds something other than a predictor or cannot be written, or
                 it is where this one was loaded from, and another has been saved there since.
         """
-        check_predictor_folder(folder := Path(path))
-        folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder):
+        with holding(folder := Path(path)):
             now = revision_of(folder)
             if now and self._revisions.get(folder.resolve(), now) != now:
                 raise HandfulError(

@@ -13,7 +13,6 @@ from handful.sorting.learning.jobs import run_tune
 from handful.sorting.learning.options import Options, Run
 from handful.sorting.predictor.answers import Answerer
 from handful.sorting.predictor.loading import AnyPath
-
 from .model import Model, load
 from .predictor import Predictor
 

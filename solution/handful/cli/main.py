@@ -13,7 +13,6 @@ from handful.core.errors import HandfulError, TrainingError
 from handful_data.errors import InputError
 from handful_data.terminal import printable_streams
 from handful_ingestion.errors import SubmissionError
-
 from .parser import build_parser
 
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO

@@ -1,11 +1,16 @@
 """The commands and their flags."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from handful.core.choices import BACKENDS, MODES, PRECISIONS
 from handful.core.version import __version__
 from handful_ingestion import options
+
+_IMAGES, _DATA = "files, folders or zips", "dataset folders or zips"
+_SUPPORT, _CACHE = "labelled examples: a folder, zip or table", "the feature cache's folder"
 
 
 def _span(text: str) -> tuple[int, int]:
@@ -41,6 +46,19 @@ def _port(text: str) -> int:
     return int(text)
 
 
+class _Flags:
+    """Adds arguments to a command, or to one of its groups."""
+
+    def __init__(self, parser: Any) -> None:
+        self.parser, self.add = parser, parser.add_argument
+
+    def path(self, name: str, kind: str | None, what: str, **more: Any) -> None:
+        self.add(name, type=Path, metavar=kind, help=what, **more)
+
+    def switch(self, name: str, what: str) -> None:
+        self.add(name, action="store_true", help=what)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="handful", description="Recognise new image classes from a handful of examples."
@@ -48,282 +66,195 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(module: str, summary: str) -> argparse.ArgumentParser:
+    def command(module: str, summary: str, *shared: Callable[[_Flags], None]) -> _Flags:
         name = module.rpartition(".")[2]
         own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         own.set_defaults(module=module)
-        return own
+        for add in shared:
+            add(_Flags(own))
+        return _Flags(own)
 
-    run = command("meta.run", "Meta-train a submission and score it, as a competition does.")
-    run.add_argument(
-        "--data",
-        "--meta_dataset_dir",
-        type=Path,
-        nargs="+",
-        help="folders or zips (default: built in)",
-    )
-    run.add_argument(
-        "--submission",
-        "--code_dir",
-        "--submission_dir",
-        type=Path,
-        metavar="DIR",
-        help="a folder with model.py (default: Handful)",
-    )
-    run.add_argument("--out", type=Path, help="default: runs/latest")
-    _add_training(run)
-    theirs = options.add_shared(run)
-    options.add_ingestion(theirs)
-    options.add_scoring(theirs)
-    options.add_switch(theirs, "open_browser")
-    theirs.add_argument("--gin_config_path", metavar="FILE")
+    _add_pile_commands(command)
+    _add_meta_commands(command)
+    check = command("check", "Audit datasets: counts, unreadable files and duplicates.", _reading)
+    check.path("data", None, _DATA, nargs="+")
+    check.switch("--json", "print every finding as JSON")
+    command("doctor", "Show the libraries, weights and devices, and check each device.")
+    return parser
 
-    fit = command("meta.fit", "Meta-train on base classes and save the model.")
-    fit.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
-    fit.add_argument("--out", type=Path, required=True, help="the model's folder")
-    _add_leaderboard(fit)
-    _add_run(fit)
 
-    tune = command("pile.tune", "Fine-tune on your own few examples and save the predictor.")
-    tune.add_argument("support", type=Path, help="labelled examples: a folder, zip or table")
-    tune.add_argument("--out", type=Path, required=True, help="the predictor's folder")
-    tune.add_argument(
-        "--unlabelled",
-        type=Path,
-        nargs="+",
-        default=[],
-        metavar="IMAGES",
-        help="learn from these too",
-    )
-    tune.add_argument("--model", type=Path, help="start from this one, from `handful fit`")
-    _add_allow(tune)
-    tune.add_argument("--json", action="store_true", help="print the estimate as JSON")
-    tune.add_argument("--report", type=Path, metavar="HTML", help="write the estimate as a page")
-    _add_run(tune)
-
-    predict = command("pile.predict", "Label images after a few labelled examples.")
-    predict.add_argument("images", type=Path, nargs="*", help="files, folders or zips")
-    _add_predictor(predict)
-    _add_mode(predict)
-    predict.add_argument("--out", type=Path, metavar="CSV", help="default: standard output")
-    predict.add_argument("--save", type=Path, metavar="DIR", help="keep the predictor here")
-    predict.add_argument("--unknown", action="store_true", help="say so if no class fits")
-    predict.add_argument(
-        "--min-familiarity",
-        type=_share,
-        metavar="SHARE",
-        help="of the classes' own images that --unknown may turn away (default: 0.1)",
-    )
+def _add_pile_commands(command: Callable[..., _Flags]) -> None:
+    summary = "Label images after a few labelled examples."
+    predict = command("pile.predict", summary, _predictor, _mode, _classes)
+    predict.path("images", None, _IMAGES, nargs="*")
+    predict.path("--out", "CSV", "default: standard output")
+    predict.path("--save", "DIR", "keep the predictor here")
+    predict.switch("--unknown", "say so if no class fits")
+    turned = "of the classes' own images that --unknown may turn away (default: 0.1)"
+    predict.add("--min-familiarity", type=_share, metavar="SHARE", help=turned)
     for flag, what in (("--top", "likeliest classes"), ("--nearest", "most similar examples")):
-        predict.add_argument(
-            flag, type=options.count, default=0, metavar="K", help=f"list the {what}"
-        )
+        predict.add(flag, type=options.count, default=0, metavar="K", help=f"list the {what}")
+    pile = _Flags(predict.parser.add_argument_group("the whole pile"))
+    pile.path("--into", "DIR", "copy the images, a folder a class")
+    pile.switch("--link", "with --into: link instead of copying")
+    pile.switch("--counts", "print each class's corrected share")
+    accepted = "mark answers to accept unseen, of which this share is right, such as 0.95"
+    pile.add("--accept", type=_share, metavar="PRECISION", help=accepted)
+    _outputs(pile, "the answers and counts", "a page of galleries")
 
-    pile = predict.add_argument_group("the whole pile")
-    pile.add_argument("--into", type=Path, metavar="DIR", help="copy the images, a folder a class")
-    pile.add_argument("--link", action="store_true", help="with --into: link instead of copying")
-    pile.add_argument("--counts", action="store_true", help="print each class's corrected share")
-    pile.add_argument(
-        "--accept",
-        type=_share,
-        metavar="PRECISION",
-        help="mark answers to accept unseen, of which this share is right, such as 0.95",
-    )
-    pile.add_argument("--report", type=Path, metavar="HTML", help="write a page of galleries")
-    pile.add_argument("--json", action="store_true", help="print the answers and counts as JSON")
+    summary = "Label a pile on a page in your browser, helped by guesses."
+    label = command("pile.label", summary, _predictor, _training)
+    label.path("images", None, _IMAGES, nargs="+")
+    label.path("--labels", "CSV", "default: labels.csv", default="labels.csv")
+    label.add("--port", type=_port, default=0, help="default: any free one")
+    label.add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
-    label = command("pile.label", "Label a pile on a page in your browser, helped by guesses.")
-    label.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
-    label.add_argument(
-        "--labels", type=Path, default="labels.csv", metavar="CSV", help="default: labels.csv"
-    )
-    label.add_argument("--port", type=_port, default=0, help="default: any free one")
-    label.add_argument(
-        "--no-browser", dest="browser", action="store_false", help="only print the address"
-    )
-    _add_predictor(label)
-    _add_training(label)
+    summary = "List the images most worth labelling next."
+    suggest = command("pile.suggest", summary, _predictor, _classes, _seed)
+    suggest.path("images", None, _IMAGES, nargs="+")
+    suggest.add("--count", type=options.count, default=20, help="default: 20")
+    added = "if it is the --support table, rows are added to it (default: standard output)"
+    suggest.path("--out", "CSV", added)
 
-    suggest = command("pile.suggest", "List the images most worth labelling next.")
-    suggest.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
-    _add_predictor(suggest)
-    suggest.add_argument("--count", type=options.count, default=20, help="default: 20")
-    suggest.add_argument(
-        "--out",
-        type=Path,
-        metavar="CSV",
-        help="if it is the --support table, rows are added to it (default: standard output)",
-    )
-    _add_seed(suggest)
-    suggest.set_defaults(mode="independent")
+    summary = "Fine-tune on your own few examples and save the predictor."
+    tune = command("pile.tune", summary, _run, _allow)
+    tune.path("support", None, _SUPPORT)
+    tune.path("--out", None, "the predictor's folder", required=True)
+    tune.path("--unlabelled", "IMAGES", "learn from these too", nargs="+", default=[])
+    tune.path("--model", None, "start from this one, from `handful fit`")
+    _outputs(tune, "the estimate", "the estimate as a page")
 
-    for namer in (predict, suggest):
-        namer.add_argument(
-            "--classes",
-            nargs="+",
-            metavar="NAME",
-            help="read these names, with or without examples",
-        )
-
-    edit = command("pile.edit", "Change a saved predictor's examples and classes, or list them.")
-    edit.add_argument("predictor", type=Path, help="the predictor's folder")
+    summary = "Change a saved predictor's examples and classes, or list them."
+    edit = command("pile.edit", summary, _allow)
+    edit.path("predictor", None, "the predictor's folder")
     for flag, action, count, name, what in (
         ("--relabel", "append", 2, ("IMAGE", "CLASS"), "give an example another class"),
         ("--remove", "extend", "+", "IMAGE", "forget these examples"),
         ("--remove-class", "extend", "+", "CLASS", "forget these classes"),
         ("--rename", "append", 2, ("OLD", "NEW"), "rename a class, or merge it into another"),
     ):
-        edit.add_argument(flag, action=action, nargs=count, metavar=name, default=[], help=what)
-    _add_allow(edit)
+        edit.add(flag, action=action, nargs=count, metavar=name, default=[], help=what)
 
-    embed = command("pile.embed", "Write images' features, for your own analysis.")
-    embed.add_argument("images", type=Path, nargs="+", help="files, folders or zips")
-    embed.add_argument("--out", type=Path, required=True, metavar="NPZ")
-    _add_model(embed)
+    export = command("pile.export", "Write a predictor as one ONNX file.", _predictor)
+    export.path("--out", "ONNX", "the file", required=True)
+    export.switch("--fallback", "if the winner cannot be, export the next best")
+
+    embed = command("pile.embed", "Write images' features, for your own analysis.", _model)
+    embed.path("images", None, _IMAGES, nargs="+")
+    embed.path("--out", "NPZ", "the file", required=True)
 
     cache = command("pile.cache", "Show where the feature cache is, and its size.")
-    cache.add_argument("--clear", action="store_true", help="empty it")
+    cache.path("--cache", "DIR", _CACHE)
+    cache.switch("--clear", "empty it")
 
-    evaluate = command(
-        "meta.evaluate", "Score a model on episodes, or against a fixed support set."
+
+def _add_meta_commands(command: Callable[..., _Flags]) -> None:
+    fit = command("meta.fit", "Meta-train on base classes and save the model.", _run, _leaderboard)
+    fit.path("data", None, _DATA, nargs="+")
+    fit.path("--out", None, "the model's folder", required=True)
+
+    summary = "Score a model on episodes, or against a fixed support set."
+    evaluate = command("meta.evaluate", summary, _predictor, _mode, _seed)
+    evaluate.path("data", None, f"{_DATA} (none: estimate from --support)", nargs="*")
+    _outputs(evaluate, "the scores", "a page of mistakes")
+    evaluate.add("--ways", type=_ways, help="5, or a range such as 2-20")
+    evaluate.add("--shots", type=_span, help="1, or a range such as 1-20")
+    evaluate.add("--queries", type=options.count, help="a class (default: 19)")
+    evaluate.add("--episodes", type=options.count, help="default: 600")
+
+    summary = "Show a model's candidates, and why the winner won."
+    command("meta.leaderboard", summary, _mode, _leaderboard).path("model", None, "its folder")
+
+    summary = "Meta-train a submission and score it, as a competition does."
+    run = command("meta.run", summary, _training)
+    run.add("--data", "--meta_dataset_dir", type=Path, nargs="+", help=f"{_DATA}, or built in")
+    names = "--submission", "--code_dir", "--submission_dir"
+    run.add(*names, type=Path, metavar="DIR", help="a folder with model.py (default: Handful)")
+    run.path("--out", None, "default: runs/latest")
+    options.add_ingestion(theirs := options.add_shared(run.parser))
+    options.add_scoring(theirs)
+    options.add_switch(theirs, "open_browser")
+    theirs.add_argument("--gin_config_path", metavar="FILE")
+
+    summary = "Zip the submission, or a program that hosts a competition."
+    bundle, parts = (
+        command("meta.bundle", summary, _training),
+        ["submission", "ingestion", "scoring"],
     )
-    evaluate.add_argument(
-        "data", type=Path, nargs="*", help="dataset folders or zips (none: estimate from --support)"
-    )
-    _add_predictor(evaluate)
-    _add_mode(evaluate)
-    evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    evaluate.add_argument("--report", type=Path, metavar="HTML", help="write a page of mistakes")
-    evaluate.add_argument("--ways", type=_ways, help="5, or a range such as 2-20")
-    evaluate.add_argument("--shots", type=_span, help="1, or a range such as 1-20")
-    evaluate.add_argument("--queries", type=options.count, help="a class (default: 19)")
-    evaluate.add_argument("--episodes", type=options.count, help="default: 600")
-    _add_seed(evaluate)
-
-    check = command("check", "Audit datasets: counts, unreadable files and duplicates.")
-    check.add_argument("data", type=Path, nargs="+", help="dataset folders or zips")
-    check.add_argument("--json", action="store_true", help="print every finding as JSON")
-
-    export = command("pile.export", "Write a predictor as one ONNX file.")
-    _add_predictor(export)
-    export.add_argument("--out", type=Path, required=True, metavar="ONNX")
-    export.add_argument(
-        "--fallback", action="store_true", help="if the winner cannot be, export the next best"
-    )
-    export.set_defaults(mode="independent")
-
-    for reader in (fit, tune, predict, label, suggest, embed, evaluate, check, export):
-        _add_reading(reader)
-    for user in (predict, label, suggest, embed, evaluate, export, cache):
-        places = user.add_mutually_exclusive_group()
-        places.add_argument("--cache", type=Path, metavar="DIR", help="the feature cache's folder")
-        if user is not cache:
-            places.add_argument(
-                "--no-cache", dest="cache", action="store_const", const=False, help="do without it"
-            )
-
-    command("doctor", "Show the libraries, weights and devices, and check each device.")
-
-    leaderboard = command("meta.leaderboard", "Show a model's candidates, and why the winner won.")
-    leaderboard.add_argument("model", type=Path, help="the model's folder")
-    _add_mode(leaderboard)
-    _add_leaderboard(leaderboard)
-
-    bundle = command("meta.bundle", "Zip the submission, or a program that hosts a competition.")
-    bundle.add_argument(
-        "part", nargs="?", choices=["submission", "ingestion", "scoring"], default="submission"
-    )
-    bundle.add_argument("--out", type=Path, help="the zip (default: <part>.zip)")
-    bundle.add_argument("--weights", action="store_true", help="include the pretrained weights")
-    bundle.add_argument("--protocol", choices=["2020", "2021", "2022"], default="2020")
-    bundle.add_argument("--platform", choices=["codalab", "codabench"], default="codalab")
-    _add_training(bundle)
-    return parser
+    bundle.add("part", nargs="?", choices=parts, default="submission")
+    bundle.path("--out", None, "the zip (default: <part>.zip)")
+    bundle.switch("--weights", "include the pretrained weights")
+    bundle.add("--protocol", choices=["2020", "2021", "2022"], default="2020")
+    bundle.add("--platform", choices=["codalab", "codabench"], default="codalab")
 
 
-def _add_leaderboard(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the leaderboard as JSON")
-    parser.add_argument(
-        "--report", type=Path, metavar="HTML", help="write it as a page, with learning curves"
-    )
+def _outputs(flags: _Flags, as_json: str, as_page: str) -> None:
+    flags.switch("--json", f"print {as_json} as JSON")
+    flags.path("--report", "HTML", f"write {as_page}")
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading files", "Needed only if a message asks for them.")
-    for flag, what in (
-        ("--image-column", "names the images"),
-        ("--label-column", "has the classes"),
-    ):
-        group.add_argument(
-            flag, metavar="COLUMN", help=f"the heading or number of the one that {what}"
-        )
-    group.add_argument("--encoding", help="of a table or of the names in a zip, such as cp1251")
-    group.add_argument(
-        "--pixel-range",
-        type=float,
-        nargs=2,
-        metavar=("BLACK", "WHITE"),
-        help="for images of more than 8 bits (default: chosen from the examples)",
-    )
-    group.add_argument("--page", type=_page, metavar="N|max", help="of TIFF stacks, from 1")
+def _leaderboard(flags: _Flags) -> None:
+    _outputs(flags, "the leaderboard", "it as a page, with learning curves")
 
 
-def _add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=BACKENDS, default="local", help="default: local")
-    parser.add_argument(
-        "--address",
-        metavar="HOST:PORT",
-        help="the Ray cluster to join (default: RAY_ADDRESS, or start one)",
-    )
-    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    parser.add_argument(
-        "--max-steps", type=options.count, help="episodes a learner, for runs that repeat exactly"
-    )
-    parser.add_argument(
-        "--latency-limit",
-        type=options.positive,
-        metavar="MS",
-        help="the most that the model may take to embed an image, on one core or GPU",
-    )
-    _add_training(parser)
-    _add_seed(parser)
+def _reading(flags: _Flags) -> None:
+    group = flags.parser.add_argument_group("reading files", "Needed only if a message asks.")
+    add, column = group.add_argument, "the heading or number of the one that"
+    add("--image-column", metavar="COLUMN", help=f"{column} names the images")
+    add("--label-column", metavar="COLUMN", help=f"{column} has the classes")
+    add("--encoding", help="of a table or of the names in a zip, such as cp1251")
+    deep = "for images of more than 8 bits (default: chosen from the examples)"
+    add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help=deep)
+    add("--page", type=_page, metavar="N|max", help="of TIFF stacks, from 1")
 
 
-def _add_training(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--time-limit", type=options.seconds, help="seconds, up to the saved model")
-    configs = parser.add_mutually_exclusive_group()
-    configs.add_argument(
-        "--preset", help="default, fast, best, scratch, demo, tune, metadelta or metadelta++"
-    )
-    configs.add_argument("--config", type=Path, help="a hyperparameter file")
+def _run(flags: _Flags) -> None:
+    flags.add("--backend", choices=BACKENDS, default="local", help="default: local")
+    cluster = "the Ray cluster to join (default: RAY_ADDRESS, or start one)"
+    flags.add("--address", metavar="HOST:PORT", help=cluster)
+    flags.switch("--resume", "go on with the run in --out")
+    flags.add("--max-steps", type=options.count, help="episodes a learner, to repeat exactly")
+    latency = "the most that the model may take to embed an image, on one core or GPU"
+    flags.add("--latency-limit", type=options.positive, metavar="MS", help=latency)
+    for add in (_training, _seed, _reading):
+        add(flags)
 
 
-def _add_predictor(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--support", type=Path, metavar="DATA", help="labelled examples: a folder, zip or table"
-    )
-    parser.add_argument(
-        "--predictor", type=Path, metavar="DIR", help="from `tune` or `predict --save`"
-    )
-    _add_model(parser)
+def _training(flags: _Flags) -> None:
+    flags.add("--time-limit", type=options.seconds, help="seconds, up to the saved model")
+    one = _Flags(flags.parser.add_mutually_exclusive_group())
+    one.add("--preset", help="default, fast, best, scratch, demo, tune, metadelta or metadelta++")
+    one.path("--config", None, "a hyperparameter file")
 
 
-def _add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, help="from `handful fit` (default: none needed)")
-    parser.add_argument("--encoder", help="with no --model: a pretrained encoder's name or folder")
-    parser.add_argument("--precision", choices=PRECISIONS)
-    _add_allow(parser)
+def _predictor(flags: _Flags) -> None:
+    flags.path("--support", "DATA", _SUPPORT)
+    flags.path("--predictor", "DIR", "from `tune` or `predict --save`")
+    _model(flags)
 
 
-def _add_allow(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust this class"
-    )
+def _model(flags: _Flags) -> None:
+    flags.path("--model", None, "from `handful fit` (default: none needed)")
+    flags.add("--encoder", help="with no --model: a pretrained encoder's name or folder")
+    flags.add("--precision", choices=PRECISIONS)
+    one = _Flags(flags.parser.add_mutually_exclusive_group())
+    one.path("--cache", "DIR", _CACHE)
+    one.add("--no-cache", dest="cache", action="store_const", const=False, help="do without it")
+    _allow(flags)
+    _reading(flags)
 
 
-def _add_seed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=options.seed, default=0, help="default: 0")
+def _allow(flags: _Flags) -> None:
+    flags.add("--allow", action="append", default=[], metavar="MODULE:CLASS", help="trust it")
 
 
-def _add_mode(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--mode", choices=MODES, help="how queries are judged")
+def _classes(flags: _Flags) -> None:
+    flags.add("--classes", nargs="+", metavar="NAME", help="read these, with or without examples")
+
+
+def _seed(flags: _Flags) -> None:
+    flags.add("--seed", type=options.seed, default=0, help="default: 0")
+
+
+def _mode(flags: _Flags) -> None:
+    flags.add("--mode", choices=MODES, help="how queries are judged")

@@ -12,8 +12,7 @@ from handful.model.model import MetaModel
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import check_class_count
 from handful.sorting.predictor.loading import open_model
-
-from .reading import examples_of
+from .flags import examples_of
 
 
 def model_from(arguments: Namespace) -> MetaModel:
@@ -35,7 +34,7 @@ def predictor_from(
     arguments: Namespace, examples: tuple[list[Item], list[Any]] | None = None
 ) -> Predictor:
     """From `--support`, whose `examples` may be at hand, from `--predictor`, or from both."""
-    classes = getattr(arguments, "classes", None)
+    classes, mode = getattr(arguments, "classes", None), getattr(arguments, "mode", None)
     if not (arguments.support or arguments.predictor or classes):
         raise HandfulError("Pass --support with the labelled examples, or a saved --predictor.")
     images, labels = examples or examples_of(arguments)
@@ -43,11 +42,10 @@ def predictor_from(
     reading = {"pixel_range": arguments.pixel_range, "page": arguments.page}
     if arguments.predictor is None:
         model = Model(model_from(arguments))
-        mode = arguments.mode or "independent"
-        return model.fit(images, labels, classes=classes, mode=mode, **reading)
+        return model.fit(images, labels, classes=classes, mode=mode or "independent", **reading)
     check_one_model(arguments)
     if classes:
         raise HandfulError("A saved predictor has its own classes: use --support with --classes.")
-    options = {"mode": arguments.mode, "precision": arguments.precision, **reading}
+    options = {"mode": mode, "precision": arguments.precision, **reading}
     predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
     return predictor.add(images, labels) if images else predictor

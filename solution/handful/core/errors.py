@@ -1,5 +1,8 @@
 """The exceptions that Handful raises on purpose. Each message names its cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class HandfulError(Exception):
     """A mistake that the user can put right: a setting, a file, the data or the budget."""
@@ -9,6 +12,17 @@ class HandfulError(Exception):
 
 class TrainingError(HandfulError):
     """No learner produced a model."""
+
+
+@contextmanager
+def trying_to(what: str) -> Iterator[None]:
+    """Turns the system's refusal into "Cannot <what>", with its reason."""
+    try:
+        yield
+    except BrokenPipeError:  # The reader has gone, which is no mistake.
+        raise
+    except OSError as error:
+        raise HandfulError(f"Cannot {what}: {error.strerror or error}.") from error
 
 
 WEIGHTS_REMEDY = (

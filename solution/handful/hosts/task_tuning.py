@@ -13,10 +13,7 @@ from handful.core.errors import HandfulError
 from handful.methods.encoders.hub import needs_download
 from handful.methods.validation.folds import (
     NEVER,
-    TUNING_FOLDS,
     FoldedTask,
-    deal_folds,
-    required_examples,
     taking_turns,
 )
 from handful.model.config.hyperparameters import preset_path, read_config
@@ -36,11 +33,9 @@ def tuned_for(
     classes, numbers = np.unique(labels, return_inverse=True)
     order, places = taking_turns(numbers), np.arange(len(labels))
     images, numbers = images[order], numbers[order]
-    if ((folds := deal_folds(numbers, places, places * 1.0, TUNING_FOLDS)) == NEVER).all():
+    task = FoldedTask.dealt(list(map(str, order)), classes.tolist(), numbers, places)
+    if (task.folds == NEVER).all():
         return model
-    names, groups = list(map(str, order)), list[str | None]([None] * len(labels))
-    sizes = required_examples(numbers), (len(labels), 0)
-    task = FoldedTask(names, classes.tolist(), numbers, groups, folds, *sizes)
     config, origins = starting_from(model, read_config(preset_path("tune")))
     # A task is no time for a download, and a platform may have no network.
     specs = [

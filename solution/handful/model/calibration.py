@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.core.arrays import Floats, Integers
+from handful.core.arrays import Floats, Integers, softmax
 from handful.methods.ensemble.combiner import Calibration, Combiner
 from handful.methods.ensemble.fitted import FittedCombiner
 from handful.methods.ensemble.image_sets import ImageSets
@@ -26,6 +26,7 @@ _MOST_FOLDS, _ENOUGH_HELD_OUT = 10, 300
 _PRIOR_SPREAD = 0.3  # Of the logarithm of the sharpness, from one domain to another.
 _PRIOR_IMAGES = 8
 _SMOOTHING = 0.002
+_UNCHECKED_PILE = 0.4  # What that allowance comes to where no example can be held out.
 _FACTORS = np.geomspace(1 / 8, 8, 121)
 
 
@@ -57,8 +58,14 @@ class HeldOut(NamedTuple):
     labels: Integers
 
 
-def calibrate(combiner: Combiner, labels: Integers, folds: Iterable[HeldOut]) -> list[Calibration]:
-    """One for each of the E support sets, whose classes must have the same sizes in all."""
+def calibrate(
+    combiner: Combiner, labels: Integers, folds: Iterable[HeldOut], pile: Floats | None
+) -> list[Calibration]:
+    """One for each of the E support sets, whose classes must have the same sizes in all.
+
+    `pile` has the logits of images that have taught the classifier their own soft labels. It may
+    be no surer of those, on average, than of held-out examples.
+    """
     prior = prior_calibration(combiner, labels[0])
     logits, truth, surprises = [], [], []
     for held in folds:
@@ -67,8 +74,13 @@ def calibrate(combiner: Combiner, labels: Integers, folds: Iterable[HeldOut]) ->
         surprises.append(typicality_of(held.fitted)(held.images) - expected.typicality_mean)
         truth.append(held.labels)
     if not logits:
-        return [prior] * len(labels)
+        factor = 1 if pile is None else _UNCHECKED_PILE
+        return [prior._replace(sharpness=factor * prior.sharpness)] * len(labels)
     factors = _best_factors(np.hstack(logits), np.hstack(truth), _PRIOR_SPREAD)
+    if pile is not None:
+        most = softmax(factors[0] * np.hstack(logits)).max(axis=2).mean()
+        while softmax(factors[0] * prior.sharpness * pile).max(axis=2).mean() > most + 1e-3:
+            factors *= _FACTORS[0] / _FACTORS[1]
     errors = np.concatenate(surprises, axis=1)
     trust = errors.shape[1] / (errors.shape[1] + _PRIOR_IMAGES)
     means = prior.typicality_mean + trust * errors.mean(axis=1)

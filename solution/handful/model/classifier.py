@@ -15,9 +15,10 @@ from handful.methods.ensemble.combiner import Calibration, Combiner
 from handful.methods.ensemble.fitted import FittedCombiner, Unlabelled
 from handful.methods.ensemble.image_sets import ImageSets
 from handful.methods.validation.folds import splits
-
 from .calibration import HeldOut, calibrate, even_splits, typicality_of
 from .model import MetaModel
+
+_MOST_A_FOLD = 1000  # Unlabelled images. Twice as many take five times as long, and add a point.
 
 
 @dataclass(eq=False, repr=False)
@@ -78,19 +79,22 @@ class Classifier:
             parts = (
                 (fold, kept[None], held[None]) for fold, kept, held in splits(columns[0], folds)
             )
+        if pile := self.unlabelled:
+            pile = pile._replace(rows=pile.rows[:_MOST_A_FOLD])
         for fold, kept, held in parts:
             if (combiner := winner.without_knowledge_of(fold)).members:
                 known, truth = (np.take_along_axis(columns, x, axis=1) for x in (kept, held))
                 task = support.take(kept), known
-                fitted = FittedCombiner(
-                    combiner, self.model.readouts, *task, "independent", self.unlabelled
-                )
+                fitted = FittedCombiner(combiner, self.model.readouts, *task, "independent", pile)
                 yield HeldOut(fitted, known, held, support.take(held), truth)
 
     @cached_property
     def calibrations(self) -> list[Calibration]:
         """Each task's, for `independent` mode."""
-        return calibrate(self.combiner, self.columns, self.cross_validate(self.folds))
+        logits = None
+        if (pile := self.unlabelled) and pile.is_discounted:
+            logits = self.fitted().logits(self.support.at(pile.rows[None]))
+        return calibrate(self.combiner, self.columns, self.cross_validate(self.folds), logits)
 
     @one_blas_thread()
     def probabilities(self, queries: ImageSets, mode: Mode | None = None) -> Floats:

@@ -19,7 +19,6 @@ from handful.methods.heads.ridge import Ridge
 from handful.methods.heads.self_training import SCALE, SelfTraining
 from handful.methods.learners.base import Setup
 from handful.methods.learners.registry import is_built_in
-
 from .config.hyperparameters import preset_path, read_config
 from .member import Member, View, build_learner
 from .model import MetaModel

@@ -16,9 +16,8 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from handful.core.arrays import Tensors, pack_tensors
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.core.files import PARTIAL, writing
-
 from .migrations import upgrade
 
 VERSION = 3
@@ -87,10 +86,8 @@ def read_json(folder: Path, name: str, form: str) -> dict[str, Any]:
 def read_data(folder: Path, name: str) -> bytes:
     if not _DATA_FILE.fullmatch(name):
         raise HandfulError(f"{folder} names {name!r}, which is not one of its files.")
-    try:
+    with trying_to(f"read {folder / name}"):
         content = (folder / name).read_bytes()
-    except OSError as error:
-        raise HandfulError(f"Cannot read {folder / name}: {error.strerror}.") from error
     if _data_name(hashlib.sha256(content).hexdigest()) != name:
         raise HandfulError(f"{folder / name} is damaged: its checksum does not match.")
     return content

@@ -38,7 +38,10 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model_to_3(model: dict[str, Any]) -> None:
-    _keep_sharpness(model)
+    heads = [head for member in model["members"].values() for head in member["heads"].values()]
+    for head in [*heads, *(combiner["head"] for combiner in model["winners"].values())]:
+        if head and head["kind"] == KernelRidge.kind:  # One from before `growth` keeps its answers.
+            head.setdefault("growth", 0.0)
     model.setdefault("code", {})
     for member in model["members"].values():
         member["view"] = {"side": None}
@@ -55,8 +58,9 @@ def _support_to_3(support: dict[str, Any], model: dict[str, Any]) -> None:
     """Its keys are hashes of the examples' pixels, by which an item can still be known."""
     support.setdefault("class_names", None)
     keys = support.pop("pile_keys")
-    if support["pile"]:  # It taught with self-training's own sharpness, and the `independent` mix.
-        support["pile"] = {"features": support["pile"], "keys": keys, "sharpness": 1.0}
+    if support["pile"]:  # It goes on teaching as it did, with the mix of `independent` mode.
+        support["pile"] = {"features": support["pile"], "keys": keys}
+        support["pile"] |= {"sharpness": 1.0, "is_discounted": False}
         model["winners"]["joint"]["priors"] = model["winners"]["independent"]["priors"]
 
 
@@ -116,12 +120,3 @@ def _add_new_settings(settings: dict[str, Any]) -> None:
         if learner["metric"]:
             learner["metric"].setdefault("emphasis", 0.0)
         learner["settings"] = with_defaults(learner["kind"], learner["settings"])
-
-
-def _keep_sharpness(model: dict[str, Any]) -> None:
-    """A model from before `growth` keeps its answers."""
-    heads = [head for member in model["members"].values() for head in member["heads"].values()]
-    heads += [combiner["head"] for combiner in model["winners"].values() if combiner["head"]]
-    for head in heads:
-        if head["kind"] == KernelRidge.kind:
-            head.setdefault("growth", 0.0)

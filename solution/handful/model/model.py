@@ -4,7 +4,7 @@ import threading
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from handful.methods.ensemble.weighing import Prior
 from handful.methods.heads import kind_of
 from handful.methods.heads.readout import project
 from handful.methods.learners.base import Learner
-
 from .member import Member, checked_features
 
 _CACHE_BYTES = 64 << 20
@@ -149,18 +148,14 @@ class LazyFeatures(Mapping[str, Floats]):
     """Maps each member's name to its features of some images, computed when first asked for."""
 
     def __init__(self, caches: Mapping[str, FeatureCache], images: Pixels, remember: bool) -> None:
-        self._caches, self._images, self._remember = caches, images, remember
-        self._keys = [image_key(image) for image in images]
-        self._known: dict[str, Floats] = {}
+        keys, self._names = list(map(image_key, images)), list(caches)
+        self._compute = cache(lambda member: caches[member].features(images, keys, remember))
 
     def __getitem__(self, member: str) -> Floats:
-        if member not in self._known:
-            cache = self._caches[member]
-            self._known[member] = cache.features(self._images, self._keys, self._remember)
-        return self._known[member]
+        return self._compute(member)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._caches)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._caches)
+        return len(self._names)

@@ -9,22 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.core.plugins import is_own
 from handful.methods.ensemble.combiner import ENSEMBLES, Calibration, Combiner
 from handful.methods.ensemble.image_sets import Part
 from handful.methods.ensemble.weighing import Prior
 from handful.methods.heads import dump_head, parse_head
 from handful.methods.heads.readout import Metric, Readout
-
-from .manifests import (
-    FolderContents,
-    is_data_file,
-    naming_damage,
-    read_data,
-    read_json,
-    read_tensors,
-)
+from . import manifests
+from .manifests import FolderContents, naming_damage, read_tensors
 from .member import Member, View
 from .model import MetaModel
 from .stored_code import code_of, make_importable
@@ -38,10 +31,10 @@ _LARGEST_VIEW = 4096
 def check_destination(folder: Path, kind: str = "model", beside: Collection[Path] = ()) -> None:
     """Refuse a place that holds something other than that `kind`, before any time is spent."""
     if folder.is_dir() and any(
-        not is_data_file(p.name) and p not in beside for p in folder.iterdir()
+        not manifests.is_data_file(p.name) and p not in beside for p in folder.iterdir()
     ):
         try:
-            read_json(folder, f"{kind}.json", f"handful-{kind}")
+            manifests.read_json(folder, f"{kind}.json", f"handful-{kind}")
         except HandfulError:
             raise HandfulError(f"{folder} exists and is not a {kind}. Choose another.") from None
     existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
@@ -54,15 +47,13 @@ def save_model(model: MetaModel, folder: Path, at_hand: Mapping[str, Path] | Non
     contents.add_json(MANIFEST, _FORM, dump_model(model, contents))
     contents.add_json("training.json", "handful-training", model.history, version=1)  # For scoring.
     contents.files[EVENTS] = "".join(f"{json.dumps(event)}\n" for event in model.events).encode()
-    try:
+    with trying_to(f"save the model to {folder}"):
         contents.write(folder, at_hand)
-    except OSError as error:
-        raise HandfulError(f"Cannot save the model to {folder}: {error.strerror}.") from error
 
 
 def load_model(folder: Path, allow: Collection[str] = ()) -> MetaModel:
     """`allow` lists the `module:Class` learners, heads and stackers that the model may import."""
-    manifest = read_json(folder, MANIFEST, _FORM)
+    manifest = manifests.read_json(folder, MANIFEST, _FORM)
     with naming_damage(folder / MANIFEST):
         model = parse_model(folder, manifest, allow)
     with suppress(OSError, ValueError, RecursionError):  # Only so that a copy keeps the log.
@@ -72,7 +63,7 @@ def load_model(folder: Path, allow: Collection[str] = ()) -> MetaModel:
 
 def read_history(folder: Path) -> dict[str, Any]:
     with naming_damage(folder / MANIFEST):
-        return dict(read_json(folder, MANIFEST, _FORM)["history"])
+        return dict(manifests.read_json(folder, MANIFEST, _FORM)["history"])
 
 
 def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
@@ -119,7 +110,7 @@ def parse_member(folder: Path, saved: Mapping[str, Any], allow: Collection[str])
     _check_allowed(folder, _kinds_in(saved), allow)
     metric = Metric(**read_tensors(folder, saved["metric"])) if saved["metric"] else None
     heads = {mode: parse_head(head, "heads.").fixed for mode, head in saved["heads"].items()}
-    weights = read_data(folder, saved["weights"])
+    weights = manifests.read_data(folder, saved["weights"])
     readout = Readout(metric, heads, saved["scales"])
     if (view := View(**saved["view"])).side not in (None, *range(1, _LARGEST_VIEW + 1)):
         raise ValueError(f"no view is {view.side!r} pixels wide")
@@ -154,7 +145,7 @@ def _dump_combiner(combiner: Combiner, contents: FolderContents) -> dict[str, An
 
 def _parse_combiner(folder: Path, saved: Mapping[str, Any], members: Collection[str]) -> Combiner:
     is_known = saved["kind"] in ("single", *ENSEMBLES) or is_own(saved["kind"])
-    if not is_known or not set(saved["members"]) <= set(members):
+    if not (is_known and set() < set(saved["members"]) <= set(members)):
         raise ValueError(f"no such ensemble: {saved['kind']} of {saved['members']}")
     head = parse_head(saved["head"], "head.").fixed if saved["head"] else None
     state = read_tensors(folder, saved["state"])

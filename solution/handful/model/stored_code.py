@@ -15,7 +15,6 @@ import numpy as np
 from handful.core.arrays import Tensors
 from handful.core.errors import HandfulError
 from handful.core.plugins import import_class, is_own
-
 from .own_code import is_installed, own_code
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,6 @@ from starlette.types import ASGIApp, Scope
 from handful.core.errors import HandfulError
 from handful.sorting.labelling.project.labels import ConflictError
 from handful.sorting.labelling.workspace import Workspace
-
 from .guard import Guard
 
 _LOOPBACK = "127.0.0.1"

@@ -3,11 +3,12 @@
 import filecmp
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked, name_to_keep, publish, writing
 from handful_data.tables.receipts import is_untouched, receipt_for, receipt_of
 from handful_data.terminal import printable_logger
@@ -26,7 +27,7 @@ def replacing(path: Path, mark: bytes, what: str, keep: bool = False) -> Iterato
     as ours do. Even then it is kept under another name, unless it is just as we left it. With
     `keep`, what was written before an interruption stays beside it.
     """
-    try:
+    with trying_to(f"write {path}"):
         if path.is_char_device() or path.is_fifo():
             yield path
             return
@@ -43,10 +44,18 @@ def replacing(path: Path, mark: bytes, what: str, keep: bool = False) -> Iterato
                 _write_receipt(partial)
             else:
                 partial.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise HandfulError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def new_table(
+    path: Path, columns: Sequence[str], what: str, keep: bool = False
+) -> Iterator[TextIO]:
+    """`replacing`, for CSV that starts with those `columns`."""
+    with (
+        replacing(path, ",".join(columns).encode(), f"a table of {what}", keep) as partial,
+        partial.open("w", encoding="utf-8", newline="") as stream,
+    ):
+        yield stream
 
 
 def _was_ours(path: Path, mark: bytes) -> bool:

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from handful.core.arrays import Floats, Integers
+from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
 from handful.training.runs.progress import progress_bar
 from handful_data.files import Folder
-
 from .features.embedding import Embedded
 from .images.items import Item, decoded_as, file_item
 from .images.labels import NO_CLASS
@@ -22,7 +21,7 @@ from .outputs import replacing
 from .pile.acceptance import accepted_at, chances
 from .pile.shares import Count as Count
 from .pile.shares import count_classes
-from .pile.sorted_folders import Sorted, sort_into
+from .pile.sorted_folders import sort_into
 from .predictor.answers import Answerer, Prediction, Question
 from .predictor.loading import AnyPath
 from .reports.gallery import MARK, Shown, gallery_page
@@ -65,8 +64,9 @@ class Review:
             self._add(chunk, question)
             for way, own in zip(ways, parts, strict=True) if chunk.features else ():
                 own.append(way.answer(chunk.features).probabilities)
-        self._ways = list(map(np.concatenate, parts))
-        """The readable images' probabilities from the examples alone, and with this pile's help."""
+        readable = [p for p in self.predictions if p.error is None]
+        self._ways = [np.concatenate(own)[list(map(self._is_guess, readable))] for own in parts]
+        """The guesses' probabilities from the examples alone, and with this pile's help."""
         self.accepted = self._accepted()
 
     def __repr__(self) -> str:
@@ -92,10 +92,9 @@ class Review:
         """
         if not self._ways:
             raise HandfulError("Names alone cannot give corrected counts. Label some examples.")
-        guessed = self._guessed([p for p in self.predictions if p.error is None])
         examples = [self._classes[p.label] for p in self.predictions if p.is_example]
         labelled = np.bincount(np.array(examples, int), minlength=len(self._classes))
-        counts = count_classes(self._ways[0][guessed], self._ways[1][guessed], labelled)
+        counts = count_classes(self._ways[0], self._ways[1], labelled)
         return dict(zip(self._classes, counts, strict=True))
 
     def sort_into(self, folder: AnyPath, *, link: bool = False) -> None:
@@ -111,7 +110,7 @@ class Review:
         Raises:
             HandfulError: An image is no file or lies within `folder`, or that cannot be written.
         """
-        answers = [Sorted(x.item, x.label, x.is_accepted or x.label is None) for x in self._shown()]
+        answers = [(x.item, x.label, x.is_accepted or x.label is None) for x in self._shown()]
         sort_into(Path(folder), answers, self._classes, link)
 
     def save_report(self, path: AnyPath) -> None:
@@ -141,13 +140,7 @@ class Review:
         classes = self._classes.keys() - [NO_CLASS] * self._answerer.has_no_class
         items = decoded_as(self._answerer.support.decoding, self._items)
         return [
-            Shown(
-                item,
-                p.label if p.label in classes else None,
-                p.confidence,
-                sure,
-                p.nearest,
-            )
+            Shown(item, p.label if p.label in classes else None, p.confidence, sure, p.nearest)
             for item, p, sure in zip(items, self.predictions, self.accepted.tolist(), strict=True)
             if p.error is None
         ]
@@ -161,24 +154,19 @@ class Review:
             for image, answer in zip(chunk.images, answers, strict=True)
         )
 
-    def _guessed(self, answers: Sequence[Prediction]) -> Integers:
-        """The places of those that were given a class by the model."""
-        return np.flatnonzero([p.label in self._classes and not p.is_example for p in answers])
+    def _is_guess(self, answer: Prediction) -> bool:
+        return answer.label in self._classes and not answer.is_example
 
     def _accepted(self) -> NDArray[np.bool_]:
         accepted = np.array([p.is_example for p in self.predictions], bool)
-        guessed = self._guessed(self.predictions)
+        guessed = np.flatnonzero(list(map(self._is_guess, self.predictions)))
         answers = [self.predictions[place] for place in guessed]
-        confidence = np.array([p.confidence for p in answers])
-        if not self._ways:
-            accepted[guessed] = confidence >= 0.5
-            return accepted
-        # A pile makes the classifier surer of itself than its examples can vouch for.
-        alone = self._ways[0][self._guessed([p for p in self.predictions if p.error is None])]
-        chance = chances(alone, np.array([self._classes[p.label] for p in answers], int))
         if self._accept is None:
-            accepted[guessed] = np.maximum(confidence, chance) >= 0.5
-        else:
+            accepted[guessed] = [p.confidence >= 0.5 for p in answers]
+        else:  # A pile can lead the classifier astray, so the examples alone must agree.
+            chance = chances(
+                self._ways[0], np.array([self._classes[p.label] for p in answers], int)
+            )
             chance *= np.array([p.familiarity >= _LEAST_FAMILIARITY for p in answers], bool)
             accepted[guessed] = accepted_at(self._accept, chance)
         return accepted

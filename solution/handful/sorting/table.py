@@ -8,20 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.core.files import Stamp, name_to_keep, stamp_of, writing
 from handful_data.errors import InputError
 from handful_data.files import Folder
-from handful_data.tables.label_table import (
-    OWN_COLUMNS,
-    SUGGESTION_COLUMNS,
-    Entry,
-    LabelTable,
-    TableOptions,
-)
+from handful_data.tables import label_table
+from handful_data.tables.label_table import Entry, LabelTable, TableOptions
 from handful_data.tables.receipts import base_of, relative_path
 from handful_data.tables.sheets import Row, as_cell, line_of, reader_of
-
 from .images.items import as_handful_error
 
 _NEW = b"path,label\n"
@@ -42,10 +36,8 @@ class Table:
         self.path, self.stamp = path, stamp_of(path)
         self.base = os.path.realpath(path.parent / (base_of(path) or "."))
         """The folder that its paths are relative to."""
-        try:
+        with trying_to(f"read {path}"):
             content = path.read_bytes() if self.stamp else b""
-        except OSError as error:
-            raise HandfulError(f"Cannot read {path}: {error.strerror}.") from error
         with as_handful_error():
             table = _read(path, options, content if content.strip() else _NEW, remedy)
             self.entries = {entry.row.start: entry for entry in table.entries() if entry.path}
@@ -53,11 +45,16 @@ class Table:
         assert table.header
         assert sheet.delimiter
         self._header, self._width = table.header, len(table.titles)
-        found = ((field, table.column(field)) for field in (*SUGGESTION_COLUMNS, *OWN_COLUMNS))
+        found = (
+            (field, table.column(field))
+            for field in (*label_table.SUGGESTION_COLUMNS, *label_table.OWN_COLUMNS)
+        )
         self._columns = {field: column for field, column in found if column is not None}
         self._lines, self._delimiter = list(sheet.lines), sheet.delimiter
         # Excel reads UTF-8 only after this mark, and whatever lacks it is left as it is.
         self._start = "" if sheet.is_plain else _BOM
+        self.is_utf8 = content.endswith("".join(self._lines).encode())
+        """Whether it is in UTF-8 already, as it will be once it is written."""
         self._ending = "\r\n" if self._lines[0].endswith("\r\n") else "\n"
         self._lines[-1] += self._ending * (not self._lines[-1].endswith(("\n", "\r")))
 
@@ -76,7 +73,7 @@ class Table:
         """
         lines = self._lines + [""] * (max(changes, default=0) + 1 - len(self))
         columns, width, entries = dict(self._columns), self._width, dict(self.entries)
-        for field, title in OWN_COLUMNS.items():
+        for field, title in label_table.OWN_COLUMNS.items():
             if field not in columns and any(field in cells for cells in changes.values()):
                 columns[field], width = width, width + 1
                 self._change(lines, self._header, {columns[field]: title}, width)
@@ -86,10 +83,8 @@ class Table:
             self._change(lines, entry.row, placed, width)
             fields: dict[str, Any] = {key: cells[key] for key in cells.keys() & entry._fields}
             entries[number] = entry._replace(**fields)
-        try:
+        with trying_to(f"save to {self.path}"):
             self.stamp = self._save(lines)
-        except OSError as error:
-            raise HandfulError(f"Cannot save to {self.path}: {error.strerror}.") from error
         self._lines, self._columns, self._width = lines, columns, width
         self.entries = entries
 
@@ -127,7 +122,7 @@ def _read(path: Path, options: TableOptions, content: bytes, remedy: str) -> Lab
     for own in dict.fromkeys([options, TableOptions(encoding=options.encoding)]):
         try:
             table = LabelTable(Folder(path.parent), path.name, own, content)
-            taken = None, *map(table.column, ("path", *OWN_COLUMNS))
+            taken = None, *map(table.column, ("path", *label_table.OWN_COLUMNS))
             if table.header and table.sheet.delimiter and table.column("label") not in taken:
                 return table
         except InputError as error:

@@ -2,10 +2,17 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.sorting.pile.selection import Images, choose
-from handful.sorting.pile.shortlist import Shortlist
+from handful.sorting.pile.selection import choose
+from handful.sorting.pile.suggestions import Shortlist
 
 SEEDS = st.integers(0, 1000)
+
+
+def among(pile, labelled, doubt, count):
+    pile, labelled = (
+        dict(zip(("vectors", "thumbnails"), x, strict=True)) for x in (pile, labelled)
+    )
+    return choose(pile | {"doubt": doubt}, labelled, count)
 
 
 def clusters(seed, sizes):
@@ -20,7 +27,7 @@ def chosen(vectors, count, labelled=(), doubt=None):
     doubt = np.ones(len(vectors)) if doubt is None else doubt
     noise = np.random.default_rng(0).integers(0, 256, (len(vectors), 16, 16, 3), np.uint8)
     rows = list(labelled)
-    return choose(Images(vectors, noise), Images(vectors[rows], noise[rows]), doubt, count)
+    return among((vectors, noise), (vectors[rows], noise[rows]), doubt, count)
 
 
 @given(SEEDS)
@@ -54,25 +61,26 @@ def test_frames_of_a_fixed_camera_are_told_apart_by_their_features():
     frames = np.repeat(random.integers(0, 200, (1, 16, 16, 3), np.uint8), 4, axis=0)
     frames[range(3), range(3), 0] += 55  # Something small walks by.
     frames[3] = frames[2]
-    assert len(choose(Images(vectors, frames), Images(vectors[:0], frames[:0]), np.ones(4), 4)) == 3
+    assert len(among((vectors, frames), (vectors[:0], frames[:0]), np.ones(4), 4)) == 3
 
 
 @given(SEEDS, st.integers(1, 40))
 def test_a_shortlist_keeps_the_best_of_each_score_in_bounded_memory(seed, chunk):
-    scores = np.random.default_rng(seed).random((2, 300))
-    shortlist = Shortlist({"a": 10, "b": 5})
+    scores = np.random.default_rng(seed).random((3, 300))
+    shortlist = Shortlist(16)
     for start in range(0, 300, chunk):
         rows = np.arange(300)[start : start + chunk]
-        shortlist.add({"row": rows, "a": scores[0, rows], "b": scores[1, rows]})
-        assert sum(len(part["row"]) for part in shortlist._parts) <= 23
+        columns = zip(("luck", "doubt", "strangeness"), scores[:, rows], strict=True)
+        shortlist.add({"row": rows, **dict(columns)})
+        assert sum(len(part["row"]) for part in shortlist._parts) <= 24
     kept = shortlist.columns()["row"].tolist()
-    assert (len(kept), kept) == (15, sorted(kept))
-    assert {*np.argsort(-scores[0])[:10], *np.argsort(-scores[1])[:5]} <= set(kept)
+    assert (len(kept), kept) == (16, sorted(kept))
+    assert {*np.argsort(-scores[0])[:8], *np.argsort(-scores[1:])[:, :4].ravel()} <= set(kept)
 
 
 def test_a_copy_that_was_saved_again_is_known_though_its_features_moved():
     random, (vectors, _) = np.random.default_rng(0), clusters(0, [1, 1, 1, 1])
     faint = np.repeat(random.integers(100, 120, (2, 16, 16, 3), np.uint8), 2, axis=0)
     faint += random.integers(0, 3, faint.shape, np.uint8)
-    picks = choose(Images(vectors, faint), Images(vectors[:0], faint[:0]), np.ones(4), 4)
+    picks = among((vectors, faint), (vectors[:0], faint[:0]), np.ones(4), 4)
     assert sorted(pick // 2 for pick in picks) == [0, 1]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
-from handful.cli.reading import datasets_of
+from handful.cli.flags import datasets_of
 from handful.core.arrays import Pixels
 from handful.sorting.images.duplicates import THUMBNAIL, look_alikes, thumbnail
 from handful.training.runs.progress import progress_bar

@@ -14,7 +14,6 @@ from torch.nn import functional
 from handful.core.arrays import Tensors
 from handful.core.choices import Layers, Pooling
 from handful.core.errors import HandfulError
-
 from .kernels import instructions
 from .kernels.layers import CachingModule
 

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from handful.core.arrays import Floats, Pixels, Tensors
 from handful.core.devices import count_cores
-
 from .kernels import instructions, int8
 
 # A CPU is fastest when a batch reuses each weight and its activations still fit the cache.

@@ -8,7 +8,6 @@ from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
 from handful.core.arrays import Floats, Tensors
-
 from .execution import to_arrays
 from .hub import fetching, hub_repository, input_statistics, local_folder, model_files
 from .transformers_models import quiet, self_contained

@@ -8,7 +8,6 @@ from typing import Any, cast
 from safetensors.torch import load_file
 
 from handful.core.errors import HandfulError
-
 from . import dinov2, resnet
 from .base import Backbone
 from .convnet import convnet_backbone

@@ -7,7 +7,6 @@ import timm
 from huggingface_hub import hf_hub_download
 
 from handful.core.errors import HandfulError
-
 from .base import Backbone
 from .hub import local_folder, model_files, verified
 

@@ -9,7 +9,6 @@ from handful.core.arrays import Floats, Tensors
 from handful.core.plugins import is_own
 from handful.methods.heads.base import Head
 from handful.methods.heads.ridge import Ridge
-
 from .stackers import STACKERS, pair_rows, stacking_of
 from .weighing import Prior
 

@@ -11,7 +11,6 @@ from handful.core.choices import Mode
 from handful.methods.heads.base import FittedHead, LinearMap, QuerySets, SupportSets, split_gram
 from handful.methods.heads.readout import Readout
 from handful.methods.heads.self_training import SelfTraining
-
 from .combiner import Combiner
 from .image_sets import Features, ImageSets, Part, side_by_side
 from .joining import EVIDENCE_POWER, join_queries, join_support, task_factors
@@ -26,6 +25,8 @@ class Unlabelled(NamedTuple):
     rows: Integers
     sharpness: float
     """Multiplies self-training's logits, to give their soft labels."""
+    is_discounted: bool
+    """Whether calibration allows for the classifier having learnt these images' labels."""
 
 
 class Layer(NamedTuple):
@@ -142,10 +143,11 @@ class FittedCombiner:
         """[1, images, images], of one task's examples and unlabelled images on joined features."""
         rows, shares = self._rows, self.column_shares
         precision = np.float32 if len(rows) > _MOST_IN_DOUBLE else np.float64
-        features = {
-            n: self._support.features[n][rows].astype(precision, copy=False) for n in shares
-        }
-        return gram_of(side_by_side(features, shares), precision)[None].astype(np.float64)
+        own = {n: self._support.features[n][rows].astype(precision, copy=False) for n in shares}
+        vectors = side_by_side(own, shares)
+        vectors -= (centre := vectors.mean(axis=0))  # Or what they share would use up the digits.
+        along = (vectors @ centre).astype(float) + centre @ centre / 2
+        return np.asarray(gram_of(vectors, precision) + along + along[:, None])[None]
 
     def _on(self, part: Part) -> SupportSets:
         return SupportSets(self._support.gram(part), self._targets)

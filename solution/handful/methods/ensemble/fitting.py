@@ -11,7 +11,6 @@ from handful.methods.heads.base import Head
 from handful.methods.heads.ridge import Ridge
 from handful.methods.validation.scores import score
 from handful.methods.validation.search import search
-
 from .combiner import Combiner
 from .image_sets import Part
 from .joining import join_queries, join_support, task_factors

@@ -19,7 +19,8 @@ def side_by_side(features: Features, shares: Features) -> Floats:
 
 
 def stacked(parts: Sequence[Features]) -> Features:
-    """Several sets of images as one."""
+    """Several sets of images as one, with the first's members. A set may be an empty mapping."""
+    parts = list(filter(None, parts))
     return {n: np.concatenate([part[n] for part in parts]) for n in parts[0]} if parts else {}
 
 

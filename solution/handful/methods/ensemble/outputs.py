@@ -10,7 +10,6 @@ from handful.core.arrays import Floats
 from handful.core.choices import Mode
 from handful.methods.validation.episodes import EpisodeBatch, Role, ValidationEpisodes
 from handful.methods.validation.scores import LogitTable, look_up
-
 from .combiner import Combiner
 from .fitted import FittedCombiner
 from .image_sets import Features, ImageSets, Part

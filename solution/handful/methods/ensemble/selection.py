@@ -11,7 +11,6 @@ from handful.core.arrays import Floats
 from handful.core.choices import Mode
 from handful.methods.validation.intervals import standard_error, student
 from handful.methods.validation.scores import hits
-
 from .combiner import ENSEMBLES, Combiner
 from .outputs import ValidationOutputs
 

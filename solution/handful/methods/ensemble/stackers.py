@@ -14,7 +14,6 @@ import numpy as np
 
 from handful.core.arrays import Floats, Tensors, pack_tensors
 from handful.core.plugins import import_class
-
 from . import trees
 
 _LEAST = -12.0

@@ -8,7 +8,6 @@ from handful.core.arrays import Floats, Integers, log_softmax, softmax
 from handful.methods.heads.base import QuerySets, SupportSets
 from handful.methods.heads.ridge import Ridge
 from handful.methods.validation.folds import splits
-
 from .combiner import Combiner
 from .fitted import FittedCombiner
 from .image_sets import ImageSets, Part

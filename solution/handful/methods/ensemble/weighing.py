@@ -8,7 +8,6 @@ import numpy as np
 from handful.core.arrays import Floats, Integers, one_hot
 from handful.methods.heads.base import TINY, centred, mean_square_length
 from handful.methods.heads.ridge import Ridge
-
 from .image_sets import ImageSets, Part
 
 _STEPS, _POWER = 6, 4.0

@@ -5,7 +5,6 @@ from typing import Any
 from handful.core.errors import HandfulError
 from handful.core.plugins import import_class, is_own
 from handful.core.settings import Space, nearest, parse_space
-
 from .base import Head
 from .exact_transport import ExactTransport
 from .kernel_ridge import KernelRidge

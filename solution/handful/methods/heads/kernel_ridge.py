@@ -7,7 +7,6 @@ from pydantic import Field
 
 from handful.core.arrays import Floats, diagonals
 from handful.core.choices import Mode
-
 from .base import (
     TINY,
     FittedHead,

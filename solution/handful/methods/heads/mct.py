@@ -7,7 +7,6 @@ from pydantic import Field
 
 from handful.core.arrays import Floats, softmax
 from handful.core.choices import Mode
-
 from .base import FittedHead, Head, QuerySets, SupportSets, cosines_to, unit_length, whole_gram
 
 

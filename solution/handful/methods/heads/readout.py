@@ -14,7 +14,6 @@ from pydantic import Field
 from handful.core.arrays import Floats, Integers, log_softmax, unit_rows
 from handful.core.choices import Mode
 from handful.core.settings import Settings
-
 from .base import Head
 
 _MOST_DIRECTIONS = 512

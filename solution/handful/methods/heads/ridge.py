@@ -4,7 +4,6 @@ import numpy as np
 from pydantic import Field
 
 from handful.core.arrays import Floats
-
 from .base import InductiveHead, LinearMap, SupportSets
 
 

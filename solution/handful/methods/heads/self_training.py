@@ -7,7 +7,6 @@ from pydantic import Field
 
 from handful.core.arrays import Floats, diagonals, softmax
 from handful.core.choices import Mode
-
 from .base import FittedHead, Head, QuerySets, SupportSets, centred, whole_gram
 from .ridge import Ridge, relative_log_sizes
 

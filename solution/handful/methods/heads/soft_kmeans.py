@@ -11,7 +11,6 @@ from pydantic import Field
 
 from handful.core.arrays import Floats, softmax
 from handful.core.choices import Mode
-
 from .base import TINY, FittedHead, Head, QuerySets, SupportSets, centred, unit_length, whole_gram
 from .ridge import Ridge
 from .transport import balance

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from handful.core.arrays import Floats, Pixels, gram_of
-
 from .bank import ImageBank
 
 _TEST_IMAGES, _TEST_IMAGES_A_CLASS = 36, 3

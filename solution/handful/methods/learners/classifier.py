@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from handful.core.arrays import Integers, Pixels, Tensors
 from handful.methods.encoders.base import join_parts
-
 from .base import Setup
 from .network import COSINE_SCALE, NetworkLearner
 from .settings import ClassifierSettings

@@ -12,7 +12,6 @@ import torch
 from handful.core.episodes import Episode
 from handful.core.errors import HandfulError
 from handful.methods.encoders.execution import torch_device
-
 from .base import Setup
 from .classifier import ClassifierLearner
 from .settings import ClassifierSettings

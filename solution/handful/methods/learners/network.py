@@ -12,19 +12,9 @@ from torch.nn import functional
 
 from handful.core.arrays import Floats, Integers, Pixels, Tensors
 from handful.core.episodes import Episode, image_key
+from handful.methods.encoders import execution
 from handful.methods.encoders.base import Encoder, Trunk
-from handful.methods.encoders.execution import (
-    choose_precision,
-    free_cached_memory,
-    is_out_of_memory,
-    run_in_batches,
-    to_arrays,
-    to_device,
-    torch_device,
-    without_tf32,
-)
 from handful.methods.encoders.registry import build_backbone
-
 from .augment import augment, has_no_up, padded_crop
 from .bank import ImageBank
 from .base import Learner, Setup, Step
@@ -46,7 +36,7 @@ class NetworkLearner(Learner):
 
     def __init__(self, settings: NetworkSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
-        self.device = torch_device(setup.device)
+        self.device = execution.torch_device(setup.device)
         self._random = np.random.default_rng(setup.seed)
         saved = setup.blueprint or {}
         with self._own_random_state():
@@ -54,7 +44,7 @@ class NetworkLearner(Learner):
         self.encoder = Encoder(backbone, settings.layers, settings.pooling)
         self.encoder.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder.unfreeze(settings.trainable_stages)
-        self._precision = choose_precision(settings.precision, self.device)
+        self._precision = execution.choose_precision(settings.precision, self.device)
         self.encoder.set_precision(self._precision)
         self.frozen = settings.trainable_stages == 0
         self.bank = ImageBank(self._random, _FROZEN_BANK_BYTES if self.frozen else _BANK_BYTES)
@@ -108,7 +98,7 @@ class NetworkLearner(Learner):
         return {"encoder": self.encoder.blueprint, "resolution": self.resolution, "parts": parts}
 
     def state(self) -> Tensors:
-        return to_arrays(self.encoder.weights_in_use())
+        return execution.to_arrays(self.encoder.weights_in_use())
 
     def load_state(self, state: Tensors) -> None:
         if state.keys() != self.encoder.weights_in_use().keys():
@@ -119,7 +109,7 @@ class NetworkLearner(Learner):
     def snapshot(self) -> Tensors:
         if self.frozen:
             return {"metric_images": np.array(self._metric_images)} | self.bank.taken()
-        return to_arrays(self.encoder.changing_weights()) | self.optimiser.state()
+        return execution.to_arrays(self.encoder.changing_weights()) | self.optimiser.state()
 
     def load_snapshot(self, snapshot: Tensors) -> None:
         if self.frozen:
@@ -151,8 +141,10 @@ class NetworkLearner(Learner):
     def _in_batches(self, compute: Callable[[Pixels], Tensor], images: Pixels) -> Floats:
         self._meet(images)
         self.encoder.eval()
-        with without_tf32(self.device, self._precision):
-            return run_in_batches(torch.no_grad()(compute), images, self.resolution, self.device)
+        with execution.without_tf32(self.device, self._precision):
+            return execution.run_in_batches(
+                torch.no_grad()(compute), images, self.resolution, self.device
+            )
 
     def train(self, episode: Episode, progress: float) -> Step:
         self._meet(episode.support_images)
@@ -168,7 +160,7 @@ class NetworkLearner(Learner):
         if self._turn == "auto":
             self._turn = has_no_up(self.bank, self.embed)
         self.encoder.train()
-        with self._own_random_state(), without_tf32(self.device, self._precision):
+        with self._own_random_state(), execution.without_tf32(self.device, self._precision):
             batches = [self._train_batch(progress) for _ in range(self.settings.batches_an_episode)]
         losses, features, class_ids = zip(*batches, strict=True)
         return Step(float(np.mean(losses)), np.concatenate(features), np.concatenate(class_ids))
@@ -178,10 +170,10 @@ class NetworkLearner(Learner):
             try:
                 return self._try_batch(progress)
             except (MemoryError, RuntimeError) as error:
-                if not is_out_of_memory(error) or self.batch_size < 2 * _SMALLEST_BATCH:
+                if not execution.is_out_of_memory(error) or self.batch_size < 2 * _SMALLEST_BATCH:
                     raise
             self.batch_size //= 2
-            free_cached_memory(self.device)
+            execution.free_cached_memory(self.device)
 
     def _try_batch(self, progress: float) -> tuple[float, Floats, Integers]:
         images, class_ids = self.draw_batch()
@@ -209,7 +201,7 @@ class NetworkLearner(Learner):
         """[n, height, width, 3] bytes to [n, 3, side, side] floats in 0..1, on the device."""
         # Apple's GPU has had no antialiased resizing in some versions of torch.
         resizer = torch.device("cpu") if self.device.type == "mps" else self.device
-        pixels = to_device(images, resizer).permute(0, 3, 1, 2).float() / 255
+        pixels = execution.to_device(images, resizer).permute(0, 3, 1, 2).float() / 255
         if pixels.shape[-2:] != (size := (side or self.resolution,) * 2):
             pixels = functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp(
                 0, 1

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from handful.core.arrays import Tensors
 from handful.methods.encoders.execution import to_arrays
-
 from .settings import ClassifierSettings, NetworkSettings
 
 WARMUP_SHARE = 0.1

@@ -5,7 +5,6 @@ from typing import Any
 from handful.core.errors import HandfulError
 from handful.core.plugins import import_class, is_own
 from handful.core.settings import Settings, nearest
-
 from .base import Learner
 from .settings import ClassifierSettings, ConvNetSettings, PrototypicalSettings
 

@@ -4,14 +4,13 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, gram_of, one_hot
 from handful.methods.heads.base import split_gram
 from handful.methods.heads.ridge import Ridge
-
 from .scores import Score
 
 TUNING_FOLDS = 6
@@ -41,6 +40,15 @@ class FoldedTask:
     digests: Sequence[str] = ()
     """Of the sources of all the images, if they are known."""
 
+    @classmethod
+    def dealt(
+        cls, names: list[str], classes: list[Any], labels: Integers, related: Integers
+    ) -> Self:
+        """With no pile. Examples that have the same number in `related` share a fold."""
+        folds = deal_folds(labels, related, np.arange(len(labels)) * 1.0, TUNING_FOLDS)
+        required = int(np.minimum(np.bincount(labels), _REQUIRED_SHOTS).sum())
+        return cls(names, classes, labels, [None] * len(names), folds, required, (len(names), 0))
+
     def describe(self) -> str:
         if not (count := len(set(self.folds.tolist()) - {NEVER})):
             return "No example could be held out, so the learners are mixed by default."
@@ -51,10 +59,6 @@ def taking_turns(labels: Integers) -> Integers:
     """The order that has each class's first image, then each one's second, and so on."""
     counters = [itertools.count() for _ in range(labels.max() + 1)]
     return np.argsort([next(counters[label]) for label in labels], kind="stable")
-
-
-def required_examples(labels: Integers) -> int:
-    return int(np.minimum(np.bincount(labels), _REQUIRED_SHOTS).sum())
 
 
 def deal_folds(labels: Integers, groups: Integers, keys: Floats, count: int) -> Integers:

@@ -5,7 +5,6 @@ import numpy as np
 from handful.core.arrays import Pixels
 from handful.core.episodes import Episode, image_key
 from handful.core.errors import HandfulError
-
 from .episodes import Shape, ValidationEpisodes, draw_episodes
 from .neighbours import class_likeness
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from handful.core.arrays import Floats, log_softmax, one_hot
-
 from .episodes import EpisodeBatch
 from .temperature import best_scales, smoothed
 

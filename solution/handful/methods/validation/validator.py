@@ -13,7 +13,6 @@ from handful.core.settings import S, Space
 from handful.methods.heads import kind_of
 from handful.methods.heads.base import Head
 from handful.methods.heads.readout import Metric, MetricSettings, Readout, fit_metrics, project
-
 from .episodes import ROLES, EpisodeBatch, ValidationEpisodes
 from .scores import LogitTable, Score, score, to_table
 from .search import search

@@ -7,7 +7,6 @@ from functools import cache
 from handful.core.deadline import Deadline
 from handful.methods.encoders.hub import is_within_reach, needs_download
 from handful.methods.learners.registry import is_built_in
-
 from .hyperparameters import Config
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,6 @@ from handful.sorting.images.blanks import BlankWatch, is_blank
 from handful.sorting.images.duplicates import THUMBNAIL, thumbnail
 from handful.sorting.images.items import Item
 from handful.sorting.images.reading import Seen, in_chunks, read_item, report_unreadable
-
 from .cache import DiskCache
 
 _PIPELINE = "0.1.0/1"  # Change it whenever a file becomes other pixels, or pixels other features.
@@ -43,12 +42,16 @@ class Embedded(NamedTuple):
         return [image for image in self.images if image.error is None]
 
 
-class Known(NamedTuple):
+@dataclass(frozen=True)
+class Known:
     """Features that came with a predictor. They may be another machine's, so none is cached."""
 
-    rows: Mapping[str, int]
-    """By key."""
+    keys: Sequence[str]
     features: Features
+
+    @cached_property
+    def rows(self) -> Mapping[str, int]:
+        return {key: row for row, key in enumerate(self.keys)}
 
 
 @dataclass

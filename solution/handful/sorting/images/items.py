@@ -19,7 +19,6 @@ from handful_data.files import Files, Folder, open_files
 from handful_data.images.colour import to_rgb
 from handful_data.images.rasters import Decoding, Raster, Sample
 from handful_data.images.reading import fit_decoding, is_image, read_image, read_sample
-
 from .arrays import CHANNELS, array_of, kept, reduced
 
 

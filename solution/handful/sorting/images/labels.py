@@ -8,7 +8,6 @@ from handful.core.errors import HandfulError
 from handful_data.datasets import read_dataset
 from handful_data.tables.label_table import UNKNOWN
 from handful_data.terminal import printable_logger
-
 from .items import Item, as_handful_error, each_of, file_item, items_in, items_of
 
 MOST_CLASSES = 2000  # Fitting takes memory by the square of their number.

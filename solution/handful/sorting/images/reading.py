@@ -12,7 +12,6 @@ from handful.model.member import USUAL_SIDE
 from handful_data.errors import UnreadableImageError
 from handful_data.images.reading import decoding_threads, resize_smooth
 from handful_data.terminal import printable_logger
-
 from .arrays import reduced
 from .items import Item
 

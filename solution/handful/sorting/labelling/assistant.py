@@ -10,7 +10,6 @@ import numpy as np
 from handful.core.errors import HandfulError
 from handful.model.estimate import Estimate
 from handful_data.terminal import printable_logger
-
 from .embedded import EmbeddedPile
 from .guesses import Fit, Guesses
 from .project.catalogue import Catalogue

@@ -8,7 +8,6 @@ import numpy as np
 
 from handful.core.arrays import Integers, Pixels
 from handful.core.files import Stamp, stamp_of
-from handful.methods.ensemble.image_sets import Features
 from handful.model.model import MetaModel
 from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
@@ -16,7 +15,6 @@ from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.predictor.support import PileSample, Support
 from handful.sorting.predictor.teaching import is_enough, lowest
-
 from .project.catalogue import Catalogue
 
 
@@ -48,8 +46,7 @@ class EmbeddedPile:
 
         support, keys = self.inherited, set(self.inherited.keys)
         items = decoded_as(support.decoding, map(item_of, images))
-        known = support.pile.known if support.pile else None
-        for chunk in embed(self.model, self._members, items, support.side, known):
+        for chunk in embed(self.model, self._members, items, support.side, support.pile):
             if chunk.features:
                 self.table.add(chunk.features)
                 self._thumbnails.extend(chunk.thumbnails)
@@ -68,10 +65,6 @@ class EmbeddedPile:
     def thumbnails(self, rows: Integers) -> Pixels:
         found = [self._thumbnails[row] for row in rows]
         return np.array(found, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
-
-    def prior_shares(self) -> Features:
-        """How much each column counts before there are labels."""
-        return self.model.prior_shares(self.table.features(np.arange(1)))
 
     def support(self, labels: Mapping[int, str], groups: Mapping[int, str | None]) -> Support:
         """The rows that `labels` has, as a predictor's examples. Each is named by its row."""

@@ -1,21 +1,19 @@
 """Writes what has been labelled and guessed. In each form, the two stay apart."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from handful.core.errors import HandfulError
-from handful.core.files import locked
-from handful.sorting.outputs import replacing
-from handful.sorting.pile.sorted_folders import Sorted, check_destination, sort_into
+from handful.sorting.images.items import Item
+from handful.sorting.outputs import new_table
+from handful.sorting.pile.sorted_folders import check_destination, sort_into
 from handful.sorting.predictor.answers import Answerer
-from handful.sorting.predictor.storage import check_predictor_folder, save_predictor
+from handful.sorting.predictor.storage import holding, save_predictor
 from handful.sorting.predictor.support import with_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
 from handful_data.tables.sheets import write_rows
-
 from .embedded import EmbeddedPile
 from .guesses import Guesses, inherited_labels
 from .project.catalogue import Catalogue
@@ -38,31 +36,25 @@ class Exports:
     def csv(self, path: Path) -> None:
         if path.resolve() == self.labels.path:
             raise HandfulError(f"{path} is where your labels are kept. Choose another place.")
-        with (
-            replacing(path, ",".join(_COLUMNS).encode(), "an exported table") as partial,
-            partial.open("w", encoding="utf-8", newline="") as stream,
-        ):
-            rows = (
-                (self.catalogue.items[image].name, *mark, guess.taught, f"{p:.4f}" if p else "")
-                for image, mark, guess, p in self._rows()
-            )
-            write_rows(stream, itertools.chain([_COLUMNS], rows))
+        with new_table(path, _COLUMNS, "labels and guesses") as stream:
+            write_rows(stream, [_COLUMNS])
+            for item, mark, guess, chance in self._rows():
+                write_rows(
+                    stream, [(item.name, *mark, guess.taught, f"{chance:.4f}" * (chance > 0))]
+                )
 
     def folders(self, path: Path) -> None:
         """Only a person's decisions are accepted."""
         check_destination(path, self.catalogue.sources)
         answers = [
-            Sorted(self.catalogue.items[image], None if own == NONE else own.label, is_mine)
-            for image, mark, guess, _ in self._rows()
-            for own, is_mine in [(mark, True) if mark.taught else (guess, False)]
+            (item, None if NONE in (mark, guess) else mark.label or guess.label, bool(mark.taught))
+            for item, mark, guess, _ in self._rows()
         ]
         sort_into(path, answers, (own.name for own in self.labels.classes), link=False)
 
     def predictor(self, path: Path) -> None:
-        check_predictor_folder(path)
         answerer = self._answerer()
-        path.mkdir(parents=True, exist_ok=True)
-        with locked(path):
+        with holding(path):
             save_predictor(answerer.model, answerer.support, "independent", path)
 
     def onnx(self, path: Path) -> None:
@@ -70,12 +62,13 @@ class Exports:
 
         export_onnx(self._answerer(), path, fallback=False)
 
-    def _rows(self) -> Iterator[tuple[int, Mark, Mark, float]]:
+    def _rows(self) -> Iterator[tuple[Item, Mark, Mark, float]]:
         """Each image of the pile with its mark and, if it has no label, its guess."""
         marks = self.labels.marks
         for image in sorted(self.catalogue.usable() & self.catalogue.pile):
             mark, guess = marks.get(image, OPEN), self.guesses and self.guesses.guess_for(image)
-            yield image, mark, *(guess if guess and not mark.taught else (OPEN, 0.0))
+            guess = guess if guess and not mark.taught else (OPEN, 0.0)
+            yield self.catalogue.items[image], mark, *guess
 
     def _answerer(self) -> Answerer:
         """The full fit, with every label. Its examples are read from their files."""

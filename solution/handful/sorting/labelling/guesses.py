@@ -17,7 +17,6 @@ from handful.model.estimate import Estimate, Suspect, find_suspects
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
-
 from .embedded import EmbeddedPile
 from .project.labels import Labels
 from .project.marks import NONE, Mark, mark_for
@@ -81,7 +80,8 @@ class Fit:
         images = np.full(len(self._pile.inherited.keys) + len(self._rows), -1)
         images[list(self._rows.values())] = list(self._rows)
         answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.
-        answers = Answers.of(self._pile.table.map(answerer.answer, len(images)))
+        parts = self._pile.table.map(answerer.answer, len(images))
+        answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
         marks = {label: mark_for(label) for label in answerer.support.labels}
         order = [marks[label] for label in answerer.classes.tolist()]
         facts = answerer.column_shares, answerer.classifier.calibrations

@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from handful.core.devices import detect_devices
 from handful.core.errors import HandfulError
@@ -16,7 +16,6 @@ from handful.sorting.predictor.storage import read_predictor, save_predictor
 from handful.training.backends.base import Died, Failed, Reply
 from handful.training.backends.local import LocalBackend
 from handful_data.images.rasters import Decoding
-
 from .assistant import Assistant
 from .embedded import EmbeddedPile
 from .project.catalogue import Catalogue
@@ -25,17 +24,12 @@ from .project.notices import Notices
 _POLL = 0.1
 
 
-@dataclass(frozen=True)
-class TuningRequest:
-    """All that the other process needs."""
+class TuningRequest(NamedTuple):
+    """All that the other process needs. `data` is the rest of `run_tune`'s arguments."""
 
     options: Options
-    examples: Sequence[Item]
-    labels: Sequence[str]
-    pile: Sequence[Item]
-    decoding: Decoding
-    origin: MetaModel | None
     out: Path
+    data: tuple[Sequence[Item], Sequence[str], Sequence[Item], Decoding, MetaModel | None]
 
 
 class TuningWorker:
@@ -43,8 +37,7 @@ class TuningWorker:
 
     def handle(self, request: TuningRequest) -> None:
         run = Run(request.options, None, False, time.monotonic())
-        data = request.examples, request.labels, request.pile, request.decoding
-        model, support, _ = run_tune(run, *data, request.origin)
+        model, support, _ = run_tune(run, *request.data)
         save_predictor(model, support, "independent", request.out)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from handful.core.errors import HandfulError
 from handful.methods.validation.intervals import wilson
-
 from .guesses import Guesses
 from .project.marks import SKIPPED, Mark
 

@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from handful.model.model import MetaModel
-from handful.sorting.features.vectors import reading_for
-from handful.sorting.images.items import decoded_as, file_item
+from handful.sorting.images.items import decoded_as, decoding_for, file_item
 from handful.sorting.images.reading import in_chunks, read_item
 from handful.sorting.predictor.support import Support
 from handful_data.files import Folder
 from handful_data.images.rasters import Decoding
-
+from handful_data.images.reading import spread_of
 from .embedded import EmbeddedPile
 from .project.catalogue import Catalogue
 from .project.labels import Labels
@@ -36,15 +35,15 @@ def prepare(
     start: Start, catalogue: Catalogue, labels: Labels
 ) -> tuple[Decoding, Callable[[], EmbeddedPile]]:
     """How images are decoded, and the slow rest of the start."""
-    if start.support is None:
-        side, decoding = reading_for(catalogue.items[: len(catalogue.pile)], start.decoding)
-    else:
+    if start.support is not None:
         support = _take_examples(replace(start.support, decoding=start.decoding), labels)
         return start.decoding, lambda: EmbeddedPile(start.open_model(), support, catalogue)
+    some = spread_of(catalogue.items[: len(catalogue.pile)])
+    decoding = decoding_for(some, start.decoding)
 
     def open_pile() -> EmbeddedPile:
         model = start.open_model()
-        return EmbeddedPile(model, Support.empty(model, side, decoding), catalogue)
+        return EmbeddedPile(model, Support.none(model, some, decoding), catalogue)
 
     return decoding, open_pile
 

@@ -8,33 +8,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from handful.core.arrays import Floats, Integers
-from handful.methods.ensemble.image_sets import Features, side_by_side
+from handful.methods.ensemble.image_sets import Features
 from handful.model.estimate import Estimate
 from handful.sorting.pile.groups import look_alike_groups
-from handful.sorting.pile.shortlist import Columns
-from handful.sorting.pile.suggestions import best_of, opinions, shortlist_of
+from handful.sorting.pile.selection import choose
+from handful.sorting.pile.suggestions import Columns, Shortlist, compared, opinions
 from handful.sorting.predictor.answers import Answers, similarities
-
 from .embedded import EmbeddedPile
 from .guesses import Guesses
 from .project.catalogue import Catalogue
 from .project.marks import NONE, OPEN, Mark
 
-ViewName = Literal[
-    "groups",
-    "next",
-    "guesses",
-    "guessed",
-    "marked",
-    "doubtful",
-    "unfamiliar",
-    "suspects",
-    "like",
-    "all",
-    "unreadable",
-    "spot",
-]
-
+ViewName = (
+    Literal["groups", "next", "guesses", "doubtful", "unfamiliar", "suspects", "all", "unreadable"]
+    | Literal["guessed", "marked", "like", "spot"]
+)
 ENOUGH_TO_GROUP = 128
 _MOST_COMPARED, _MOST_COVERING = 1200, 400  # Choosing costs the square of their number.
 _A_GROUP, _SUGGESTIONS, _GUESSES_A_CLASS, _MOST_ALIKE = 30, 40, 60, 500
@@ -89,20 +77,18 @@ class Views:
         return [Section([images[place] for place in group[:_A_GROUP]]) for group in found]
 
     def next(self) -> list[Section]:
-        found: Columns = {
-            "images": np.array(_some(self._embedded(self.open_images), _MOST_COMPARED))
-        }
+        images, answers = np.array(self._embedded(self.open_images), int), None
         if self.fitted:
-            rows, shortlist = self._open_rows, shortlist_of(_MOST_COMPARED)
-            answers = Answers(*(own[rows] for own in self.fitted.answers))
-            columns = opinions(answers, np.random.default_rng(0))
-            shortlist.add({**columns, "images": self.fitted.images[rows]})
-            found = shortlist.columns()
-        if not (images := found["images"].tolist()):
+            images = self.fitted.images[self._open_rows]
+            answers = Answers(*(own[self._open_rows] for own in self.fitted.answers))
+        if not len(images):
             return []
+        shortlist = Shortlist(_MOST_COMPARED)
+        shortlist.add(opinions(answers, len(images), np.random.default_rng(0)) | {"ids": images})
+        found, ways = shortlist.columns(), len(set(self.marks.values()))
         covering = self._compared(_some(self._embedded(self.marks), _MOST_COVERING))
-        found, ways = {**found, **self._compared(images)}, len(set(self.marks.values()))
-        return [Section([images[at] for at in best_of(found, [covering], _SUGGESTIONS, ways)])]
+        chosen = choose(found | self._compared(found["ids"]), covering, _SUGGESTIONS, ways)
+        return [Section(found["ids"][chosen].tolist())]
 
     def guessed(self, mark: Mark) -> list[Section]:
         return [section for section in self._by_guess() if section.guess == mark]
@@ -187,13 +173,16 @@ class Views:
     @cached_property
     def _shares(self) -> Features:
         assert self.pile is not None
-        return self.fitted.shares if self.fitted else self.pile.prior_shares()
+        return (
+            self.fitted.shares
+            if self.fitted
+            else self.pile.model.prior_shares(self.pile.inherited.features)
+        )
 
     def _compared(self, images: Iterable[int]) -> Columns:
         assert self.pile is not None
         rows = self.pile.rows_of(images)
-        vectors = side_by_side(self.pile.table.features(rows), self._shares)
-        return {"vectors": vectors, "thumbnails": self.pile.thumbnails(rows)}
+        return compared(self.pile.table.features(rows), self.pile.thumbnails(rows), self._shares)
 
 
 def _some(images: list[int], most: int) -> list[int]:

@@ -11,11 +11,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.sorting.learning.options import Options
 from handful.sorting.predictor.storage import check_predictor_folder
 from handful_data.errors import InputError, UnreadableImageError
-
 from .assistant import Assistant
 from .exports import ExportName, Exports
 from .guesses import inherited_labels
@@ -80,19 +79,13 @@ class Workspace:
         """A number that is quick to compute, and changes whenever `state` does."""
         assistant, labels, catalogue = self._assistant, self._labels, self._catalogue
         replaced = (
-            *(assistant.pile, assistant.guesses, assistant.estimate, self._spot_check),
+            *(assistant.guesses, assistant.estimate, self._spot_check),
             *(self._notices.shown, catalogue.gone, catalogue.unreadable),
         )
         progress = self._improvement and self._improvement.progress()
-        facts = (
-            labels.revision,
-            assistant.answered,
-            assistant.settled,
-            assistant.embedded,
-            len(catalogue.paths),
-            progress,
-        )
-        return hash((*map(id, replaced), facts, labels.problem, assistant.problem)) % 2**48
+        problems = labels.problem, assistant.problem
+        facts = assistant.inputs, assistant.answered, assistant.settled, len(catalogue.paths)
+        return hash((*map(id, replaced), facts, progress, problems)) % 2**48
 
     def state(self) -> Json:
         version, assistant, labels = self.version(), self._assistant, self._labels
@@ -238,10 +231,8 @@ class Workspace:
         place, assistant = self._labels.path.parent / os.path.expanduser(path), self._assistant
         guesses = assistant.full_guesses() if name in ("csv", "folders") else None
         exports = Exports(self._catalogue, self._labels, assistant.pile, guesses)
-        try:
+        with trying_to(f"write {place}"):
             getattr(exports, name)(place)
-        except OSError as error:
-            raise HandfulError(f"Cannot write {place}: {error.strerror}.") from error
         return os.path.abspath(place)
 
     def _tuning_request(self, seconds: float) -> TuningRequest:
@@ -254,15 +245,11 @@ class Workspace:
             raise HandfulError(f"Improving needs the files of {lacking:,} of the saved examples.")
         table = self._labels.path
         check_predictor_folder(out := table.with_name(f"{table.stem}-improved"))
-        return TuningRequest(
-            replace(self._tuning, time_limit=seconds, verbose=False),
-            [item for item, _ in examples],
-            [label for _, label in examples],
-            [self._catalogue.items[image] for image in self._views().open_images],
-            self._decoding,
-            None if self._start.is_default else self._start.open_model(),
-            out,
-        )
+        items, labels = zip(*examples, strict=True)
+        others = [self._catalogue.items[image] for image in self._views().open_images]
+        origin = None if self._start.is_default else self._start.open_model()
+        options = replace(self._tuning, time_limit=seconds, verbose=False)
+        return TuningRequest(options, out, (items, labels, others, self._decoding, origin))
 
     def _embedded(self) -> int:
         pile = self._assistant.pile

@@ -19,7 +19,6 @@ from handful.training.tuning import own_classes, starting_from, tune_model
 from handful_data.datasets import DatasetPath
 from handful_data.images.rasters import Decoding
 from handful_data.layouts import read_datasets
-
 from .base_classes import base_classes, datasets_fingerprint
 from .options import Run
 from .own_classes import read_task, task_fingerprint

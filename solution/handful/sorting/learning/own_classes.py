@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,7 @@ import numpy as np
 from handful.core.arrays import Pixels
 from handful.core.deadline import Deadline
 from handful.methods.validation.folds import (
-    TUNING_FOLDS,
     FoldedTask,
-    deal_folds,
-    required_examples,
     taking_turns,
 )
 from handful.sorting.images.blanks import BlankWatch, is_blank
@@ -75,8 +73,6 @@ def read_task(
     digests, pixels = [read[p][0] for p in places], [read[p][1] for p in places]
     groups = [examples[place].group for place in places]
     related = related_groups(list(thumbnails_of(np.stack(pixels))), groups)
-    folds = deal_folds(numbers[places], related, np.arange(len(places)) * 1.0, TUNING_FOLDS)
-
     most = min(_MOST_IMAGES, len(places) + _MOST_UNLABELLED)
     for _, key, image in _readable([pile[at] for at in random.permutation(len(pile))], side):
         if len(pixels) >= most or deadline.passed:
@@ -85,10 +81,9 @@ def read_task(
             seen.add(key)
             digests.append(key)
             pixels.append(image)
-    names = [examples[place].name for place in places]
-    required, given = required_examples(numbers[places]), (len(examples), len(pile))
-    facts = groups, folds, required, given, digests
-    task = FoldedTask(names, classes.tolist(), numbers[places], *facts)
+    names, given = [examples[place].name for place in places], (len(examples), len(pile))
+    task = FoldedTask.dealt(names, classes.tolist(), numbers[places], related)
+    task = replace(task, groups=groups, given=given, digests=digests)
     return task, np.stack(pixels)
 
 

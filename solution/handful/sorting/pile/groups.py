@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, gram_of, unit_rows
-
 from .selection import on_main_axes
 
 _AXES = 32

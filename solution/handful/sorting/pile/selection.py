@@ -4,7 +4,8 @@ An image is worth as much as it would newly cover of the images around it, each 
 doubt about its class. With no labels, that picks typical images of each part of the pile.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -20,30 +21,27 @@ _ALIKE_FEATURES, _SAME_FEATURES = 0.6, 0.97
 _MOST_GREY_LEVELS, _MOST_APART = 8, 0.3
 
 
-@dataclass(frozen=True)
-class Images:
-    """Images as the selection compares them."""
-
-    vectors: Floats
-    thumbnails: Pixels
-
-
-def choose(pile: Images, labelled: Images, doubt: Floats, count: int, ways: int = 0) -> list[int]:
+def choose(
+    pile: Mapping[str, Any], labelled: Mapping[str, Any], count: int, ways: int = 0
+) -> list[int]:
     """Places in the `pile`, best first. None is a near-duplicate of another, or of a labelled one.
 
-    `doubt` runs from 0 to 1, and `ways` is the number of classes met so far.
+    Both have `vectors` and `thumbnails`, and the pile a `doubt` from 0 to 1. `ways` is the number
+    of classes met so far.
     """
-    size, vectors = len(pile.vectors), np.concatenate([pile.vectors, labelled.vectors])
+    size, vectors = len(pile["vectors"]), np.concatenate([pile["vectors"], labelled["vectors"]])
     units = unit_rows(vectors - vectors.mean(axis=0))
     cosines = units @ units.T
-    taken = _duplicates(cosines[size:, :size], labelled.thumbnails, pile.thumbnails).any(axis=0)
-    twins = _duplicates(cosines[:size, :size], pile.thumbnails, pile.thumbnails)
+    taken = _duplicates(cosines[size:, :size], labelled["thumbnails"], pile["thumbnails"]).any(
+        axis=0
+    )
+    twins = _duplicates(cosines[:size, :size], pile["thumbnails"], pile["thumbnails"])
     np.fill_diagonal(twins, True)
     points = on_main_axes(cosines, max(_LEAST_AXES, 2 * ways))
     kernel = np.exp((points @ points[:size].T - 1) / _WIDTH).astype(np.float32)
     kernel, covered = kernel[:size], kernel[size:].max(axis=0, initial=0)
     # An image counts for less in a crowd, so that a rare class can compete with a common one.
-    worth = _SURE_WEIGHT + (1 - _SURE_WEIGHT) * doubt
+    worth = _SURE_WEIGHT + (1 - _SURE_WEIGHT) * pile["doubt"]
     weights = (worth / kernel.sum(axis=1)).astype(np.float32)
     gains, chosen = np.maximum(kernel - covered, 0) @ weights, list[int]()
     while len(chosen) < count and not taken.all():

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked, writing
 from handful.sorting.images.items import Item, file_item
 from handful_data.files import Folder
@@ -29,15 +29,6 @@ _LONG_PATH = "\\\\?\\"  # Windows puts it before a link's target.
 _LONGEST = 200  # Bytes. Most disks allow 255.
 
 log = printable_logger(__name__)
-
-
-class Sorted(NamedTuple):
-    """An image and its answer."""
-
-    item: Item
-    label: Any
-    """None if it is of no class. One that is not among the classes is no answer at all."""
-    is_accepted: bool
 
 
 class _Entry(NamedTuple):
@@ -78,19 +69,20 @@ def check_destination(folder: Path, sources: Iterable[str | os.PathLike[str]]) -
             )
 
 
-def sort_into(folder: Path, answers: Sequence[Sorted], classes: Iterable[Any], link: bool) -> None:
-    check_destination(folder, (one.item.name for one in answers))
+def sort_into(
+    folder: Path, answers: Sequence[tuple[Item, Any, bool]], classes: Iterable[Any], link: bool
+) -> None:
+    """Each item has its label, or None if it is of no class, and whether that is accepted."""
+    check_destination(folder, (item.name for item, _, _ in answers))
     names = folder_names(classes) | {None: UNKNOWN}
     placed = [
         (item, names[label] if is_accepted else f"{DOUBTFUL}/{names.get(label, '')}".rstrip("/"))
         for item, label, is_accepted in answers
     ]
-    try:
+    with trying_to(f"sort into {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
             sort_files(folder, placed, link)
-    except OSError as error:
-        raise HandfulError(f"Cannot sort into {folder}: {error.strerror or error}.") from error
 
 
 def sort_files(folder: Path, placed: Sequence[tuple[Item, str]], link: bool) -> None:

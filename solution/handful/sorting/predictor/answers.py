@@ -2,18 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from handful.core.arrays import Floats, Integers
+from handful.core.arrays import Floats, Integers, unit_rows
 from handful.core.blas import one_blas_thread
 from handful.core.choices import Mode
 from handful.core.errors import HandfulError
-from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
+from handful.methods.ensemble.image_sets import Features, ImageSets, side_by_side, stacked
 from handful.model.class_names import MEMBER, FittedNames
 from handful.model.classifier import Classifier
 from handful.model.estimate import Estimate, estimate
@@ -23,7 +23,8 @@ from handful.sorting.images.duplicates import related_groups
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.images.labels import NO_CLASS, has_no_class
 from handful.training.runs.progress import progress_bar
-
+from handful_data.images.rasters import Decoding
+from handful_data.images.reading import spread_of
 from .support import PileSample, Support
 from .teaching import MOST_FITTED, in_order, is_enough
 
@@ -75,10 +76,6 @@ class Answers(NamedTuple):
     familiarity: Floats
     """NaN where it cannot be told."""
 
-    @classmethod
-    def of(cls, parts: Sequence["Answers"]) -> "Answers":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
     @property
     def classes(self) -> Integers:
         return np.asarray(self.probabilities.argmax(axis=1))
@@ -125,6 +122,11 @@ class Answerer:
         """Each example's class, by its key."""
         self._classifier = support.classifier(model) if self.has_examples else None
 
+    @classmethod
+    def of_pile(cls, model: MetaModel, pile: Sequence[Item], decoding: Decoding) -> "Answerer":
+        """With no classes yet. It can only compare images, which it reads as suits this pile."""
+        return cls(model, Support.none(model, spread_of(pile), decoding))
+
     @property
     def classifier(self) -> Classifier:
         if self._classifier is None:
@@ -141,10 +143,9 @@ class Answerer:
     def taught_by(self, pile: Iterable[Item], verbose: bool = False) -> "Answerer":
         """Fitted again, with a sample of this pile in place of any other, if it is enough."""
         room = MOST_FITTED - len(self.support.rows_in_use) if self.has_examples else 0
-        if not is_enough(room, len(self.classes)):
-            return self
-        items, keys, parts = in_order(pile, self.label_of, room), list[str](), list[Features]()
-        if not is_enough(len(items), len(self.classes)):
+        items = in_order(pile, self.label_of, room) if room > 0 else []
+        keys, parts = list[str](), list[Features]()
+        if not is_enough(min(room, len(items)), len(self.classes)):
             return self
         waiting = progress_bar(items, min(room, len(items)), verbose)
         members = self._members | set(self.model.taught.members)
@@ -184,7 +185,7 @@ class Answerer:
                 raise HandfulError(f"balanced mode takes up to {_MOST_BALANCED} images. Use joint.")
         if held:
             images, features, thumbnails = zip(*held, strict=True)
-            whole = stacked(list(filter(None, features))), np.concatenate(thumbnails)
+            whole = stacked(features), np.concatenate(thumbnails)
             yield Embedded([image for own in images for image in own], *whole)
 
     def answer(self, features: Features) -> Answers:
@@ -211,10 +212,9 @@ class Answerer:
                 continue
             row, familiar = answers.probabilities[at := next(rows)], answers.familiarity[at]
             ranked = np.argsort(-row, kind="stable")
-            is_of_none = self.has_no_class and classes[ranked[0]] == NO_CLASS
-            rejected = question.unknown is not None and (
-                is_of_none or familiar < question.min_familiarity
-            )
+            is_strange = familiar < question.min_familiarity
+            is_strange |= self.has_no_class and classes[ranked[0]] == NO_CLASS
+            rejected = is_strange and question.unknown is not None
             yield Prediction(
                 image=image.name,
                 label=question.unknown if rejected else classes[ranked[0]],
@@ -225,6 +225,27 @@ class Answerer:
                 nearest=tuple(self.support.names[place] for place in closest[at]),
                 is_example=bool(image.key_in(self.label_of)),
             )
+
+    def explain(
+        self, pile: Callable[[], Iterable[Item]], question: Question, verbose: bool = False
+    ) -> Iterator[Prediction]:
+        """A `Prediction` for each image. `joint` mode goes through the `pile` twice."""
+        self.check(question)
+        own = self.for_pile(pile(), verbose)
+        chunks = own.embed(progress_bar(items := list(pile()), len(items)) if verbose else pile())
+        return (answer for chunk in chunks for answer in own.predictions(chunk, question))
+
+    def vectors(self, pile: Sequence[Item], verbose: bool = False) -> tuple[list[str], Floats]:
+        """The readable images' names, and a unit vector for each."""
+        names, shares = list[str](), self.column_shares
+        # Joining chunks afterwards would take twice the memory.
+        table = np.empty((len(pile), sum(map(len, shares.values()))), np.float32)
+        for chunk in self.embed(progress_bar(pile, len(pile), verbose)):
+            if chunk.features:
+                vectors = unit_rows(side_by_side(chunk.features, shares))
+                table[len(names) : len(names) + len(vectors)] = vectors
+                names += (image.name for image in chunk.readable)
+        return names, table[: len(names)]
 
     def estimate(self) -> Estimate:
         if not self.has_examples:
@@ -238,13 +259,15 @@ class Answerer:
     @property
     def column_shares(self) -> Features:
         """How much each column of the members' features counts in comparing two images."""
-        if self._classifier is None:
+        if self._classifier:
+            return self._classifier.fitted().column_shares
+        if self.names:
             return {MEMBER: np.ones(self.support.features[MEMBER].shape[1])}
-        return self._classifier.fitted().column_shares
+        return self.model.prior_shares(self.support.features)
 
     @cached_property
     def _members(self) -> set[str]:
-        members = set(self._classifier.combiner.members if self._classifier else ())
+        members = set(self._classifier.combiner.members if self._classifier else self.column_shares)
         if self._classifier and self.mode == "balanced":  # `joint` answers if they are not even.
             members.update(*(self.model.winner(mode).members for mode in ("balanced", "joint")))
         if self.names and (self.names.weight or len(set(self.support.labels)) < len(self.classes)):
@@ -254,9 +277,8 @@ class Answerer:
     def _embed(
         self, items: Iterable[Item], members: set[str], warn: bool = True
     ) -> Iterator[Embedded]:
-        support, known = self.support, self.support.pile.known if self.support.pile else None
-        decoded = decoded_as(support.decoding, items)
-        return embed(self.model, sorted(members), decoded, support.side, known, warn)
+        items, side = decoded_as(self.support.decoding, items), self.support.side
+        return embed(self.model, sorted(members), items, side, self.support.pile, warn)
 
     def _nearest(self, features: Features, count: int) -> Integers:
         if not count:

@@ -17,7 +17,6 @@ from handful.sorting.images.items import decoded_as, each_of, items_of
 from handful.sorting.images.labels import check_classes, plain_label
 from handful.sorting.images.reading import read_item
 from handful_data.terminal import printable_logger
-
 from .support import Support
 
 log = printable_logger(__name__)

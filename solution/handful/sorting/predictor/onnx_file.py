@@ -23,7 +23,6 @@ from handful.model.classifier import Classifier
 from handful.model.member import Member
 from handful.model.model import MetaModel, can_be_exported
 from handful.sorting.outputs import replacing
-
 from .answers import Answerer
 from .support import Support
 

@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
 from handful.core.choices import Mode
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
+from handful.core.files import locked
 from handful.model.class_names import ClassNames
 from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from handful.model.model import MetaModel
@@ -17,7 +18,6 @@ from handful.model.storage import check_destination, dump_model, parse_model
 from handful.sorting.images.labels import NO_CLASS, NoClass, check_classes
 from handful.sorting.images.reading import SIDES
 from handful_data.images.rasters import Decoding
-
 from .support import PileSample, Support, blank_thumbnails
 
 MANIFEST, _FORM = "predictor.json", "handful-predictor"
@@ -40,6 +40,7 @@ class _Pile(BaseModel, defer_build=True):
     features: str
     keys: list[_Key]
     sharpness: FiniteFloat
+    is_discounted: bool
 
 
 class _Decoding(BaseModel, defer_build=True):
@@ -50,6 +51,13 @@ class _Decoding(BaseModel, defer_build=True):
 
 def check_predictor_folder(folder: Path) -> None:
     check_destination(folder, "predictor")
+
+
+def holding(folder: Path) -> AbstractContextManager[None]:
+    """Lock a folder that a predictor is to be saved to."""
+    check_predictor_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    return locked(folder)
 
 
 def revision_of(folder: Path) -> str | None:
@@ -76,17 +84,15 @@ def save_predictor(
         "class_names": None,
     }
     if pile := support.pile:
-        features = contents.add(dict(pile.features))
-        saved["pile"] = {"features": features, "keys": pile.keys, "sharpness": pile.sharpness}
+        facts = {key: getattr(pile, key) for key in _Pile.model_fields}
+        saved["pile"] = facts | {"features": contents.add(dict(pile.features))}
     if names := support.class_names:
         vectors = contents.add({"vectors": names.vectors})
         saved["class_names"] = {"classes": names.classes, "vectors": vectors}
     record = {"mode": mode, "support": saved, "model": dump_model(model, contents)}
     contents.add_json(MANIFEST, _FORM, record)
-    try:
+    with trying_to(f"save the predictor to {folder}"):
         contents.write(folder, at_hand)
-    except OSError as error:
-        raise HandfulError(f"Cannot save the predictor to {folder}: {error.strerror}.") from error
 
 
 def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Support, Mode]:
@@ -124,7 +130,7 @@ def _pile(folder: Path, saved: _Pile) -> PileSample:
     features = read_tensors(folder, saved.features)
     if {len(own) for own in features.values()} != {len(saved.keys)}:
         raise ValueError("its list of keys does not match the pile")
-    return PileSample(saved.keys, features, saved.sharpness)
+    return PileSample(saved.keys, features, saved.sharpness, saved.is_discounted)
 
 
 def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:

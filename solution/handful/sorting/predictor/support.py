@@ -11,7 +11,6 @@ import numpy as np
 from handful.core.arrays import Pixels
 from handful.methods.ensemble.fitted import Unlabelled
 from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
-from handful.methods.heads.self_training import SCALE
 from handful.methods.validation.folds import TUNING_FOLDS
 from handful.model.class_names import ClassNames
 from handful.model.classifier import Classifier
@@ -29,17 +28,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class PileSample:
+class PileSample(Known):
     """Unlabelled images, which self-training labels and the classifier then learns from."""
 
-    keys: Sequence[str]
-    features: Features
-    sharpness: float = SCALE
-    """Of their soft labels. Any sharper, and the classifier is sure of what it told itself."""
-
-    @cached_property
-    def known(self) -> Known:
-        return Known({key: row for row, key in enumerate(self.keys)}, self.features)
+    sharpness: float = 0.5
+    is_discounted: bool = True
+    """Both as for `Unlabelled`."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +57,16 @@ class Support:
     class_names: ClassNames | None = None
 
     @classmethod
-    def empty(cls, model: MetaModel, side: int, decoding: Decoding) -> "Support":
-        """With no examples, but arrays that have their widths."""
-        features = model.features(np.zeros((1, side, side, 3), np.uint8), remember=False)
-        arrays = {name: own[:0] for name, own in features.items()}
-        return cls(side, [], [], [], arrays, [], blank_thumbnails(0), decoding=decoding)
+    def none(cls, model: MetaModel | None, images: Sequence[Item], given: Decoding) -> "Support":
+        """No examples yet, and the size and pixel range that suit these images.
+
+        With a `model`, which it has to build, its arrays of features have their widths.
+        """
+        decoding = decoding_for(images, given)
+        side = side_of(list(decoded_as(decoding, images)))
+        blank = model.features(np.zeros((1, side, side, 3), np.uint8), False) if model else {}
+        features = {name: own[:0] for name, own in blank.items()}
+        return cls(side, [], [], [], features, [], blank_thumbnails(0), decoding=decoding)
 
     @cached_property
     def classes(self) -> frozenset[Any]:
@@ -101,7 +100,9 @@ class Support:
         features: Features = {name: own[rows] for name, own in self.features.items()}
         if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
             features = stacked([{n: features[n] for n in pile.features}, pile.features])
-            unlabelled = Unlabelled(len(rows) + np.flatnonzero(others), pile.sharpness)
+            unlabelled = Unlabelled(
+                len(rows) + np.flatnonzero(others), pile.sharpness, pile.is_discounted
+            )
         # Examples that were added after fine-tuning are new to every member, so any fold will do.
         folds = [self.folds.get(k := self.keys[row], int(k, 16) % TUNING_FOLDS) for row in rows]
         task = ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows]
@@ -126,28 +127,12 @@ def choose_examples(labels: Sequence[Any], keys: Sequence[str], most: int) -> li
     return sorted(held[key] for held in by_class.values() for key in sorted(held)[:each])
 
 
-def first_support(
-    model: MetaModel,
-    items: Sequence[Item],
-    labels: Sequence[Any],
-    decoding: Decoding,
-    class_names: ClassNames | None = None,
-) -> Support:
-    """The examples, which also decide how images are read."""
-    check_class_count(set(labels))
-    decoding = decoding_for(items, decoding)
-    side = side_of(list(decoded_as(decoding, items)))
-    start = Support(side, [], [], [], {}, [], blank_thumbnails(0), decoding=decoding)
-    start = start if items else Support.empty(model, side, decoding)
-    return with_examples(model, replace(start, class_names=class_names), items, labels)
-
-
 def with_examples(
     model: MetaModel, old: Support, items: Sequence[Item], labels: Sequence[Any]
 ) -> Support:
     """Unreadable images are left out."""
     check_class_count({*labels, *old.classes})
-    decoding = decoding_for(items, old.decoding)
+    decoding = decoding_for(items, old.decoding) if old.keys else old.decoding
     chunks = list(embed(model, model.members, decoded_as(decoding, items), old.side))
     seen, known = [image for chunk in chunks for image in chunk.images], set(old.keys)
     good = [place for place, image in enumerate(seen) if image.error is None]
@@ -160,7 +145,7 @@ def with_examples(
         names=names,
         labels=latest_labels(names, keys, given, len(old.keys)),
         keys=keys,
-        features=stacked(list(filter(None, [old.features, *(c.features for c in chunks)]))),
+        features=stacked([old.features, *(chunk.features for chunk in chunks)]),
         groups=[*old.groups, *(items[place].group for place in good)],
         thumbnails=np.concatenate([old.thumbnails, *(chunk.thumbnails for chunk in chunks)]),
         decoding=decoding,

@@ -10,7 +10,6 @@ from handful.model.estimate import Estimate
 from handful.sorting.images.items import Item, file_item
 from handful_data.files import Folder
 from handful_data.images.rasters import Decoding
-
 from .evaluation_page import Confusion, Mistake, render
 
 _CLASSES_SHOWN, _PAIRS_SHOWN, _SUSPECTS_SHOWN = 20, 5, 10

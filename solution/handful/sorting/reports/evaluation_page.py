@@ -7,7 +7,6 @@ from html import escape
 from handful.sorting.images.items import Item
 from handful_data.files import natural_order
 from handful_scoring.pages import page, paragraph, table
-
 from .figures import figure
 
 _TITLE = "Handful evaluation"

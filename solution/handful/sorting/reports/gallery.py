@@ -10,7 +10,6 @@ import numpy as np
 from handful.sorting.images.items import Item
 from handful.sorting.pile.shares import Count
 from handful_scoring.pages import page, paragraph, table
-
 from .figures import figure
 
 _TITLE = "Handful: the sorted pile"

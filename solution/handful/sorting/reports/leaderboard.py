@@ -4,15 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from handful.core.errors import HandfulError
+from handful_scoring import training
 from handful_scoring.pages import page
-from handful_scoring.training import (
-    CANDIDATE_HEADINGS,
-    LEARNER_HEADINGS,
-    candidate_cells,
-    learner_cells,
-    notes_on,
-    training_sections,
-)
 
 _TITLE = "Meta-training"
 MARK = f"<title>{_TITLE}</title>".encode()
@@ -20,8 +13,10 @@ MARK = f"<title>{_TITLE}</title>".encode()
 
 def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:
     mode, decision = _decision(history, mode)
-    table = _aligned([CANDIDATE_HEADINGS, *map(candidate_cells, decision["leaderboard"])])
-    notes = notes_on(history, decision)
+    table = _aligned(
+        [training.CANDIDATE_HEADINGS, *map(training.candidate_cells, decision["leaderboard"])]
+    )
+    notes = training.notes_on(history, decision)
     return "\n".join([f"Leaderboard, {mode} mode", *table, "", decision["reason"], *notes])
 
 
@@ -29,7 +24,10 @@ def format_time(history: dict[str, Any]) -> str:
     learners = [learner for learner in history["learners"] if learner["seconds"]]
     phases = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in history["phases"].items())
     return "\n".join(
-        [f"Time: {phases}", *_aligned([LEARNER_HEADINGS, *map(learner_cells, learners)])]
+        [
+            f"Time: {phases}",
+            *_aligned([training.LEARNER_HEADINGS, *map(training.learner_cells, learners)]),
+        ]
     )
 
 
@@ -50,7 +48,7 @@ def leaderboard_as_json(history: dict[str, Any], mode: str | None = None) -> dic
 
 
 def training_page(history: dict[str, Any], mode: str | None = None) -> str:
-    return page(_TITLE, training_sections(history | {"mode": _decision(history, mode)[0]}))
+    return page(_TITLE, training.training_sections(history | {"mode": _decision(history, mode)[0]}))
 
 
 def _decision(history: dict[str, Any], mode: str | None) -> tuple[str, dict[str, Any]]:

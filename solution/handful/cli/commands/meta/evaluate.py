@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from handful.cli.estimates import show_estimate
+from handful.cli.flags import datasets_of, examples_of
 from handful.cli.predictors import model_from, predictor_from
-from handful.cli.reading import datasets_of, examples_of
-from handful.cli.report_file import report_file
+from handful.cli.reporting import report_file, show_estimate
 from handful.core.errors import HandfulError
 from handful.methods.validation.intervals import wilson
 from handful.sorting.images.items import file_item

@@ -3,12 +3,10 @@
 import sys
 from argparse import Namespace
 
-from handful.cli.reading import decoding_of, places
-from handful.cli.report_file import report_file
-from handful.cli.training import run_of
+from handful.cli.flags import decoding_of, places, run_of
+from handful.cli.reporting import report_file
 from handful.sorting.learning.jobs import run_fit
 from handful.sorting.reports.leaderboard import MARK
-
 from .leaderboard import show_training
 
 

@@ -5,19 +5,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from handful.cli.report_file import report_file
+from handful.cli.reporting import report_file
 from handful.model.storage import read_history
-from handful.sorting.reports.leaderboard import (
-    MARK,
-    format_leaderboard,
-    format_time,
-    leaderboard_as_json,
-    training_page,
-)
+from handful.sorting.reports import leaderboard
 
 
 def main(arguments: Namespace) -> None:
-    with report_file(arguments, MARK) as page:
+    with report_file(arguments, leaderboard.MARK) as page:
         show_training(read_history(arguments.model), arguments.mode, arguments.json, page)
 
 
@@ -25,8 +19,10 @@ def show_training(
     history: dict[str, Any], mode: str | None, as_json: bool, page: Path | None
 ) -> None:
     if page:
-        page.write_text(training_page(history, mode), "utf-8", "backslashreplace")
+        page.write_text(leaderboard.training_page(history, mode), "utf-8", "backslashreplace")
     if as_json:
-        print(json.dumps(leaderboard_as_json(history, mode)))
+        print(json.dumps(leaderboard.leaderboard_as_json(history, mode)))
     else:
-        print(f"{format_leaderboard(history, mode)}\n\n{format_time(history)}")
+        print(
+            f"{leaderboard.format_leaderboard(history, mode)}\n\n{leaderboard.format_time(history)}"
+        )

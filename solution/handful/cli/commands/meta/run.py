@@ -19,7 +19,6 @@ from handful_ingestion.driver.run_folder import check_run_folder, start_run_fold
 from handful_scoring.cli import disclosure_from
 from handful_scoring.results import Results, ScoringError, read_results
 from handful_scoring.score import REPORT, retire_scores, score, score_sets
-
 from .bundle import submission_files
 
 

@@ -5,12 +5,12 @@ from argparse import Namespace
 
 import numpy as np
 
+from handful.cli.flags import decoding_of, places
 from handful.cli.predictors import model_from
-from handful.cli.reading import decoding_of, places
 from handful.core.errors import HandfulError
-from handful.sorting.features.vectors import embed_pile
 from handful.sorting.images.items import items_of
 from handful.sorting.outputs import replacing
+from handful.sorting.predictor.answers import Answerer
 
 _VERSION = 1
 
@@ -18,7 +18,8 @@ _VERSION = 1
 def main(arguments: Namespace) -> None:
     pile = list(items_of(places(arguments, arguments.images)))
     with replacing(arguments.out, b"handful_version.npy", "a file of our features") as path:
-        names, features = embed_pile(model_from(arguments), pile, decoding_of(arguments), True)
+        answerer = Answerer.of_pile(model_from(arguments), pile, decoding_of(arguments))
+        names, features = answerer.vectors(pile, verbose=True)
         if not names:
             raise HandfulError("None of the images is readable.")
         with path.open("wb") as file:

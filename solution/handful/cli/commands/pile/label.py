@@ -9,9 +9,8 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from handful.cli.flags import decoding_of, examples_of, places, run_of, table_options
 from handful.cli.predictors import allowed, check_one_model, model_from
-from handful.cli.reading import decoding_of, examples_of, places, table_options
-from handful.cli.training import run_of
 from handful.core.errors import HandfulError
 from handful.core.files import locked
 from handful.page.server import listen, serve

@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from handful.api.predictor import Predictor
+from handful.cli.flags import places
 from handful.cli.predictors import predictor_from
-from handful.cli.reading import places
+from handful.cli.reporting import report_file
 from handful.core.errors import HandfulError
 from handful.core.files import locked
 from handful.sorting.images.items import Item, items_of
-from handful.sorting.outputs import replacing
+from handful.sorting.outputs import new_table
 from handful.sorting.pile.sorted_folders import check_destination
-from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
+from handful.sorting.predictor.answers import MIN_FAMILIARITY, Prediction, Question
 from handful.sorting.predictor.storage import check_predictor_folder
 from handful.sorting.reports.gallery import MARK, format_counts
 from handful.sorting.review import Review
-from handful.training.runs.progress import progress_bar
 from handful_data.tables.label_table import ANSWER_COLUMNS, FAMILIARITY, UNKNOWN
 from handful_data.tables.sheets import write_rows
 
@@ -35,33 +35,24 @@ def main(arguments: Namespace) -> None:
     pile = list(items_of(places(arguments, arguments.images)))
     with ExitStack() as stack:
         stream: TextIO | None = None
-        page = None
         if pile and arguments.out:
-            mark = ",".join(ANSWER_COLUMNS).encode()
-            path = stack.enter_context(
-                replacing(arguments.out, mark, "a table of predictions", True)
+            stream = stack.enter_context(
+                new_table(arguments.out, ANSWER_COLUMNS, "predictions", True)
             )
-            stream = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
-        if arguments.report:
-            page = stack.enter_context(replacing(arguments.report, MARK, "one of our reports"))
+        page = stack.enter_context(report_file(arguments, MARK))
         predictor = _saved(arguments, pile) if arguments.save else predictor_from(arguments)
         question = _question(predictor, arguments)
         if not _reviews(arguments):
             if pile:
-                _stream(predictor._answerer, pile, question, stream or sys.stdout)
+                stream = stream or sys.stdout
+                answers = predictor._answerer.explain(lambda: pile, question, not stream.isatty())
+                _write_table(answers, question, stream)
             return
         review = Review(predictor._answerer, pile, question, arguments.accept, verbose=True)
         _show(review, question, arguments, stream, page)
     if arguments.into:  # Last, so that a full disk does not cost the table too.
         review.sort_into(arguments.into, link=arguments.link)
         print(f"Sorted the images into {arguments.into}.", file=sys.stderr)
-
-
-def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: TextIO) -> None:
-    answerer.check(question)
-    answerer = answerer.for_pile(pile, verbose=True)
-    chunks = answerer.embed(progress_bar(pile, len(pile), not out.isatty()))
-    _write_table((p for own in chunks for p in answerer.predictions(own, question)), question, out)
 
 
 def _reviews(arguments: Namespace) -> bool:
@@ -146,9 +137,8 @@ def _write_table(
         write_rows(stream, [cells + (["yes" if accepted[total - 1] else "no"] if accepted else [])])
         unreadable += answer.error is not None
     if unreadable:
-        print(
-            f"{unreadable} of {total} images were unreadable, and have no label.", file=sys.stderr
-        )
+        text = f"{unreadable} of {total} images were unreadable, and have no label."
+        print(text, file=sys.stderr)
 
 
 def _cells(answer: Prediction, question: Question) -> list[str]:

@@ -3,25 +3,23 @@
 import os
 import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from handful.cli.flags import decoding_of, examples_of, places, table_options
 from handful.cli.predictors import model_from, predictor_from
-from handful.cli.reading import decoding_of, examples_of, places, table_options
 from handful.core.errors import HandfulError
 from handful.sorting.images.items import Item, file_item, items_of
-from handful.sorting.outputs import replacing
-from handful.sorting.pile.suggestions import Suggestion, check_request, first_suggestions
+from handful.sorting.outputs import new_table
+from handful.sorting.pile.suggestions import Suggestion, check_request, suggestions
+from handful.sorting.predictor.answers import Answerer
 from handful.sorting.table import Cells, Table
-from handful.training.runs.progress import progress_bar
 from handful_data.errors import NoLabelsError
 from handful_data.files import Folder
 from handful_data.tables.label_table import SUGGESTION_COLUMNS
 from handful_data.tables.sheets import write_rows
-
-_MARK = ",".join(SUGGESTION_COLUMNS).encode()
 
 
 def main(arguments: Namespace) -> None:
@@ -38,13 +36,10 @@ def main(arguments: Namespace) -> None:
 
 
 def _write_anew(arguments: Namespace, pile: list[Item]) -> int:
-    with ExitStack() as stack:
-        stream = sys.stdout
-        if arguments.out:
-            path = stack.enter_context(replacing(arguments.out, _MARK, "a table of suggestions"))
-            stream = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
+    out, columns = arguments.out, SUGGESTION_COLUMNS
+    with new_table(out, columns, "suggestions") if out else nullcontext(sys.stdout) as stream:
         rows = [_cells(one, one.image).values() for one in _suggest(arguments, pile, [])]
-        write_rows(stream, [SUGGESTION_COLUMNS, *rows])
+        write_rows(stream, [columns, *rows])
     return len(rows)
 
 
@@ -56,6 +51,8 @@ def _extend(arguments: Namespace, pile: list[Item]) -> int:
     found = _suggest(arguments, pile, [file_item(here, name) for name in left if here.has(name)])
     table = read()  # It may have been edited meanwhile.
     paths = (x.image if os.path.isabs(x.image) else table.cell_for(x.image) for x in found)
+    if not table.is_utf8:
+        table.keep_copy()
     table.write(dict(enumerate(map(_cells, found, paths), len(table))))
     return len(found)
 
@@ -73,10 +70,8 @@ def _suggest(arguments: Namespace, pile: list[Item], skip: list[Item]) -> list[S
         if not isinstance(error.__cause__, NoLabelsError):
             raise
     if len(set(labels)) > 1 or arguments.predictor or arguments.classes:
-        predictor, shown = (
-            predictor_from(arguments, (images, labels)),
-            progress_bar(pile, len(pile)),
-        )
-        return predictor.suggest(shown, arguments.count, seed=arguments.seed, skip=skip)
-    how = decoding_of(arguments), arguments.count, arguments.seed
-    return first_suggestions(model_from(arguments), pile, [*images, *skip], *how, verbose=True)
+        answerer = predictor_from(arguments, (images, labels))._answerer
+    else:
+        answerer = Answerer.of_pile(model_from(arguments), pile, decoding_of(arguments))
+        skip = [*images, *skip]
+    return suggestions(answerer, pile, skip, arguments.count, arguments.seed, verbose=True)

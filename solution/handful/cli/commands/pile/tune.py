@@ -4,11 +4,9 @@ import sys
 from argparse import Namespace
 
 from handful.api.predictor import Predictor
-from handful.cli.estimates import show_estimate
+from handful.cli.flags import decoding_of, examples_of, places, run_of
 from handful.cli.predictors import allowed
-from handful.cli.reading import decoding_of, examples_of, places
-from handful.cli.report_file import report_file
-from handful.cli.training import run_of
+from handful.cli.reporting import report_file, show_estimate
 from handful.sorting.images.items import items_of
 from handful.sorting.learning.jobs import run_tune
 from handful.sorting.predictor.answers import Answerer

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, trying_to
 from handful.core.files import writing
 from handful.sorting.images.labels import check_class_count
 from handful_data.text import tidy
@@ -75,11 +75,8 @@ def read_classes(table: Path) -> Classes:
 
 
 def write_classes(table: Path, classes: Classes) -> None:
-    try:
-        with writing(_file_of(table)) as partial:
-            partial.write_text(_Record(classes=list(classes)).model_dump_json(), "utf-8")
-    except OSError as error:
-        raise HandfulError(f"Cannot save the classes beside {table}: {error.strerror}.") from error
+    with trying_to(f"save classes beside {table}"), writing(_file_of(table)) as partial:
+        partial.write_text(_Record(classes=list(classes)).model_dump_json(), "utf-8")
 
 
 def _file_of(table: Path) -> Path:

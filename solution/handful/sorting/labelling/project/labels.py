@@ -13,7 +13,6 @@ from handful.core.files import Stamp, stamp_of
 from handful.sorting.images.items import Item
 from handful.sorting.table import Table
 from handful_data.tables.label_table import TableOptions
-
 from .catalogue import Catalogue
 from .classes import Classes, checked_name, read_classes, renamed, with_names, write_classes
 from .marks import OPEN, Mark, mark_for

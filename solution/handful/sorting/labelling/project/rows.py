@@ -12,7 +12,6 @@ from handful_data.errors import InputError
 from handful_data.files import Folder
 from handful_data.tables.finder import ImageFinder
 from handful_data.tables.label_table import Entry
-
 from .catalogue import Catalogue
 from .marks import OPEN, Mark, mark_in
 

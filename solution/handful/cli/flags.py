@@ -1,13 +1,15 @@
-"""Reads a command's files as its flags say."""
+"""What a command's flags say: how to read its files, and how to train."""
 
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from handful.sorting.images.decoding import decoding_from
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import labelled
+from handful.sorting.learning.options import Options, Run
 from handful_data.datasets import Dataset, DatasetPath
 from handful_data.images.rasters import Decoding
 from handful_data.layouts import read_datasets
@@ -35,3 +37,9 @@ def examples_of(arguments: Namespace) -> tuple[list[Item], list[Any]]:
     return (
         labelled(places(arguments, [arguments.support])[0], None) if arguments.support else ([], [])
     )
+
+
+def run_of(arguments: Namespace) -> Run:
+    given = vars(arguments)
+    options = Options(**{own.name: given[own.name] for own in fields(Options) if own.name in given})
+    return Run(options, given.get("out"), given.get("resume", False), arguments.started)

@@ -1,0 +1,59 @@
+"""`--support`, `suggest` and the page read and extend a table alike."""
+
+import pytest
+from PIL import Image
+
+import handful
+from handful.sorting.images.labels import labelled
+from handful.sorting.table import Table
+from handful_data.tables.label_table import TableOptions
+from support import class_images, handful_here
+
+TABLES = {
+    "image,class\n0.png,a\n1.png,b\n": {},
+    "Tow 7\n\nphoto;species\r\n0.png;a\r\n1.png;b": {},
+    "x,y,z\n7,a,0.png\n7,b,1.png\n": {"image_column": "3", "label_column": "2"},
+    'path,note,label\n0.png,"two\nlines",a\n"1.png", =A1,b\n': {},
+}
+
+
+@pytest.fixture(params=TABLES)
+def table(request, tmp_path):
+    for number, image in enumerate(class_images(0, 5)):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+    (tmp_path / "labels.csv").write_bytes(request.param.encode())
+    return tmp_path / "labels.csv", TABLES[request.param]
+
+
+def labels_of(path, options):
+    items, labels = labelled(handful.DatasetPath(path, **options), None)
+    return {item.file[1]: label for item, label in zip(items, labels, strict=True)}
+
+
+def test_a_changed_row_is_read_back_and_the_others_keep_their_bytes(table):
+    path, options = table
+    last, edited = path.read_bytes().splitlines()[-1], Table(path, TableOptions(**options), "")
+    new = {"path": "2.png", "label": "b", "checksum": "sha256:0"}
+    edited.write({min(edited.entries): {"label": "c"}, len(edited): new})
+    edited.write({min(edited.entries): {"label": "=d"}})
+    assert labels_of(path, options) == {"0.png": "=d", "1.png": "b", "2.png": "b"}
+    assert last in path.read_bytes().splitlines()
+
+
+def test_suggest_adds_rows_below_it(table, model_folder):
+    path, options = table
+    before = path.read_bytes()
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+    flags += f"--model={model_folder}", "--allow=tiny_learners:Tiny", "--count=2"
+    result = handful_here("suggest", ".", "--support", path, "--out", path, *flags, cwd=path.parent)
+    assert (result.returncode, path.read_bytes().startswith(before)) == (0, True), result.stderr
+    entries = Table(path, TableOptions(**options), "").entries.values()
+    assert [entry.label for entry in entries] == ["a", "b", "", ""]
+    assert len({entry.path for entry in entries}) == 4
+
+
+@pytest.mark.parametrize("column", ["species", "1", "3"])
+def test_options_that_are_meant_for_another_table_do_not_misplace_a_label(tmp_path, column):
+    (path := tmp_path / "labels.csv").write_text("path,label,set_aside\n0.png,a,\n")
+    (entry,) = Table(path, TableOptions(label_column=column), "").entries.values()
+    assert (entry.path, entry.label) == ("0.png", "a")
