@@ -12,7 +12,6 @@ from handful_ingestion.cli import episodes_and_seed
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_ingestion.editions.protocols import PROTOCOLS
 from handful_ingestion.errors import SubmissionError
-
 from .platforms import results_of_saved_model, results_without_labels, wait_for_ingestion
 from .results import Results, ScoringError, read_results
 from .score import Disclosure, retire_scores, score

@@ -12,7 +12,6 @@ from handful_ingestion.driver.ingest import meta_test_saved_model
 from handful_ingestion.driver.meta_test import MetaTestTasks, Splits, ground_truth, split_datasets
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_ingestion.editions.protocols import PROTOCOLS, Protocol
-
 from .results import Results, ScoringError, read_predictions, read_record, read_training
 
 _NUMBER = r"\d{1,15}(\.\d*)?(e-\d+)?"

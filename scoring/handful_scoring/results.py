@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from handful_ingestion.driver.run_folder import VERSION
-
 from .metrics import TaskResult
 
 

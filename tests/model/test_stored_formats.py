@@ -82,6 +82,14 @@ def test_a_tuned_predictor_and_an_unfinished_tune(stored, expected):
     assert (len(resumed.classes_), len(resumed._model.members)) == (15, 6)
 
 
+@pytest.mark.parametrize("stored", VERSIONS[2:], ids=lambda folder: folder.name, indirect=True)
+def test_a_predictor_that_a_pile_has_taught(stored, expected):
+    predictor = handful.load_predictor(stored / "taught", allow=KIND)
+    answers = predictor.predict_proba(expected["queries"])
+    np.testing.assert_allclose(answers, expected["taught"], atol=1e-4)
+    assert list(predictor.predict(expected["support"][:1], unknown="unknown")) == ["unknown"]
+
+
 def test_an_old_predictor_can_be_estimated_extended_and_saved(stored, expected, tmp_path):
     predictor = handful.load_predictor(stored / "predictor")
     assert sum(predictor.estimate().confusions.values()) == len(expected["labels"])

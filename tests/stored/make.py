@@ -21,6 +21,7 @@ from handful.core.choices import MODES
 from handful.methods.ensemble.combiner import ENSEMBLES
 from handful.model.config.hyperparameters import read_config
 from handful.model.storage import save_model
+from handful.sorting.images.labels import NO_CLASS
 from support import (
     events_in,
     handful_command,
@@ -37,7 +38,7 @@ LABELS = np.array(["cat", "=1+1", "é"])[NUMBERS]
 
 def models(out):
     pair = [{"name": str(n), "kind": KIND, "settings": {"channel": n}} for n in (0, 2)]
-    few = {"images": 100, "episodes": 4, "checks": 1}
+    few = {"images": 200, "episodes": 4, "checks": 1}
     for kind in ENSEMBLES:
         modes = MODES if kind == "joined" else MODES[:1]
         options = {"backend": "inline", "modes": modes, "stackers": [kind], "validation": few}
@@ -57,6 +58,14 @@ def predictor(out):
     fitted = handful.load(encoder="encoder", precision="fp32").fit(SUPPORT, LABELS)
     fitted.save(out / "predictor")
     fitted.export(out / "export.onnx")
+    return fitted.predict_proba(QUERIES)
+
+
+def taught_predictor(out):
+    """With examples of no class, and a pile that has taught it."""
+    labels = [NO_CLASS if label == "cat" else label for label in LABELS.tolist()]
+    fitted = handful.load(out / "models" / "joined", allow=KIND).fit(SUPPORT, labels)
+    fitted.teach(unseen_task(ways=3, shots=4, queries=8)[2]).save(out / "taught")
     return fitted.predict_proba(QUERIES)
 
 
@@ -100,6 +109,7 @@ if __name__ == "__main__":
         expected = {"plan": read_config(PLAN).describe(), "labels": LABELS.tolist()}
         expected["models"] = {name: answers.tolist() for name, answers in models(out)}
         expected["predictor"] = predictor(out).tolist()
+        expected["taught"] = taught_predictor(out).tolist()
         expected["tuned"] = tuned_predictor(out).tolist()
         unfinished_fit(out)
         unfinished_tune(out)

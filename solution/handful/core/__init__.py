@@ -1,1 +1,1 @@
-"""Types and helpers that every other room uses. Nothing here imports torch."""
+"""Types and helpers that every storey uses. Nothing here imports torch."""

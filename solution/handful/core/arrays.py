@@ -1,4 +1,4 @@
-"""Array types, and small array functions that several rooms share."""
+"""Array types, and small array functions that several storeys share."""
 
 from typing import Any
 
