@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Which build of torch to install: `auto` suits this machine, and nothing takes PyPI's.
+TORCH_BACKEND ?= auto
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run tune test test-lowest lint install
+.PHONY: run tune test test-quick test-lowest lint install
 
 run: $(INSTALLED)
 	$(VENV)/bin/python run.py $(ARGS)
@@ -12,15 +14,29 @@ tune: $(INSTALLED)
 
 # Tests start hundreds of interpreters, each of which would otherwise compile the code again
 # where PYTHONDONTWRITEBYTECODE is set.
+COMPILE := -m compileall -q solution ingestion scoring tests/helpers
+SIDE_BY_SIDE := -m pytest -n 2 --dist worksteal --wall-clock=without
+
+# Those that assert real time run alone. Status 5, for no test, passes if the other run had some.
+define all_tests
+$(1)/bin/python $(COMPILE)
+$(1)/bin/python $(SIDE_BY_SIDE) $(ARGS); first=$$?; \
+$(1)/bin/python -m pytest --wall-clock=only $(ARGS) -n 0; \
+case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
+endef
+
 test: $(INSTALLED)
-	$(VENV)/bin/python -m compileall -q solution ingestion scoring tests/helpers
-	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(call all_tests,$(VENV))
+
+test-quick: $(INSTALLED)
+	$(VENV)/bin/python $(COMPILE)
+	$(VENV)/bin/python $(SIDE_BY_SIDE) -m "not slow" $(ARGS)
 
 # The lowest versions that requirements.txt allows, in an environment of their own.
 test-lowest: $(INSTALLED)
 	$(VENV)/bin/uv venv --clear --seed --python $(VENV)/bin/python $(VENV)-lowest
 	$(VENV)/bin/uv pip install --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct -r requirements.txt -e .
-	$(VENV)-lowest/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(call all_tests,$(VENV)-lowest)
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .
@@ -36,7 +52,7 @@ $(INSTALLED): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Handful needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install uv
-	@$(VENV)/bin/uv pip install --compile-bytecode --quiet --python $(VENV) --torch-backend auto torch torchvision \
+	@$(VENV)/bin/uv pip install --compile-bytecode --quiet --python $(VENV) $(TORCH_BACKEND:%=--torch-backend %) torch torchvision \
 		|| echo "torch's build for this machine cannot be had, so its default one is taken."
 	$(VENV)/bin/python -m pip install -r requirements.txt -e .
 	touch $@

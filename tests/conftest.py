@@ -1,15 +1,17 @@
 import os
+import runpy
 import sys
 
 import pytest
 from hypothesis import settings
 
 from convert import write_records
+from driven_clock import DrivenClock
 from handful.core.choices import MODES
 from handful.model.storage import save_model
 from handful_data.datasets import read_dataset
 from handful_data.splits import split_classes
-from support import WITHOUT_KERAS, meta_fit, tiny, write_class_folders
+from support import QUICK_START, WITHOUT_KERAS, meta_fit, tiny, write_class_folders
 
 # No process may reach a model hub, but for that of the test of the default encoder.
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -26,9 +28,105 @@ for name in (
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 sys.path.insert(0, str(WITHOUT_KERAS))
+os.environ["PYTHONPATH"] = str(QUICK_START)
+runpy.run_path(str(QUICK_START / "sitecustomize.py"))
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+# A test is `slow`, and `make test-quick` leaves it out, if its id holds one of these.
+SLOW = (
+    # Browsers, Ray, TensorFlow, ONNX exports, real weights and installations.
+    "tests/page/",
+    "test_cluster.py",
+    "[ray",
+    "reaches_a_node",
+    "all_select_the_same_model",
+    "test_run.py::test_guessing",
+    "test_run.py::test_labels_in_place",
+    "test_run.py::test_a_broken_submission",
+    "test_hosting.py::test_bundled",
+    "test_hosting.py::test_the_2022",
+    "test_hosting.py::test_2021",
+    "test_submission.py::test_the_",
+    "test_allocator.py",
+    "test_export.py",
+    "test_contract.py",
+    "saved_and_exported",
+    "test_default_encoder.py",
+    "test_portable.py",
+    "test_wheel.py",
+    # Many processes, or ones that import torch.
+    "test_hygiene.py",
+    "test_live_runs.py",
+    "test_faults.py",
+    "test_gpus.py",
+    "test_kernels.py",
+    "test_task_tuning.py",
+    "a_killed_run_resumes",
+    "an_unfinished_",
+    "a_kill_at_any_point",
+    "does_not_fit_in_memory",
+    "reproduce",
+    "[portable",
+    "test_backends.py::test_a_killed_learner",
+    "take_turns_on_one_core",
+    "a_spare_learner_gets",
+    "a_copy_that_dies",
+    "back_ends_agree",
+    "test_own_head_and_stacker.py",
+    # Much data or training.
+    "test_presets.py::test_each_learner",
+    "test_estimate.py::test_the_interval",
+    "a_pile_of_5000",
+    "training_from_scratch",
+    "the_embedded_dataset",
+    "differ_by_a_trifle",
+    "test_meta_learner.py::test_for_new_domains",
+    "test_meta_learner.py::test_selection_keeps",
+    "test_photo_commands.py",
+    "test_cache.py",
+    "test_families.py",
+    "any_edit_to_a_predictor",
+    "every_ensemble_survives",
+    "self_training_is_safe",
+    "one_visible_folder",
+    "copies_are_found_among_many",
+    "a_dataset_of_tiny_classes",
+    "of_thousands_of_examples",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--wall-clock",
+        choices=["without", "only"],
+        help="leave out the tests that assert real time, or all the others",
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Spares the run of a few timed tests the imports of all the others."""
+    if config.getoption("--wall-clock") == "only" and collection_path.match("test_*.py"):
+        return b"mark.wall_clock" not in collection_path.read_bytes() or None
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m selects.
+def pytest_collection_modifyitems(config, items):
+    choice, kept, left_out = config.getoption("--wall-clock"), [], []
+    for item in items:
+        if any(part in item.nodeid for part in SLOW):
+            item.add_marker("slow")
+        unwanted = "without" if item.get_closest_marker("wall_clock") else "only"
+        (left_out if choice == unwanted else kept).append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return DrivenClock(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -11,10 +11,11 @@ from support import handful_here, python_command, run, tiny, write_class_folders
 ALLOW = "--allow", "tiny_learners:Tiny"
 
 
-def fit(folder, *data):
+def fit(folder, *data, backend="inline"):
     learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
     config = write_config(folder, learners, max_steps=2, stackers=["mean"])
-    result = handful_here("fit", *data, "--out", folder / "model", "--config", config)
+    flags = "--out", folder / "model", "--config", config, "--backend", backend
+    result = handful_here("fit", *data, *flags)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -22,7 +23,7 @@ def fit(folder, *data):
 @pytest.fixture(scope="module")
 def model(dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fit")
-    fit(folder, dataset)
+    fit(folder, dataset, backend="local")
     return folder / "model"
 
 

@@ -109,6 +109,7 @@ def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_pa
     assert all(learner["best_step"] > 0 for learner in training["learners"])
 
 
+@pytest.mark.wall_clock
 def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(dataset, tmp_path):
     log, out = tmp_path / "log", tmp_path / "out"
     config = write_config(tmp_path, [tiny("one", log=str(log), noise=40, growth=0.99, sleep=0.02)])

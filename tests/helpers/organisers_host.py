@@ -5,6 +5,7 @@
 It shares no code with our ingestion program, and checks what comes back with assertions.
 """
 
+import gc
 import json
 import shutil
 import sys
@@ -15,6 +16,7 @@ import numpy as np
 
 edition, phase, submission, model_dir = sys.argv[1:]
 SIDE = 16
+gc.set_threshold(100_000)  # As in quick_start, which `python -S` ignores.
 
 
 def images_of(class_id):

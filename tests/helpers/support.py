@@ -26,7 +26,7 @@ from handful.training.runs.budget import Budget
 
 HELPERS = Path(__file__).resolve().parent
 ROOT = HELPERS.parents[1]
-WITHOUT_KERAS = HELPERS / "without_keras"
+WITHOUT_KERAS, QUICK_START = HELPERS / "without_keras", HELPERS / "quick_start"
 FOLDERS = [str(ROOT / name) for name in ("solution", "ingestion", "scoring", "tests/helpers")]
 
 
@@ -89,12 +89,20 @@ def write_config(folder, learners, **keys):
 
 
 def meta_fit(
-    folder, learners, data=None, seconds=120, backend="local", modes=MODES[:1], cores=2, **keys
+    folder,
+    learners,
+    data=None,
+    seconds=120,
+    backend="local",
+    modes=MODES[:1],
+    cores=2,
+    clock=time.monotonic,
+    **keys,
 ):
     keys.setdefault("max_steps", 4)
     config = read_config(write_config(folder, learners, **keys))
     trainer = MetaTrainer(config, modes, backend=backend, devices=[Device("CPU", cores)])
-    return trainer.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds)))
+    return trainer.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds, clock)))
 
 
 def learners_of(model):
@@ -147,7 +155,8 @@ def handful_here(*arguments, cwd=".", env=None):
 
 def environment_with(*folders):
     """For a process that imports from these folders, and starts TensorFlow without Keras."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (WITHOUT_KERAS, *folders)))}
+    path = WITHOUT_KERAS, *folders, QUICK_START
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
 
 
 def events_in(folder, kind):

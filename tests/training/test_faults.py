@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from handful.core.choices import BACKENDS
-from handful.core.deadline import Deadline
 from handful.core.episodes import Source
 from handful.core.errors import HandfulError, TrainingError
 from handful.methods.ensemble import stackers
+from handful.methods.ensemble.selection import Candidate
 from handful.model.classifier import Classifier
 from support import (
     environment_with,
@@ -46,7 +46,7 @@ def nothing_is_left_behind():
     threads = set(threading.enumerate())
     yield
     assert psutil.Process().children(recursive=True) == []
-    wait_until(lambda: set(threading.enumerate()) <= threads, 10)
+    wait_until(lambda: set(threading.enumerate()) <= threads)
 
 
 @pytest.mark.parametrize("step", [0, 3])
@@ -67,14 +67,16 @@ def test_a_worker_that_always_dies_is_given_up_and_named(tmp_path):
     assert list(model.members) == ["other"]
 
 
-def test_frozen_workers_hold_up_neither_the_others_nor_the_deadline(tmp_path):
+def test_frozen_workers_hold_up_neither_the_others_nor_the_deadline(tmp_path, clock):
     # Large episodes, so that sending to a frozen worker blocks.
     faults = "stall", "SIGSTOP"
-    learners = [tiny(fault, fault=fault, fault_step=2) for fault in faults]
+    learners = [tiny(f, fault=f, fault_step=2, once=str(tmp_path / f)) for f in faults]
     learners.append(tiny("other", noise=400, growth=0.5))
-    deadline = Deadline.after(12)
-    model = meta_fit(tmp_path, learners, source(side=128), seconds=12, cores=3, stackers=[])
-    assert not deadline.passed
+    clock.runs_once(
+        lambda: clock.saw("finish", "other") and all((tmp_path / f).exists() for f in faults)
+    )
+    model = meta_fit(tmp_path, learners, source(side=128), cores=3, clock=clock, stackers=[])
+    assert clock.elapsed < 120
     assert [learners_of(model)[fault]["outcome"] for fault in faults] == ["ran out of time"] * 2
     assert learners_of(model)["other"]["steps"] == 4
 
@@ -90,21 +92,27 @@ def test_a_broken_learner_is_disqualified_by_name(tmp_path, fault, words):
 
 
 def test_a_learner_that_raises_late_keeps_its_checkpoint(tmp_path):
-    model = meta_fit(tmp_path, [tiny("late", noise=400, growth=0.5, fault="raise", fault_step=3)])
+    model = meta_fit(
+        tmp_path,
+        [tiny("late", noise=400, growth=0.5, fault="raise", fault_step=3)],
+        backend="inline",
+    )
     assert learners_of(model)["late"]["best_step"] == 2
 
 
 def test_a_loss_that_is_not_finite_rolls_back(tmp_path):
     once = str(tmp_path / "struck")
     learner = tiny("wild", noise=400, growth=0.5, fault="diverge", fault_step=3, once=once)
-    assert meta_fit(tmp_path, [learner]).members["wild"].rebuild("cpu").noise == 50
+    assert (
+        meta_fit(tmp_path, [learner], backend="inline").members["wild"].rebuild("cpu").noise == 50
+    )
 
 
-def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path):
-    halfway = Deadline.after(60)
+def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path, clock):
+    clock.runs_once(lambda: clock.saw("failure", "first") and clock.saw("failure", "second"))
     with pytest.raises(TrainingError) as caught:
-        meta_fit(tmp_path, [tiny(name, fault="raise") for name in ("first", "second")], seconds=120)
-    assert not halfway.passed
+        meta_fit(tmp_path, [tiny(name, fault="raise") for name in ("first", "second")], clock=clock)
+    assert clock.elapsed < 1
     message = str(caught.value)
     assert message.count("Traceback") == message.count("RuntimeError: this learner broke") == 2
     assert "first:" in message
@@ -114,7 +122,10 @@ def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path):
 def test_a_standby_runs_only_when_weights_cannot_be_fetched(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty cache"))
     spare = tiny("spare") | {"standby": True}
-    assert learners_of(meta_fit(tmp_path, [tiny("fine"), spare]))["spare"]["steps"] == 0
+    assert (
+        learners_of(meta_fit(tmp_path, [tiny("fine"), spare], backend="inline"))["spare"]["steps"]
+        == 0
+    )
     absent = {"name": "net", "kind": "pretrained", "settings": {"encoder": "resnet18.a1_in1k"}}
     assert list(meta_fit(tmp_path, [absent, spare]).members) == ["spare"]
     assert "Cannot get the weights of resnet18.a1_in1k" in capsys.readouterr().err
@@ -129,20 +140,26 @@ def test_a_stacker_that_raises_is_skipped(tmp_path, monkeypatch):
     assert model.winners["independent"].kind == "naive_bayes"
 
 
-def test_a_stacker_that_stalls_is_skipped_and_the_model_is_on_time(tmp_path, monkeypatch):
-    (tmp_path / "lightgbm.py").write_text("import time; time.sleep(3600)")
+def test_a_stacker_that_stalls_is_skipped_and_the_model_is_on_time(tmp_path, monkeypatch, clock):
+    def mean_is_fitted():
+        return any(isinstance(getattr(event, "message", None), Candidate) for event in clock.heard)
+
+    struck = tmp_path / "struck"
+    stall = f"import time; open({str(struck)!r}, 'w').close(); time.sleep(3600)"
+    (tmp_path / "lightgbm.py").write_text(stall)
     monkeypatch.syspath_prepend(tmp_path)
     learners = [tiny("red", channels=[0]), tiny("blue", channels=[2])]
-    deadline = Deadline.after(12)
-    model = meta_fit(tmp_path, learners, seconds=12, stackers=["mean", "gbm"])
-    assert not deadline.passed
+    clock.runs_once(lambda: struck.exists() and mean_is_fitted())
+    model = meta_fit(tmp_path, learners, clock=clock, stackers=["mean", "gbm"])
+    assert clock.elapsed < 120
     assert "skipped" in leaderboard_of(model)["gbm"]["verdict"]
     assert model.winners["independent"].kind == "mean"
 
 
-def test_a_learner_that_never_starts_is_not_blamed_on_a_download(tmp_path):
+def test_a_learner_that_never_starts_is_not_blamed_on_a_download(tmp_path, clock):
     learners = [tiny("stuck", fault="stall"), tiny("other")]
-    verdict = leaderboard_of(meta_fit(tmp_path, learners, seconds=8))["stuck"]["verdict"]
+    clock.runs_once(lambda: clock.saw("finish", "other"))
+    verdict = leaderboard_of(meta_fit(tmp_path, learners, clock=clock))["stuck"]["verdict"]
     assert ("did not start" in verdict, "download" in verdict) == (True, False)
 
 
@@ -169,12 +186,15 @@ def test_an_error_in_the_source_reaches_the_caller(tmp_path):
 
 def test_a_finite_source_restarts_and_an_empty_one_is_an_error(tmp_path):
     finite = Source(lambda: itertools.islice(source().train(), 1), source().valid)
-    assert learners_of(meta_fit(tmp_path, [tiny("one")], finite))["one"]["steps"] == 4
+    assert (
+        learners_of(meta_fit(tmp_path, [tiny("one")], finite, backend="inline"))["one"]["steps"]
+        == 4
+    )
     with pytest.raises(HandfulError, match="validation stream has no episodes"):
-        meta_fit(tmp_path, [tiny("one")], Source(source().train, list))
+        meta_fit(tmp_path, [tiny("one")], Source(source().train, list), backend="inline")
 
 
-def test_a_source_that_blocks_gives_a_model_or_an_error_by_the_deadline(tmp_path):
+def test_a_source_that_blocks_gives_a_model_or_an_error_by_the_deadline(tmp_path, clock):
     release = threading.Event()
 
     def blocked():
@@ -182,14 +202,14 @@ def test_a_source_that_blocks_gives_a_model_or_an_error_by_the_deadline(tmp_path
         return []
 
     try:
-        deadline = Deadline.after(8)
-        model = meta_fit(tmp_path, [tiny("one")], Source(blocked, source().valid), seconds=8)
-        assert not deadline.passed
+        clock.runs_once(lambda: clock.saw("score", "one"))
+        model = meta_fit(tmp_path, [tiny("one")], Source(blocked, source().valid), clock=clock)
+        assert (first := clock.elapsed) < 120
         assert learners_of(model)["one"]["best_step"] == 0
-        deadline = Deadline.after(4)
+        clock.runs_once(lambda: clock.saw("started", "one"))
         with pytest.raises(TrainingError, match="validation stream gave no episode"):
-            meta_fit(tmp_path, [tiny("one")], Source(source().train, blocked), seconds=4)
-        assert not deadline.passed
+            meta_fit(tmp_path, [tiny("one")], Source(source().train, blocked), clock=clock)
+        assert clock.elapsed - first < 120
     finally:
         release.set()
 
@@ -205,7 +225,7 @@ def test_training_data_is_read_while_validation_data_is_awaited(tmp_path):
         assert training_began.wait(30)
         return source().valid()
 
-    assert meta_fit(tmp_path, [tiny("one")], Source(train, valid)).members
+    assert meta_fit(tmp_path, [tiny("one")], Source(train, valid), backend="inline").members
 
 
 def test_replies_that_are_late_repeated_or_lost_mislabel_nothing(tmp_path, monkeypatch):
@@ -237,10 +257,10 @@ def test_a_step_of_the_system_clock_changes_nothing(dataset, tmp_path):
     assert {row["name"] for row in board if row["accuracy"]} == {"red", "blue", "mean"}
 
 
-def test_a_learner_too_slow_to_be_scored_does_not_make_the_model_late(tmp_path):
-    deadline = Deadline.after(7)
-    model = meta_fit(tmp_path, [tiny("slow", seconds_an_image=1), tiny("quick")], seconds=7)
-    assert not deadline.passed
+def test_a_learner_too_slow_to_be_scored_does_not_make_the_model_late(tmp_path, clock):
+    clock.runs_once(lambda: clock.saw("started", "slow") and clock.saw("finish", "quick"))
+    model = meta_fit(tmp_path, [tiny("slow", seconds_an_image=1), tiny("quick")], clock=clock)
+    assert clock.elapsed < 120
     assert list(model.members) == ["quick"]
     support, labels, queries, truth = unseen_task(shots=5)
     answers = Classifier.of_task(model, support, labels, "independent").predict_proba(queries)
@@ -267,5 +287,5 @@ meta_fit(Path({str(tmp_path)!r}), [tiny("slow", log={str(log)!r}, fault="stall",
         wait_until(lambda: log.exists() and log.read_text())
         worker = psutil.Process(int(np.loadtxt(log)[0]))
         coordinator.send_signal(getattr(signal, ending))
-        coordinator.wait(20)
-    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 10)
+        coordinator.wait(60)
+    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)

@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 from handful import MetaLearner
-from handful.core.deadline import Deadline
 from support import (
     HELPERS,
     ROOT,
@@ -114,7 +113,9 @@ def test_a_tiny_dev_shm_is_no_obstacle_and_stays_empty(tmp_path):
 
 
 @pytest.mark.parametrize("behaviour", ["stalls", "refuses"])
-def test_a_bad_download_costs_one_learner_and_the_remedy_is_told(tmp_path, monkeypatch, behaviour):
+def test_a_bad_download_costs_one_learner_and_the_remedy_is_told(
+    tmp_path, monkeypatch, clock, behaviour
+):
     release, asked = threading.Event(), threading.Event()
 
     class Hub(http.server.BaseHTTPRequestHandler):
@@ -133,11 +134,11 @@ def test_a_bad_download_costs_one_learner_and_the_remedy_is_told(tmp_path, monke
         monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "600")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         remote = {"name": "net", "kind": "pretrained", "settings": {"encoder": "some/model"}}
-        seconds = 16 if behaviour == "stalls" else 60
-        deadline = Deadline.after(seconds)
+        if behaviour == "stalls":
+            clock.runs_once(lambda: asked.is_set() and clock.saw("finish", "other"))
         try:
-            model = meta_fit(tmp_path, [remote, tiny("other")], seconds=seconds)
-            assert not deadline.passed
+            model = meta_fit(tmp_path, [remote, tiny("other")], clock=clock)
+            assert clock.elapsed < 120
         finally:
             release.set()
             hub.shutdown()

@@ -1,4 +1,4 @@
-"""Training, selection and saving, with real worker processes."""
+"""Training, selection and saving."""
 
 from dataclasses import replace
 
@@ -49,7 +49,7 @@ def assert_fresh_process_agrees(model, folder):
 
 
 def test_complementary_learners_give_an_ensemble_that_a_fresh_process_reproduces(tmp_path):
-    model = meta_fit(tmp_path, [RED, GREEN, BLUE], modes=MODES)
+    model = meta_fit(tmp_path, [RED, GREEN, BLUE], modes=MODES, backend="inline")
     for mode in MODES:
         board, winner = leaderboard_of(model, mode), model.winners[mode]
         assert set(winner.members) == {"red", "green", "blue"}
@@ -61,13 +61,13 @@ def test_complementary_learners_give_an_ensemble_that_a_fresh_process_reproduces
 
 
 def test_identical_learners_give_a_single_learner(tmp_path):
-    model = meta_fit(tmp_path, [tiny("one"), tiny("two"), tiny("three")])
+    model = meta_fit(tmp_path, [tiny("one"), tiny("two"), tiny("three")], backend="inline")
     assert model.winners["independent"].kind == "single"
     assert list(model.members) == ["one"]
 
 
 def test_learners_that_differ_by_a_trifle_give_a_single_learner(tmp_path):
-    model = meta_fit(tmp_path, [tiny("one"), tiny("two", noise=0.5)])
+    model = meta_fit(tmp_path, [tiny("one"), tiny("two", noise=0.5)], backend="inline")
     assert all(leaderboard_of(model)[kind]["accuracy"] for kind in ENSEMBLES)
     assert model.winners["independent"].kind == "single"
     assert "margin" in model.history["decisions"]["independent"]["reason"]
@@ -79,7 +79,7 @@ def test_a_winner_that_is_not_first_and_differs_in_kind_is_reproduced(tmp_path):
         "kind": "convnet",
         "settings": {"resolution": 16, "warmup_episodes": 2},
     }
-    model = meta_fit(tmp_path, [tiny("static", noise=1e5), convnet], stackers=[])
+    model = meta_fit(tmp_path, [tiny("static", noise=1e5), convnet], stackers=[], backend="inline")
     assert model.winners["independent"].members == ("net",)
     assert_fresh_process_agrees(model, tmp_path)
 
@@ -96,20 +96,22 @@ def test_learners_train_in_their_own_processes_and_take_turns_on_one_core(tmp_pa
 
 
 def test_a_learner_is_scored_untrained_and_ships_so_if_training_harms_it(tmp_path):
-    model = meta_fit(tmp_path, [tiny("worse", drift=30)])
+    model = meta_fit(tmp_path, [tiny("worse", drift=30)], backend="inline")
     record = learners_of(model)["worse"]
     assert [point["step"] for point in record["curve"]] == [0, 2, 4]
     assert model.members["worse"].rebuild("cpu").noise == 0
 
 
 def test_the_best_checkpoint_ships_when_training_helps(tmp_path):
-    model = meta_fit(tmp_path, [tiny("better", noise=400, growth=0.5)])
+    model = meta_fit(tmp_path, [tiny("better", noise=400, growth=0.5)], backend="inline")
     assert model.members["better"].rebuild("cpu").noise == 25
 
 
 def test_a_learner_stops_when_its_patience_runs_out(tmp_path):
     validation = {"images": 100, "episodes": 10, "checks": 100, "patience": 3}
-    model = meta_fit(tmp_path, [tiny("flat")], max_steps=100, validation=validation)
+    model = meta_fit(
+        tmp_path, [tiny("flat")], max_steps=100, validation=validation, backend="inline"
+    )
     assert learners_of(model)["flat"]["outcome"] == "stopped improving"
     assert learners_of(model)["flat"]["steps"] == 3
 
@@ -148,18 +150,21 @@ def test_for_new_domains_a_learner_that_validation_cannot_judge_is_kept(tmp_path
 
 
 def test_a_pinned_learner_ships_although_another_is_better(tmp_path):
-    assert list(meta_fit(tmp_path, [tiny("all"), RED], pin="red").members) == ["red"]
+    assert list(meta_fit(tmp_path, [tiny("all"), RED], pin="red", backend="inline").members) == [
+        "red"
+    ]
 
 
 def test_few_validation_classes_are_shared_and_the_record_says_so(tmp_path):
-    model = meta_fit(tmp_path, [RED], validation={"images": 60, "episodes": 10})
+    model = meta_fit(tmp_path, [RED], validation={"images": 60, "episodes": 10}, backend="inline")
     assert "disjoint images of the same classes" in model.history["validation"]
 
 
-def test_progress_runs_to_the_end_of_the_budget(tmp_path):
+def test_progress_runs_to_the_end_of_the_budget(tmp_path, clock):
+    clock.times_inline_workers()
     log = tmp_path / "log"
     learner = tiny("steady", noise=300, growth=0.99, sleep=0.02, log=str(log))
-    model = meta_fit(tmp_path, [learner], source(), seconds=8, max_steps=None)
+    model = meta_fit(tmp_path, [learner], seconds=8, backend="inline", clock=clock, max_steps=None)
     progress = np.loadtxt(log)[:, 4]
     assert (np.diff(progress) >= 0).all()
     assert progress[0] == 0

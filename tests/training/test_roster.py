@@ -1,7 +1,5 @@
 """A learner that cannot start on a host, on a mock cluster whose reservations come late."""
 
-import time
-
 import pytest
 
 from handful.core.devices import Device
@@ -43,11 +41,11 @@ class MockCluster(InlineBackend):
 
 
 @pytest.fixture
-def fit_on(tmp_path, monkeypatch):
-    def fit(cluster, seconds=60):
+def fit_on(tmp_path, monkeypatch, clock):
+    def fit(cluster):
         backends = iter([cluster, InlineBackend()])
         monkeypatch.setattr("handful.training.meta_learner.make_backend", lambda _: next(backends))
-        return meta_fit(tmp_path, [tiny("one")], seconds=seconds)
+        return meta_fit(tmp_path, [tiny("one")], seconds=60, clock=clock)
 
     return fit
 
@@ -59,13 +57,15 @@ def test_it_goes_to_a_node_that_is_not_reserved_yet(fit_on):
 
 
 @pytest.mark.parametrize(("hosts", "tried"), [("a", "a"), ("abcdefg", "abcd")])
-def test_it_fails_at_once_when_the_nodes_run_out_or_four_have_failed(fit_on, hosts, tried):
-    cluster, began = MockCluster(hosts), time.monotonic()
+def test_it_fails_at_once_when_the_nodes_run_out_or_four_have_failed(fit_on, clock, hosts, tried):
+    cluster = MockCluster(hosts)
+    clock.runs_once(lambda: cluster.tried)
     with pytest.raises(TrainingError, match="one: its traceback"):
         fit_on(cluster)
-    assert (cluster.tried, time.monotonic() - began < 20) == (list(tried), True)
+    assert (cluster.tried, clock.elapsed < 20) == (list(tried), True)
 
 
-def test_it_fails_with_its_own_error_when_other_jobs_keep_the_sound_node(fit_on):
+def test_it_fails_with_its_own_error_when_other_jobs_keep_the_sound_node(fit_on, clock):
+    clock.runs_once(lambda: clock.saw("restart", "one"))
     with pytest.raises(TrainingError, match=r"Every learner failed\.\none: its traceback"):
-        fit_on(MockCluster(["a", "sound"], busy=["sound"]), seconds=5)
+        fit_on(MockCluster(["a", "sound"], busy=["sound"]))

@@ -133,8 +133,8 @@ def test_a_saved_predictor_answers_alike_and_can_learn_more(tmp_path):
     loaded = handful.load_predictor(tmp_path / "out", allow=[TINY, learners[0]["kind"]])
     np.testing.assert_allclose(loaded.predict_proba(rest), predictor.predict_proba(rest), atol=1e-6)
     assert loaded.estimate() == predictor.estimate()
-    loaded.add({"new": class_images(77, 9)[:6]})
-    assert list(loaded.predict(class_images(77, 9)[6:])) == ["new"] * 3
+    loaded.add({"new": class_images(77, 9, noise=30)[:6]})
+    assert list(loaded.predict(class_images(77, 9, noise=30)[6:])) == ["new"] * 3
     assert "new" in loaded.estimate().recall
 
 
@@ -156,6 +156,7 @@ def test_it_starts_from_a_model_and_tunes_its_members_further(tmp_path, model_fo
     assert np.mean(predictor.predict(rest) == truth) > 0.8
 
 
+@pytest.mark.wall_clock
 def test_it_is_on_time_with_learners_that_stall_or_are_slow(tmp_path):
     few, labels, rest, truth = task(others=100)
     learners = [
@@ -183,7 +184,7 @@ def test_a_copy_that_dies_restarts_and_one_that_raises_or_learns_nothing_is_left
     assert list(predictor._model.members) == ["dies/1"]
 
 
-def test_a_killed_run_resumes_without_training_again(tmp_path):
+def test_a_killed_run_resumes_without_training_again(tmp_path, monkeypatch, clock):
     few = write_class_folders(tmp_path / "few", 4, 6)
     learners = [frozen("plain"), tiny("tuned", sleep=0.02, seconds_an_image=0.08)]
     config, out = write_config(tmp_path, learners, max_steps=5), tmp_path / "out"
@@ -198,6 +199,7 @@ def test_a_killed_run_resumes_without_training_again(tmp_path):
         wait_until(trained)
         first.kill()
     used = events_in(out / "run", "tick")[-1]["second"]
+    monkeypatch.setattr("tiny_learners.time", clock)  # Only the first run needs to be slow.
     result = handful_here(*command, "--resume", "--backend=inline")
     assert result.returncode == 0, result.stderr
     model = handful.load_predictor(out, allow=[TINY, learners[0]["kind"]])._model

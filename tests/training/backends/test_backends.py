@@ -1,7 +1,7 @@
 """The contract that every back end keeps."""
 
 import os
-import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ KINDS = ["inline", "local", "ray"]
 apart = pytest.mark.parametrize("kind", [*KINDS[1:], "portable"], indirect=True)
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def cluster():
     with Cluster() as cluster, pytest.MonkeyPatch.context() as patch:
         cluster.add_node(cores=2)
@@ -47,6 +47,8 @@ def cluster():
 
 @pytest.fixture(params=[*KINDS, "portable"])
 def kind(request, monkeypatch):
+    if request.param == "ray":
+        request.getfixturevalue("cluster")
     if request.param == "portable":
         monkeypatch.setenv(PORTABLE_VARIABLE, "1")
     return request.param.replace("portable", "local")
@@ -112,7 +114,7 @@ def test_a_stalled_worker_that_is_stopped_is_gone(backend):
     wait_until(lambda: not is_alive(pid))
 
 
-@pytest.mark.parametrize("kind", ["ray"])
+@pytest.mark.parametrize("kind", ["ray"], indirect=True)
 def test_an_array_is_stored_once_for_all_workers_and_released_with_its_last_use(backend, cluster):
     def stored():
         """Counted by Ray itself, in arrays."""
@@ -129,17 +131,17 @@ def test_an_array_is_stored_once_for_all_workers_and_released_with_its_last_use(
     replies = [event for event in events(backend, 6) if isinstance(event, Reply)]
     assert [reply.message["pixels"].sum() for reply in replies] == [size] * 3
     backend.stop(worker)  # Its replies lie in the store too.
-    wait_until(lambda: stored() == 1, 20)
+    wait_until(lambda: stored() == 1)
     del pixels
-    wait_until(lambda: stored() == 0, 20)
+    wait_until(lambda: stored() == 0)
 
 
 def test_a_wait_can_be_woken(backend):
-    backend.next_event(0.2)  # Opening may have left a wake behind.
-    deadline = Deadline.after(30)
-    threading.Timer(0.1, backend.wake).start()
-    assert backend.next_event(deadline.left) is None
-    assert deadline.left > 15
+    with ThreadPoolExecutor(1) as pool:
+        while wait([waiting := pool.submit(backend.next_event, 90)], 0.2).done:
+            pass  # Opening, and each change of devices, leaves a wake behind.
+        backend.wake()
+        assert waiting.result(60) is None
 
 
 @apart
@@ -162,12 +164,12 @@ def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(
 
 
 @apart
-def test_a_stalled_learner_does_not_make_the_model_late(kind, tmp_path):
-    learners = [tiny("stalled", fault="stall", fault_step=2), tiny("other")]
-    seconds = {"local": 8, "ray": 20}[kind]
-    deadline = Deadline.after(seconds)
-    model = meta_fit(tmp_path, learners, seconds=seconds, backend=kind, stackers=[])
-    assert not deadline.passed
+def test_a_stalled_learner_does_not_make_the_model_late(kind, tmp_path, clock):
+    struck = tmp_path / "struck"
+    learners = [tiny("stalled", fault="stall", fault_step=2, once=str(struck)), tiny("other")]
+    clock.runs_once(lambda: struck.exists() and clock.saw("finish", "other"))
+    model = meta_fit(tmp_path, learners, backend=kind, clock=clock, stackers=[])
+    assert clock.elapsed < 120
     assert learners_of(model)["stalled"]["outcome"] == "ran out of time"
 
 
@@ -180,16 +182,20 @@ def test_needs_that_can_never_be_met_are_an_error(kind, tmp_path, needs, words):
         meta_fit(tmp_path, [tiny("modest"), tiny("greedy one") | {"needs": needs}], backend=kind)
 
 
-def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(tmp_path):
+def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(cluster, tmp_path):
     settings = {"resolution": 16, "warmup_episodes": 1, "batches_an_episode": 1}
     learners = [
         tiny("red", channels=[0], noise=99, growth=0.5, sleep=0.05),
         tiny("rest", channels=[1, 2], noise=99, growth=0.5),
         {"name": "net", "kind": "convnet", "settings": settings},
     ]
+    keys = {
+        "stackers": ["mean", "joined"],
+        "validation": {"images": 200, "episodes": 12, "checks": 2},
+    }
 
     def outcome(kind):
-        model = meta_fit(tmp_path, learners, backend=kind, modes=MODES, stackers=["mean", "joined"])
+        model = meta_fit(tmp_path, learners, backend=kind, modes=MODES, **keys)
         boards = [leaderboard_of(model, mode).items() for mode in MODES]
         return (
             [(winner.kind, winner.members) for winner in model.winners.values()],
@@ -203,7 +209,7 @@ def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(tmp_path
 
 
 def test_a_local_encoder_reaches_a_node_that_has_no_such_folder(
-    encoder_folder, tmp_path, monkeypatch
+    cluster, encoder_folder, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(encoder_folder.parent)  # Nodes stand elsewhere, so this path is not theirs.
     settings = {"encoder": encoder_folder.name, "resolution": 64, "trainable_stages": 0}

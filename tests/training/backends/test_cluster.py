@@ -20,8 +20,8 @@ from ray_cluster import Cluster
 from support import (
     HELPERS,
     events_in,
-    handful,
     handful_command,
+    handful_here,
     is_alive,
     leaderboard_of,
     tiny,
@@ -193,14 +193,14 @@ def test_a_node_that_lacks_a_library_costs_no_learner(cluster, dataset, tmp_path
 
 
 def test_a_cluster_without_cores_or_that_refuses_us_is_a_clear_error(
-    own_cluster, dataset, tmp_path, monkeypatch
+    own_cluster, dataset, tmp_path, monkeypatch, capfd
 ):
     def error():
         flags = "--backend=ray", f"--address={own_cluster.address}", "--time-limit=600"
-        deadline = Deadline.after(50)
-        result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
-        assert (result.returncode, deadline.passed) == (2, False)
-        assert "Traceback" not in result.stderr
+        result = handful_here("fit", dataset, "--out", tmp_path / "model", *flags)
+        assert result.returncode == 2
+        assert "within 60 s" not in result.stderr  # It did not just run out of patience.
+        assert "Traceback" not in result.stderr + capfd.readouterr().err
         return result.stderr.splitlines()[-1]
 
     assert error() == "error: dinov2 needs a core, but the Ray cluster offers no cores."
@@ -222,7 +222,7 @@ def test_a_wrong_address_is_a_clear_error(dataset, tmp_path, flags, words):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         flags = flags.format(closed.getsockname()[1]).split()
-        result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
+        result = handful_here("fit", dataset, "--out", tmp_path / "model", *flags)
     assert result.returncode == 2
     assert words in result.stderr.splitlines()[-1]
 
@@ -230,7 +230,7 @@ def test_a_wrong_address_is_a_clear_error(dataset, tmp_path, flags, words):
 def test_a_port_that_is_not_a_head_is_a_clear_error(dataset, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as other:
         flags = "--backend=ray", f"--address=127.0.0.1:{other.getsockname()[1]}"
-        result = handful("fit", dataset, "--out", tmp_path / "model", *flags)
+        result = handful_here("fit", dataset, "--out", tmp_path / "model", *flags)
     assert result.returncode == 2
     assert "is not a node of a Ray cluster at" in result.stderr
 
@@ -260,7 +260,7 @@ def test_our_own_ray_keeps_to_loopback_and_leaves_nothing(dataset, tmp_path, end
     hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
     assert hosts - {"::1"} == {"127.0.0.1"}
     assert not any(word.endswith("dashboard.py") for word in commands)
-    wait_until(lambda: not any(is_alive(process.pid) for process in family), 20)
+    wait_until(lambda: not any(is_alive(process.pid) for process in family))
     folder = next(word for word in commands if word.startswith("--temp_dir=")).partition("=")[2]
     assert not Path(folder).exists()
     assert list(home.iterdir()) == []

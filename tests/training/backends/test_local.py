@@ -35,7 +35,7 @@ def test_bulk_data_leaves_no_descriptor():
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_source_that_forks_while_a_worker_starts_does_not_hang_the_start(monkeypatch):
-    loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[20])
+    loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
     forking = threading.Thread(target=loader.start)
 
     def fork_meanwhile(*arguments, fork_exec=subprocess._fork_exec):
@@ -44,13 +44,12 @@ def test_a_source_that_forks_while_a_worker_starts_does_not_hang_the_start(monke
         return fork_exec(*arguments)
 
     monkeypatch.setattr(subprocess, "_fork_exec", fork_meanwhile)
-    deadline = Deadline.after(15)
     with LocalBackend() as backend:
         backend.start(ECHO, CORE, threads=1)
         forking.join()
         loader.kill()
         loader.join()
-    assert not deadline.passed
+    assert loader.exitcode == -signal.SIGKILL  # The start did not have to wait for its end.
 
 
 def test_an_array_is_written_once_for_all_workers_while_it_fits_in_the_byte_limit():
@@ -68,6 +67,7 @@ def test_an_array_is_written_once_for_all_workers_while_it_fits_in_the_byte_limi
         os.close(descriptor)
 
 
+@pytest.mark.wall_clock
 @pytest.mark.parametrize("queued", [0, 3, 600])
 def test_shutdown_ends_within_the_grace_however_full_the_queues_are(queued):
     stream = episode_stream(range(5))
