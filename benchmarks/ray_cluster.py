@@ -31,6 +31,8 @@ from handful.training.backends.ray.connection import (
 
 _SOURCE = Path(__file__).resolve().parents[1] / "solution"
 _START_SECONDS = 90
+# Ray would start an interpreter for each core, which a job that brings its own code never uses.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,11 @@ class Cluster:
             "--min-worker-port=0",
             "--max-worker-port=0",
             "--object-store-memory=1000000000",
+            "--include-log-monitor=false",
         ]
-        own = {"PYTHONPATH": str(_SOURCE), "PYTHONUNBUFFERED": "1", "RAY_TMPDIR": str(folder)}
-        environment = os.environ | QUIET | ON_LOOPBACK | self.environment | own
+        path = os.pathsep.join(filter(None, [str(_SOURCE), os.environ.get("PYTHONPATH")]))
+        own = {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "RAY_TMPDIR": str(folder)}
+        environment = os.environ | QUIET | ON_LOOPBACK | _NO_SPARE_WORKERS | self.environment | own
         environment.pop("CUDA_VISIBLE_DEVICES", None)
         log = folder / "start.log"
         with log.open("w") as output:
@@ -116,7 +120,8 @@ class Cluster:
 
 
 if __name__ == "__main__":
-    del os.environ["PYTHONPATH"]  # Workers get their code from the driver.
+    # Workers get our code from the driver.
+    os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[2]
     from ray.scripts.scripts import main
 
     # `ray start --address` refuses loopback unless this process alone believes otherwise.
