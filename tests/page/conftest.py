@@ -5,13 +5,14 @@ import pytest
 from PIL import Image
 
 from browsing import CHROMIUM, Tab, chromium, serving
+from in_ci import skip_unless_in_ci
 from support import class_images, handful_command
 
 
 @pytest.fixture(scope="module")
 def browser():
     if CHROMIUM is None:
-        pytest.skip("chromium is not on PATH")
+        skip_unless_in_ci("chromium is not on PATH")
     with chromium() as browser:
         yield browser
 

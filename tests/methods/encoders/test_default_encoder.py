@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image, ImageDraw
 
+from in_ci import skip_unless_in_ci
 from support import handful, run
 
 # Each corner's distance from the centre, at equal angles.
@@ -44,7 +44,8 @@ def test_offline_with_only_dinov2_shapes_are_named_after_two_examples_each(tmp_p
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     fetch = run([sys.executable, "-c", FETCH], env=online)
     if fetch.returncode:
-        pytest.skip(f"facebook/dinov2-small cannot be fetched: {fetch.stderr.splitlines()[-1]}")
+        cause = fetch.stderr.splitlines()[-1]
+        skip_unless_in_ci(f"facebook/dinov2-small cannot be fetched: {cause}")
     repository, cache = Path(fetch.stdout.strip()).parents[2], tmp_path / "cache"
     cache.mkdir()
     (cache / repository.name).symlink_to(repository)

@@ -11,14 +11,13 @@ from handful.methods.encoders.execution import is_out_of_memory
 from handful.methods.encoders.kernels import int8
 from handful.methods.learners.device_check import check_device
 from handful.methods.learners.network import NetworkLearner
+from in_ci import skip_unless_in_ci
 from support import handful_here, python_command, run
 
 
-@pytest.mark.skipif(
-    torch.version.cuda is None or torch.__version__ < "2.9",
-    reason="without a driver, fake CUDA tensors need a recent CUDA build",
-)
 def test_every_learner_trains_and_embeds_on_fake_cuda_tensors():
+    if torch.version.cuda is None or torch.__version__ < "2.9":
+        skip_unless_in_ci("fake CUDA tensors need a CUDA build of torch 2.9 or later")
     result = run(python_command("import fake_cuda; fake_cuda.main()"))
     assert result.returncode == 0, result.stderr
     calls = json.loads(result.stdout)
