@@ -1,5 +1,6 @@
 """Turns the bytes of people's files into text, names and JSON."""
 
+import codecs
 import json
 import unicodedata
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ def decode_text(
     raw: bytes, where: str, encoding: str | None = None, among: Sequence[str] = _TEXT_ENCODINGS
 ) -> str:
     """With no `encoding`, the likeliest `among` those is taken, and named unless it is Unicode."""
+    encoding = None if raw.startswith(codecs.BOM_UTF8) else encoding  # We may have rewritten it.
     found = encoding or chardet.detect(
         raw,
         max_bytes=len(raw) + 1,

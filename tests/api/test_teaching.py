@@ -2,12 +2,15 @@
 
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
+from tqdm import tqdm
 
 import handful
+from handful.model.storage import load_model
 from support import class_images, handful_here
 
 ALLOW = ["tiny_learners:Tiny"]
@@ -55,7 +58,7 @@ def test_joint_mode_is_teaching_by_the_images_that_are_asked_about(model):
     joint, taught = model.fit(examples, mode="joint"), model.fit(examples).teach(pile)
     expected = taught.predict_proba(pile)
     np.testing.assert_allclose(joint.predict_proba(pile), expected)
-    np.testing.assert_allclose(joint.predict_proba(iter(pile)), expected)
+    np.testing.assert_allclose(joint.predict_proba(tqdm(iter(pile), disable=True)), expected)
     np.testing.assert_allclose([p.probabilities for p in joint.review(pile).predictions], expected)
     few = model.fit(examples).predict_proba(pile[:9])
     np.testing.assert_allclose(joint.predict_proba(pile[:9]), few)
@@ -102,3 +105,27 @@ def test_examples_of_no_class_are_learnt_as_unknown(model, tmp_path):
     assert set(predictor.predict(pile[truth == 2], unknown="?")) == {"?"}
     predictor.review(folder, unknown="unknown", min_familiarity=1e-9).sort_into(tmp_path / "out")
     assert len(list(tmp_path.glob("out/_unknown/*"))) == 8
+    flags = "--predictor=saved", "--out=answers.csv", "--allow", *ALLOW
+    assert handful_here("predict", "pile", *flags, cwd=tmp_path).returncode == 0
+    assert list(model.fit(tmp_path / "answers.csv").classes_) == ["a", "b"]
+
+
+def test_a_class_that_is_named_unknown_stays_a_class(model, tmp_path, caplog):
+    write(tmp_path / "few", draw(1)[1][:3], range(3))
+    rows = "path,label,set_aside", "few/0000.bmp,a,", "few/0001.bmp,unknown,", "few/0002.bmp,,none"
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    predictor = model.fit(tmp_path / "labels.csv")
+    assert (len(predictor.examples), "are left out" in caplog.text) == (2, True)
+    predictor.review(tmp_path / "few" / "0001.bmp").sort_into(tmp_path / "out")
+    assert (tmp_path / "out" / "unknown" / "0001.bmp").exists()
+
+
+def test_a_hosts_model_is_taught_and_keeps_its_other_mode(model_folder, tmp_path):
+    whole, (examples, pile, _) = load_model(model_folder, ALLOW), draw(10)
+    narrow = replace(whole.winners["joint"], members=("red",), state={"weights": np.ones(1)})
+    hosted = handful.Model(
+        replace(whole, winners={"joint": narrow, "balanced": whole.winners["balanced"]})
+    )
+    hosted.fit(examples, mode="joint").teach(pile).save(tmp_path)
+    balanced = handful.load_predictor(tmp_path, mode="balanced", allow=ALLOW).predict_proba(pile)
+    np.testing.assert_allclose(balanced, hosted.fit(examples, mode="balanced").predict_proba(pile))

@@ -60,7 +60,8 @@ def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder)
     session = onnxruntime.InferenceSession(here / "exported.onnx")
     probabilities, found = session.run(None, {"pixels": np.stack(list(map(pixels_of, paths)))})
     assert_same(found, probabilities.max(axis=1))
-    np.testing.assert_allclose(probabilities, answers, atol=1e-4)
+    # A random encoder's features are nearly parallel, so the head magnifies their rounding.
+    np.testing.assert_allclose(probabilities, answers, atol=1e-3)
 
 
 def by_path(text, paths):

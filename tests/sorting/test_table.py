@@ -57,3 +57,12 @@ def test_options_that_are_meant_for_another_table_do_not_misplace_a_label(tmp_pa
     (path := tmp_path / "labels.csv").write_text("path,label,set_aside\n0.png,a,\n")
     (entry,) = Table(path, TableOptions(label_column=column), "").entries.values()
     assert (entry.path, entry.label) == ("0.png", "a")
+
+
+@pytest.mark.parametrize("first", ["кот", "cat"])
+def test_the_same_encoding_serves_once_the_table_has_been_rewritten(tmp_path, first):
+    (path := tmp_path / "labels.csv").write_text(f"path,label\n0.png,{first}\n", "cp1251")
+    for number in (1, 2):
+        table = Table(path, TableOptions(encoding="cp1251"), "")
+        table.write({len(table): {"path": f"{number}.png", "label": "пёс"}})
+    assert path.read_text("utf-8-sig") == f"path,label\n0.png,{first}\n1.png,пёс\n2.png,пёс\n"

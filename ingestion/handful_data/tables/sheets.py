@@ -37,7 +37,7 @@ class Sheet(NamedTuple):
     lines: Sequence[str] = ()
     """Of the text, with their endings."""
     is_plain: bool = True
-    """Whether the file is UTF-8 with no byte-order mark."""
+    """Whether it will be read as UTF-8 although it has no byte-order mark."""
 
 
 def as_cell(value: object) -> str:
@@ -50,7 +50,8 @@ def read_sheets(raw: bytes, where: str, encoding: str | None) -> list[Sheet]:
     if raw.startswith(b"PK\3\4"):
         return _workbook(raw, where)
     text = decode_text(raw, where, encoding)
-    lines, is_plain = io.StringIO(text, newline="").readlines(), text.encode() == raw
+    lines = io.StringIO(text, newline="").readlines()
+    is_plain = text.encode() == raw and not encoding
     return [Sheet(_rows(lines, own, where), own, None, lines, is_plain) for own in _DELIMITERS]
 
 

@@ -158,7 +158,7 @@ def load_predictor(
     support = replace(support, decoding=decoding_from(pixel_range, page, support.decoding))
     with naming_damage(folder / MANIFEST):
         checked = one_of(mode or saved_mode, MODES, "mode")
-        if not support.pile:
+        if checked != "independent":
             model.winner(checked)
         predictor = Predictor(Answerer(with_precision(model, precision), support, checked))
         # Most of a manifest is first used to answer, so an edit would otherwise show only then.

@@ -108,7 +108,7 @@ class Predictor:
             nearest: How many of the most similar examples to list.
             images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
         """
-        if self.mode == "joint" and isinstance(images, Iterator):
+        if self.mode == "joint" and not hasattr(images, "__getitem__"):  # It may be a stream.
             images = list(self._items(images))
         question = Question(top, nearest, unknown, min_familiarity)
         return self._answerer.explain(lambda: self._items(images), question)

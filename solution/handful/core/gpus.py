@@ -17,7 +17,7 @@ _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
 class Check(NamedTuple):
-    """The result of `methods/learners/device_check.py`. It has neither field if it took too long."""
+    """The result of `device_check.py`. It has neither field if it took too long."""
 
     difference: float | None = None
     fault: str | None = None

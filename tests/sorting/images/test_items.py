@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -81,3 +82,14 @@ def test_examples_whose_source_was_not_recorded_are_still_known(version):
     assert [answer.is_example for answer in predictor.explain([example, other])] == [True, False]
     assert predictor.add([example], ["new"]).examples[0][1] == "new"
     assert "new" not in predictor.remove(example).classes_
+
+
+def test_such_an_example_keeps_its_fold_when_it_is_given_again(monkeypatch):
+    monkeypatch.syspath_prepend(stored := ROOT / "tests/stored/2")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    predictor = handful.load_predictor(stored / "tuned", allow="stored_learner:Corners")
+    with np.load(stored / "images.npz") as images:
+        example, label = images["support"][0], predictor.examples[0][1]
+    predictor.remove(example).add([example], [label])
+    assert set(predictor._support.keys) == set(predictor._support.folds)
+    del sys.modules["stored_learner"]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from handful.core.errors import HandfulError
 from handful_data.datasets import read_dataset
@@ -12,6 +12,8 @@ from .items import Item, as_handful_error, each_of, file_item, items_in, items_o
 
 MOST_CLASSES = 2000  # Fitting takes memory by the square of their number.
 _CHANGES_SHOWN = 10
+
+T = TypeVar("T")
 
 log = printable_logger(__name__)
 
@@ -40,6 +42,8 @@ def labelled(
             for label, files in [*dataset.classes.items(), (NO_CLASS, dataset.of_no_class)]
             for file in files
         ]
+        if len(pairs) > len(pairs := teachable(pairs)):
+            log.warning("A class is named %s, so the rows of no class are left out.", UNKNOWN)
     elif isinstance(support, Mapping):
         pairs = [(x, plain_label(c)) for c, held in support.items() for x in items_of(held, side)]
     else:
@@ -58,6 +62,13 @@ def plain_label(label: Any) -> Any:
     if not isinstance(label, str | int | float) or label != label:
         raise HandfulError(f"A label must be a name or a number, not {label!r}.")
     return label
+
+
+def teachable(pairs: Iterable[tuple[T, Any]]) -> list[tuple[T, Any]]:
+    """Less the examples of no class, if a real class has taken their name."""
+    pairs = list(pairs)
+    is_taken = any(label == NO_CLASS and not isinstance(label, NoClass) for _, label in pairs)
+    return [pair for pair in pairs if not (is_taken and isinstance(pair[1], NoClass))]
 
 
 def has_no_class(labels: Iterable[Any]) -> bool:

@@ -44,7 +44,7 @@ class EmbeddedPile:
             catalogue.checksum(image)  # So that labelling it need not wait for the disk.
             return catalogue.items[image]
 
-        support, keys = self.inherited, set(self.inherited.keys)
+        support, keys = self.inherited, self.inherited.known
         items = decoded_as(support.decoding, map(item_of, images))
         for chunk in embed(self.model, self._members, items, support.side, support.pile):
             if chunk.features:

@@ -14,6 +14,7 @@ from handful.methods.ensemble.combiner import Calibration
 from handful.methods.ensemble.image_sets import Features
 from handful.model.calibration import prior_calibration
 from handful.model.estimate import Estimate, Suspect, find_suspects
+from handful.sorting.images.labels import teachable
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
@@ -108,8 +109,7 @@ def inherited_labels(pile: EmbeddedPile, labels: Labels) -> dict[int, str]:
 
 
 def _labels_by_row(pile: EmbeddedPile, labels: Labels, rows: Mapping[int, int]) -> dict[int, str]:
-    marks = {rows[image]: mark for image, mark in labels.marks.items() if image in rows}
-    overruled = {pile.keys[row] for row in marks} if pile.inherited.keys else set()
-    older = inherited_labels(pile, labels)
-    older = {row: label for row, label in older.items() if pile.keys[row] not in overruled}
-    return older | {row: label for row, mark in marks.items() if (label := mark.taught)}
+    """Of copies, only the latest."""
+    marks = ((rows[image], mark.taught) for image, mark in labels.marks.items() if image in rows)
+    pairs = [*inherited_labels(pile, labels).items(), *(pair for pair in marks if pair[1])]
+    return dict(teachable({pile.keys[row]: (row, label) for row, label in pairs}.values()))

@@ -150,10 +150,10 @@ class Views:
         shut = [-1, *self.marks, *self.hidden, *catalogue.gone, *catalogue.unreadable]
         return np.flatnonzero(np.isin(images, shut, invert=True, kind="table"))
 
-    def _ranked(self, keys: Floats, wanted: np.ndarray | None = None) -> list[int]:
+    def _ranked(self, keys: Floats, wanted: np.ndarray) -> list[int]:
         """Open images that have a guess, lowest key first. Both arrays go by row."""
         assert self.fitted is not None
-        rows = self._open_rows if wanted is None else self._open_rows[wanted[self._open_rows]]
+        rows = self._open_rows[wanted[self._open_rows]]
         return list(self.fitted.images[rows[keys[rows].argsort(kind="stable")]].tolist())
 
     def _embedded(self, images: Iterable[int]) -> list[int]:

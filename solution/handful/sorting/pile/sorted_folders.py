@@ -86,7 +86,7 @@ def sort_into(
 
 
 def sort_files(folder: Path, placed: Sequence[tuple[Item, str]], link: bool) -> None:
-    """Put each picture into the subfolder that is named beside it."""
+    """Put each item into the subfolder that is named beside it."""
     if outside := [sub for sub in {sub for _, sub in placed} if not _is_plain(folder, sub)]:
         raise HandfulError(f"{folder / min(outside)} is in the way: it is not an ordinary folder.")
     record = _read_record(folder)

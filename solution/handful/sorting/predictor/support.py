@@ -73,6 +73,11 @@ class Support:
         """Those that have examples, and those that have only a name."""
         return frozenset([*self.labels, *(self.class_names.classes if self.class_names else ())])
 
+    @property
+    def known(self) -> set[str]:
+        """The keys of its examples, and of any others that members were fine-tuned on."""
+        return {*self.keys, *self.folds}
+
     @cached_property
     def rows_in_use(self) -> list[int]:
         rows = choose_examples(self.labels, self.keys, MOST_EXAMPLES)
@@ -97,9 +102,9 @@ class Support:
     def classifier(self, model: MetaModel) -> Classifier:
         """The model fitted to these examples, and taught by the pile's other images."""
         rows, keys, unlabelled = self.rows_in_use, set(self.keys), None
-        features: Features = {name: own[rows] for name, own in self.features.items()}
+        features = {name: own[rows] for name, own in self.features.items()}
         if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
-            features = stacked([{n: features[n] for n in pile.features}, pile.features])
+            features |= stacked([{n: features[n] for n in pile.features}, pile.features])
             unlabelled = Unlabelled(
                 len(rows) + np.flatnonzero(others), pile.sharpness, pile.is_discounted
             )
@@ -134,7 +139,7 @@ def with_examples(
     check_class_count({*labels, *old.classes})
     decoding = decoding_for(items, old.decoding) if old.keys else old.decoding
     chunks = list(embed(model, model.members, decoded_as(decoding, items), old.side))
-    seen, known = [image for chunk in chunks for image in chunk.images], set(old.keys)
+    seen, known = [image for chunk in chunks for image in chunk.images], old.known
     good = [place for place, image in enumerate(seen) if image.error is None]
     check_classes(labels, [*old.classes, *(labels[place] for place in good)])
     names = [*old.names, *(items[place].name for place in good)]

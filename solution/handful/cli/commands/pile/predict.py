@@ -97,8 +97,8 @@ def _question(predictor: Predictor, arguments: Namespace) -> Question:
     return Question(
         top=min(arguments.top, len(predictor.classes_)),
         nearest=arguments.nearest,
-        unknown=UNKNOWN if rejecting else None,
-        min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY,
+        unknown=UNKNOWN if rejecting or predictor._answerer.has_no_class else None,
+        min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY * rejecting,
     )
 
 

@@ -16,7 +16,7 @@ _SEARCH_SECONDS = 0.2
 
 
 class Catalogue:
-    """The pile's images and the examples beside it. An id is a place in `pictures`, for good."""
+    """The pile's images and the examples beside it. An id is a place in `items`, for good."""
 
     def __init__(self, sources: Sequence[DatasetPath]) -> None:
         self.sources = sources

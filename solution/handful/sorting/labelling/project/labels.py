@@ -11,6 +11,7 @@ from pathlib import Path
 from handful.core.errors import HandfulError
 from handful.core.files import Stamp, stamp_of
 from handful.sorting.images.items import Item
+from handful.sorting.images.labels import teachable
 from handful.sorting.table import Table
 from handful_data.tables.label_table import TableOptions
 from .catalogue import Catalogue
@@ -165,11 +166,11 @@ class Labels:
         """The labelled images that can be read, with their groups."""
         with self.lock:
             items, usable = self._catalogue.items, self._catalogue.usable()
-            return [
+            return teachable(
                 (replace(items[image], group=self.rows.group_of(image)), mark.taught)
                 for image, mark in self.marks.items()
                 if mark.taught and image in usable
-            ]
+            )
 
     def counts(self) -> Counter[Mark]:
         return Counter(self.marks.values())
