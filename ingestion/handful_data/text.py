@@ -4,6 +4,8 @@ import codecs
 import json
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import chardet
@@ -50,9 +52,9 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.translate(_ODD_SPACES).strip())
 
 
-def read_json_object(raw: bytes, where: str, encoding: str | None = None) -> dict[str, Any]:
+def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
     try:
-        value = json.loads(decode_text(raw, where, encoding))
+        value = json.loads(decode_text(raw, where))
     except json.JSONDecodeError as error:
         raise InputError(f"{where}, line {error.lineno}: not valid JSON ({error.msg}).") from error
     except (RecursionError, ValueError):
@@ -60,6 +62,13 @@ def read_json_object(raw: bytes, where: str, encoding: str | None = None) -> dic
     if not isinstance(value, dict):
         raise InputError(f"{where} must hold a JSON object.")
     return value
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A JSON object that Handful left there. Anything else, or nothing, gives an empty one."""
+    with suppress(OSError, InputError):
+        return read_json_object(path.read_bytes(), str(path))
+    return {}
 
 
 def whole_number(key: str, value: object, least: int, most: float = float("inf")) -> int:

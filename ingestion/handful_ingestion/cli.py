@@ -9,7 +9,6 @@ from pathlib import Path
 
 from handful_data.errors import InputError
 from handful_data.terminal import printable_streams
-
 from . import options
 from .driver.ingest import DEFAULT_TIME_LIMIT, Ingestion, ingest, train_only
 from .driver.meta_test import SECONDS_A_TASK

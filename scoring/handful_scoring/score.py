@@ -29,9 +29,8 @@ def score(results: Results, out: Path, disclosure: Disclosure) -> str:
         names = {
             name: f"Dataset {n}" for n, name in enumerate(grouped(results.tasks, "dataset"), 1)
         }
-        results = replace(
-            results, tasks=[replace(t, dataset=names[t.dataset]) for t in results.tasks]
-        )
+        tasks = [replace(task, dataset=names[task.dataset]) for task in results.tasks]
+        results = replace(results, tasks=tasks)
     values = [getattr(task, results.metric) for task in results.tasks]
     overall = estimate(values)
     files = {REPORT: render_report(results).encode()}

@@ -122,9 +122,7 @@ def label_columns(
     `titles` are the headings as written, or the columns' numbers if there is no header.
     """
     headings = list(map(heading, titles))
-    cells = {
-        c: [tidy(row.cell(c)) for row in body] for c in range(len(titles)) if c != image_column
-    }
+    cells = {c: [tidy(r.cell(c)) for r in body] for c in range(len(titles)) if c != image_column}
     others = [c for c in cells if headings[c] not in _NOT_LABELS and any(cells[c])]
     ticked = [c for c in others if None not in map(_is_ticked, cells[c])]
     known = [headings.index(name) for name in LABEL_HEADINGS if name in headings]

@@ -11,16 +11,8 @@ from handful_data.errors import InputError
 from handful_data.files import Files, read_file
 from handful_data.terminal import printable_logger
 from handful_data.text import tidy
-from .columns import (
-    IMAGE_HEADINGS,
-    LABEL_HEADINGS,
-    LabelColumns,
-    Layout,
-    heading,
-    label_columns,
-    layout_by_content,
-    layout_by_heading,
-)
+from . import columns
+from .columns import IMAGE_HEADINGS, LABEL_HEADINGS, LabelColumns, Layout, heading
 from .finder import ImageFinder
 from .sheets import Row, Sheet, read_sheets
 
@@ -129,11 +121,11 @@ class LabelTable:
             if any(row.cells[len(self.titles) :]):
                 remedy = f"Put quotes round a name that contains {self.sheet.delimiter!r}."
                 raise self._mistake(row, f"the row has more cells than the first. {remedy}")
-        columns, entries = list(map(self.column, ("path", *OWN_COLUMNS))), []
+        places, entries = list(map(self.column, ("path", *OWN_COLUMNS))), []
         # Only a table with this column has `unknown` as an answer. Elsewhere it is a class.
         no_answer = UNKNOWN if self.is_ours and FAMILIARITY in self._headings else ""
         for row in self._body:
-            path, aside, checksum, group = map(row.cell, columns)
+            path, aside, checksum, group = map(row.cell, places)
             label = tidy(self._one_choice(row, self._labels.read(row)))
             if "\n" in label or ("\n" in path and not checksum):
                 raise self._mistake(row, "a name runs over several lines. Is a quote open?")
@@ -171,13 +163,15 @@ class LabelTable:
         seen, readings = list[tuple[Sheet, list[Row]]](), list[_Reading]()
         for sheet in sheets:
             seen.append((sheet, rows := list(itertools.islice(sheet.rows, _FIRST_ROWS))))
-            if layout := layout_by_heading(rows, names, finder):
+            if layout := columns.layout_by_heading(rows, names, finder):
                 readings.append(_Reading(sheet, rows, layout))
                 if layout.found:
                     break
         if not any(one.layout.found for one in readings) and (given or "1").isdigit():
             for sheet, rows in seen:
-                if layout := layout_by_content(rows, finder, int(given) - 1 if given else None):
+                if layout := columns.layout_by_content(
+                    rows, finder, int(given) - 1 if given else None
+                ):
                     readings.append(_Reading(sheet, rows, layout))
         if not readings:
             wanted = (
@@ -204,7 +198,7 @@ class LabelTable:
     @cached_property
     def _labels(self) -> LabelColumns:
         if (given := self._options.label_column) is None:
-            found = label_columns(self.titles, self._body, self._layout.column, self.where)
+            found = columns.label_columns(self.titles, self._body, self._layout.column, self.where)
             self.notes += [found.note] if found.note else []
             return found
         numbers = [str(column + 1) for column in range(len(self.titles))]

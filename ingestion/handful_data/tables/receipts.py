@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from handful_data.text import read_record
 
 _FORM, _VERSION = "handful-receipt", 1
 
@@ -40,11 +41,8 @@ def base_of(path: Path) -> str | None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError, RecursionError):
-        record = json.loads(receipt_of(path).read_bytes())
-        if isinstance(record, dict) and record.get("format") == _FORM:
-            return record
-    return {}
+    record = read_record(receipt_of(path))
+    return record if record.get("format") == _FORM else {}
 
 
 def _sha256(path: Path) -> str:

@@ -16,7 +16,6 @@ import numpy as np
 from handful_data.errors import InputError
 from handful_ingestion.editions.messages import LoadRequest, TrainRequest, UnlabelledTask
 from handful_ingestion.errors import SubmissionError
-
 from .process import kill_group
 
 

@@ -13,7 +13,6 @@ from handful_data.errors import InputError
 from handful_data.layouts import read_datasets
 from handful_ingestion.editions.messages import LoadRequest, TrainRequest
 from handful_ingestion.editions.protocols import Protocol
-
 from . import run_folder
 from .meta_test import SECONDS_A_TASK, MetaTestTasks, Splits, split_datasets
 from .model_folder import check_model_folder, finish_model_folder, start_model_folder

@@ -16,7 +16,6 @@ from handful_data.splits import ClassSet, split_classes
 from handful_ingestion.editions.messages import UnlabelledTask
 from handful_ingestion.editions.protocols import Protocol
 from handful_ingestion.errors import SubmissionError
-
 from .process import SubmissionProcess
 
 SECONDS_A_TASK = 1000.0

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from handful_data.errors import InputError
-
-from .run_folder import VERSION, is_free, read_json
+from handful_data.text import read_record
+from .run_folder import VERSION, is_free
 
 _RECORD = "ingestion.json"
 
@@ -42,4 +42,4 @@ def finish_model_folder(
 
 def read_model_record(folder: Path) -> dict[str, Any]:
     """What `finish_model_folder` recorded; empty if another program made the folder."""
-    return read_json(folder / _RECORD)
+    return read_record(folder / _RECORD)

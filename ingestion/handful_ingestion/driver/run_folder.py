@@ -6,30 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from handful_data.errors import InputError
+from handful_data.text import read_record
 
 FORMAT = "handful-run"
 VERSION = 1
 _MARKER = "run.json"
 _CONTENTS = (
-    "model",
-    "logs",
-    "plots",
-    "predictions",
-    "task_*.predict",
-    "labels.json",
-    "metadata_ingestion",
-    "scores.txt",
-    "scores.json",
-    "detailed_results.html",
-    "learning-curve-None.png",
-    "set[0-9]",
-    "set[0-9][0-9]",
-    _MARKER,
+    *("model", "logs", "plots", "predictions", "task_*.predict", "labels.json"),
+    *("metadata_ingestion", "scores.txt", "scores.json", "detailed_results.html"),
+    *("learning-curve-None.png", "set[0-9]", "set[0-9][0-9]", _MARKER),
 )
 
 
 def check_run_folder(out: Path) -> None:
-    if not is_free(out) and read_json(out / _MARKER).get("format") != FORMAT:
+    if not is_free(out) and read_record(out / _MARKER).get("format") != FORMAT:
         raise InputError(f"{out} exists and is not one of our runs. Choose another folder.")
 
 
@@ -39,9 +29,8 @@ def start_run_folder(out: Path, record: dict[str, Any]) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         earlier = [path for pattern in _CONTENTS for path in out.glob(pattern)]
-        worth_keeping = any(
-            "meta_train_seconds" in read_json(f / _MARKER) for f in (out, out / "set1")
-        )
+        records = read_record(out / _MARKER), read_record(out / "set1" / _MARKER)
+        worth_keeping = any("meta_train_seconds" in record for record in records)
         if worth_keeping:
             shutil.rmtree(out / "previous", ignore_errors=True)
             (out / "previous").mkdir()
@@ -64,11 +53,3 @@ def write_record(out: Path, record: dict[str, Any]) -> None:
 
 def is_free(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return record if isinstance(record, dict) else {}

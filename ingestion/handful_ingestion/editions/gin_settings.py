@@ -8,7 +8,6 @@ import gin
 
 from handful_data.text import decode_text
 from handful_ingestion.errors import SubmissionError
-
 from .protocols import Protocol
 
 _DEFAULT_EPISODE = (28, 5, 1, 19)

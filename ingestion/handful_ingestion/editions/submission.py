@@ -12,7 +12,6 @@ from typing import Any
 from handful_data.datasets import read_dataset
 from handful_data.splits import ClassSet
 from handful_ingestion.errors import SubmissionError
-
 from .messages import TrainRequest
 from .organisers import provide_modules
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from handful_data.images.reading import resize_aligned
 from handful_data.sampler import Task, TaskSampler, TaskShape
 from handful_data.splits import ClassSet
-
 from .gin_settings import StreamSettings, parse_gin, read_stream_settings
 from .messages import LoadRequest, TrainRequest, UnlabelledTask
 from .organisers import DatasetSpec

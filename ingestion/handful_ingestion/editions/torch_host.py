@@ -15,7 +15,6 @@ from handful_data.errors import InputError
 from handful_data.images.reading import resize_smooth
 from handful_data.sampler import TaskSampler, TaskShape
 from handful_data.splits import ClassSet
-
 from .json_settings import read_generator_settings
 from .messages import TrainRequest, UnlabelledTask
 from .submission import announce_budget, base_sets, checked_learner, import_model

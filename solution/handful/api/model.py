@@ -71,10 +71,9 @@ class Model:
         images, given = labelled(support, labels, model.largest_view)
         if classes is not None:
             model, names = with_names(model, descriptions_of(classes, given))
-        start = replace(
-            Support.none(None if images else model, images, decoding), class_names=names
-        )
-        return Predictor(Answerer(model, with_examples(model, start, images, given), checked))
+        start = Support.none(None if images else model, images, decoding)
+        examples = with_examples(model, replace(start, class_names=names), images, given)
+        return Predictor(Answerer(model, examples, checked))
 
     def embed(
         self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None

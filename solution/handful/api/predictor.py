@@ -61,9 +61,8 @@ class Predictor:
         return list(self._support.decoding.ranges)
 
     def __repr__(self) -> str:
-        return (
-            f"<Predictor of {len(self.classes_)} classes from {len(self._support.labels)} images>"
-        )
+        images = len(self._support.labels)
+        return f"<Predictor of {len(self.classes_)} classes from {images} images>"
 
     def predict(
         self, images: Any, *, unknown: Any = None, min_familiarity: float = MIN_FAMILIARITY

@@ -56,17 +56,9 @@ def tune(
         HandfulError: An option or the examples are wrong, or no learner finished in time.
     """
     started = time.monotonic()
-    options = Options(
-        time_limit,
-        preset=preset,
-        config=config,
-        seed=seed,
-        backend=backend,
-        address=address,
-        max_steps=max_steps,
-        latency_limit=latency_limit,
-        verbose=verbose,
-    )
+    how: dict[str, Any] = {"preset": preset, "config": config, "seed": seed, "verbose": verbose}
+    how |= {"backend": backend, "address": address}
+    options = Options(time_limit, max_steps=max_steps, latency_limit=latency_limit, **how)
     if not (model is None or isinstance(model, Model)):
         model = load(model, allow=allow)
     decoding = decoding_from(pixel_range, page)

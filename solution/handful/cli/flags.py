@@ -34,9 +34,8 @@ def datasets_of(arguments: Namespace) -> list[Dataset]:
 
 def examples_of(arguments: Namespace) -> tuple[list[Item], list[Any]]:
     """The images and labels of `--support`, if it is given."""
-    return (
-        labelled(places(arguments, [arguments.support])[0], None) if arguments.support else ([], [])
-    )
+    support = arguments.support
+    return labelled(places(arguments, [support])[0], None) if support else ([], [])
 
 
 def run_of(arguments: Namespace) -> Run:

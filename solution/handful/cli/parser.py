@@ -177,11 +177,9 @@ def _add_meta_commands(command: Callable[..., _Flags]) -> None:
     theirs.add_argument("--gin_config_path", metavar="FILE")
 
     summary = "Zip the submission, or a program that hosts a competition."
-    bundle, parts = (
-        command("meta.bundle", summary, _training),
-        ["submission", "ingestion", "scoring"],
-    )
-    bundle.add("part", nargs="?", choices=parts, default="submission")
+    bundle = command("meta.bundle", summary, _training)
+    parts = ["submission", "ingestion", "scoring"]
+    bundle.add("part", nargs="?", choices=parts, default=parts[0])
     bundle.path("--out", None, "the zip (default: <part>.zip)")
     bundle.switch("--weights", "include the pretrained weights")
     bundle.add("--protocol", choices=["2020", "2021", "2022"], default="2020")

@@ -67,9 +67,7 @@ def check_needs(learners: Mapping[str, Needs], devices: Sequence[Device], place:
     for name, needs in learners.items():
         if not any(map(needs.met_by, devices)):
             cores = "a core" if needs.cores == 1 else f"{needs.cores} cores"
-            best = max(
-                devices, key=lambda device: (device.gpu is not None, device.cores), default=None
-            )
+            best = max(devices, key=lambda one: (one.gpu is not None, one.cores), default=None)
             has = "no cores" if best is None else f"at best {best.cores}"
             if best is not None and (needs.gpu or best.gpu is not None):
                 has += " and no GPU" if best.gpu is None else " for a GPU"
@@ -87,10 +85,8 @@ def detect_devices(seconds: float = _PROBE_SECONDS) -> list[Device]:
 
 def own_device() -> Device:
     """Where this process computes. Torch takes the first GPU, so if that is faulty, the CPU."""
-    gpus = _working(visible_gpus()[:1], _PROBE_SECONDS)
-    return (
-        Device(f"GPU {gpus[0]}", count_cores(), gpus[0]) if gpus else Device("CPU", count_cores())
-    )
+    gpus, cores = _working(visible_gpus()[:1], _PROBE_SECONDS), count_cores()
+    return Device(f"GPU {gpus[0]}", cores, gpus[0]) if gpus else Device("CPU", cores)
 
 
 def _working(gpus: Sequence[str], seconds: float) -> list[str]:

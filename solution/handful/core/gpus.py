@@ -80,9 +80,6 @@ def _count_amd() -> int:
 
 def _torch_build() -> dict[str, Any]:
     """`torch.version`, read without the seconds that importing torch takes."""
-    spec = find_spec("torch")
-    return (
-        runpy.run_path(str(Path(spec.origin).with_name("version.py")))
-        if spec and spec.origin
-        else {}
-    )
+    if (spec := find_spec("torch")) and spec.origin:
+        return runpy.run_path(str(Path(spec.origin).with_name("version.py")))
+    return {}

@@ -14,7 +14,6 @@ from handful.model.model import MetaModel
 from handful.model.storage import MANIFEST, load_model, save_model
 from handful.training.meta_learner import MetaTrainer
 from handful.training.runs.budget import Budget
-
 from . import tf_streams, torch_streams
 from .environment import host_config, host_seed, host_time_limit
 from .task_tuning import tuned_for

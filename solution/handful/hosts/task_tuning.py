@@ -11,16 +11,12 @@ from handful.core.deadline import Deadline
 from handful.core.episodes import image_key
 from handful.core.errors import HandfulError
 from handful.methods.encoders.hub import needs_download
-from handful.methods.validation.folds import (
-    NEVER,
-    FoldedTask,
-    taking_turns,
-)
+from handful.methods.validation.folds import NEVER, FoldedTask, taking_turns
 from handful.model.config.hyperparameters import preset_path, read_config
 from handful.model.model import MetaModel
 from handful.training.meta_learner import MetaTrainer
 from handful.training.runs.budget import Budget
-from handful.training.tuning import own_classes, starting_from, tune_model
+from handful.training.tuning import starting_from, tune_model
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +40,9 @@ def tuned_for(
     if all(spec.frozen for spec in specs):
         return model
     config = replace(config, learners=tuple(specs))
-    trainer, source = (
-        MetaTrainer(config, MODES, seed, verbose=False),
-        own_classes(task, images, (seed,)),
-    )
+    trainer = MetaTrainer(config, MODES, seed, verbose=False)
     try:
-        tuned, features = tune_model(trainer, origins, task, images, source, budget, None)
+        tuned, features = tune_model(trainer, origins, task, images, (seed,), budget, None)
     except HandfulError as error:
         log.warning("This task is answered without tuning. %s", error)
         return model

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 
@@ -45,9 +46,7 @@ class Classifier:
         self._fitted: dict[Mode, FittedCombiner] = {}
 
     @classmethod
-    def of_task(
-        cls, model: MetaModel, images: Pixels, labels: Integers, mode: Mode
-    ) -> "Classifier":
+    def of_task(cls, model: MetaModel, images: Pixels, labels: Integers, mode: Mode) -> Self:
         """For one support set. Labels may have gaps, any order and any number of images each."""
         if len(np.unique(labels)) < 2 or len(images) != len(labels):
             raise HandfulError("A support set needs two classes or more, and a label an image.")
@@ -76,9 +75,7 @@ class Classifier:
         if folds is None:
             parts = even_splits(columns, support.sort_keys(winner.members[0]))
         else:
-            parts = (
-                (fold, kept[None], held[None]) for fold, kept, held in splits(columns[0], folds)
-            )
+            parts = ((n, kept[None], held[None]) for n, kept, held in splits(columns[0], folds))
         if pile := self.unlabelled:
             pile = pile._replace(rows=pile.rows[:_MOST_A_FOLD])
         for fold, kept, held in parts:

@@ -75,12 +75,10 @@ def estimate(classifier: Classifier, names: Sequence[str], groups: Integers) -> 
     truth, answers = labels[tested], probabilities[tested].argmax(axis=1)
     recall = {classes[c]: float(np.mean(answers[truth == c] == c)) for c in np.unique(truth)}
     confusions = Counter((classes[t], classes[a]) for t, a in zip(truth, answers, strict=True))
-    suspects = find_suspects(
-        [names[at] for at in tested.tolist()], truth, probabilities[tested], classes
-    )
-    accuracy = _with_all_examples(
-        np.mean(truth == answers), kept_shares[tested].mean(), len(classes)
-    )
+    shown = [names[at] for at in tested.tolist()]
+    suspects = find_suspects(shown, truth, probabilities[tested], classes)
+    measured = np.mean(truth == answers)
+    accuracy = _with_all_examples(measured, kept_shares[tested].mean(), len(classes))
     sizes = np.unique(groups[tested], return_counts=True)[1]
     count = sizes.sum() ** 2 / np.square(sizes).sum()  # A group's images may all fare alike.
     warnings = []

@@ -106,9 +106,7 @@ def naming_damage(manifest: Path) -> Iterator[None]:
         place = ".".join(map(str, first["loc"]))
         raise HandfulError(f"{manifest} is damaged at {place}: {first['msg']}.") from error
     except _DAMAGE as error:
-        cause = (
-            f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        )
+        cause = "it lacks " * isinstance(error, KeyError) + str(error).partition("\n")[0]
         raise HandfulError(f"{manifest} is damaged: {cause}") from error
 
 

@@ -58,9 +58,8 @@ class Member:
 
 
 def build_learner(kind: str, settings: dict[str, Any], setup: Setup) -> Learner:
-    return learner_class(kind)(
-        settings_class(kind).model_validate_json(json.dumps(settings)), setup
-    )
+    checked = settings_class(kind).model_validate_json(json.dumps(settings))
+    return learner_class(kind)(checked, setup)
 
 
 def checked_features(embedded: Floats, images: int) -> Floats:

@@ -80,9 +80,7 @@ def dump_model(model: MetaModel, contents: FolderContents) -> dict[str, Any]:
 def parse_model(folder: Path, saved: Mapping[str, Any], allow: Collection[str]) -> MetaModel:
     combiners = filter(None, [*saved["winners"].values(), saved["portable"]])
     kinds = {kind for member in saved["members"].values() for kind in _kinds_in(member)}
-    kinds |= {
-        part["kind"] for combiner in combiners for part in (combiner, combiner["head"]) if part
-    }
+    kinds |= {part["kind"] for one in combiners for part in (one, one["head"]) if part}
     _check_allowed(folder, kinds, allow)
     for kind in kinds:
         make_importable(kind, partial(read_tensors, folder, saved["code"].get(kind)))

@@ -88,9 +88,8 @@ def _application(workspace: Workspace, token: str) -> ASGIApp:
         Mount("/", _Static(directory=Path(__file__).with_name("static"), html=True)),
     ]
     handlers = dict.fromkeys((HandfulError, ValidationError), _refusal)
-    return Guard(
-        Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers), token
-    )
+    application = Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers)
+    return Guard(application, token)
 
 
 class _Static(StaticFiles):

@@ -164,9 +164,8 @@ class Review:
         if self._accept is None:
             accepted[guessed] = [p.confidence >= 0.5 for p in answers]
         else:  # A pile can lead the classifier astray, so the examples alone must agree.
-            chance = chances(
-                self._ways[0], np.array([self._classes[p.label] for p in answers], int)
-            )
+            given = np.array([self._classes[p.label] for p in answers], int)
+            chance = chances(self._ways[0], given)
             chance *= np.array([p.familiarity >= _LEAST_FAMILIARITY for p in answers], bool)
             accepted[guessed] = accepted_at(self._accept, chance)
         return accepted

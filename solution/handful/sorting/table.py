@@ -45,11 +45,8 @@ class Table:
         assert table.header
         assert sheet.delimiter
         self._header, self._width = table.header, len(table.titles)
-        found = (
-            (field, table.column(field))
-            for field in (*label_table.SUGGESTION_COLUMNS, *label_table.OWN_COLUMNS)
-        )
-        self._columns = {field: column for field, column in found if column is not None}
+        fields = *label_table.SUGGESTION_COLUMNS, *label_table.OWN_COLUMNS
+        self._columns = {field: at for field in fields if (at := table.column(field)) is not None}
         self._lines, self._delimiter = list(sheet.lines), sheet.delimiter
         # Excel reads UTF-8 only after this mark, and whatever lacks it is left as it is.
         self._start = "" if sheet.is_plain else _BOM

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from handful.core.arrays import Pixels
 from handful.core.episodes import Source
-
 from .worker.messages import Role, Validation
 
 

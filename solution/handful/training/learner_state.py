@@ -5,7 +5,6 @@ from enum import Enum, auto
 
 from handful.core.devices import Device
 from handful.model.config.hyperparameters import LearnerSpec
-
 from .backends.base import DeviceRequest
 from .runs.checkpoints import SavedLearner
 from .worker.messages import Checkpoint, Snapshot

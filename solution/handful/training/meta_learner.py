@@ -3,7 +3,7 @@
 import importlib.metadata
 import platform
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,6 @@ from handful.core.version import __version__
 from handful.model.config.fallbacks import with_available_encoders
 from handful.model.config.hyperparameters import Config
 from handful.model.model import MetaModel
-
 from .backends.base import Workload, make_backend
 from .job import Job
 from .runs.budget import Budget
@@ -50,11 +49,10 @@ class MetaTrainer:
         With a folder, the run can be followed, steered and resumed.
         """
         training, log = self.train(Job(source, _WORKER), budget, folder)
+        how = self.config, self.modes, self.seed
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if training.concurrent else "inline") as nearby:
-            decisions, portable = select(
-                training, self.config, self.modes, self.seed, nearby, budget
-            )
+            decisions, portable = select(training, *how, nearby, budget)
         for mode, decision in decisions.items():
             facts = {"winner": decision.winner.name, "reason": decision.reason}
             log.record("decision", mode=mode, **facts, leaderboard=decision.leaderboard)
@@ -81,12 +79,9 @@ class MetaTrainer:
         with make_backend(self.backend) as backend:
             where = self.address, self.devices
             backend.open(Workload(config.learners, budget.end.left, *where, config.kinds))
-            try:
-                training = Supervisor(
-                    config, self.modes, self.seed, backend, budget, log, folder
-                ).run(job)
-            finally:
-                progress.close()
+            supervisor = Supervisor(config, self.modes, self.seed, backend, budget, log, folder)
+            with closing(progress):
+                training = supervisor.run(job)
         log.record("trained", validation=training.validation.describe())
         return training, log
 

@@ -6,7 +6,6 @@ from handful.core.arrays import Pixels, gram_of, one_hot
 from handful.core.choices import Mode
 from handful.core.episodes import Episode, Monitor
 from handful.methods.heads.base import split_gram
-
 from .worker.messages import Checkpoint
 
 

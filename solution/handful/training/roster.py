@@ -10,7 +10,6 @@ from handful.core.errors import WEIGHTS_REMEDY
 from handful.methods.encoders.hub import needs_download
 from handful.methods.learners.registry import is_built_in
 from handful.model.config.hyperparameters import Config
-
 from .backends.base import Backend, DeviceRequest
 from .feed import Feed
 from .learner_state import LearnerState, Phase
@@ -71,12 +70,8 @@ class Roster:
             log("step", **where, loss=report.loss)
         if report.score is not None:
             learner.misses = 0 if report.checkpoint else learner.misses + 1
-            log(
-                "score",
-                **where,
-                accuracy=known(report.score.accuracy),
-                loss=known(report.score.loss),
-            )
+            accuracy, loss = known(report.score.accuracy), known(report.score.loss)
+            log("score", **where, accuracy=accuracy, loss=loss)
         if report.checkpoint is not None:
             learner.best, self.changed = report.checkpoint, True
             self.log_best(learner)

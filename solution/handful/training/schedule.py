@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from handful.core.devices import WORTH_MOVING, Device
-
 from .learner_state import LearnerState, Phase
 
 _BISECTIONS = 40

@@ -9,7 +9,6 @@ from handful.core.deadline import Deadline
 from handful.core.errors import HandfulError
 from handful.core.settings import Settings, nearest, parse_settings
 from handful.model.config.hyperparameters import read_values
-
 from .learner_state import Phase
 from .roster import Roster
 from .runs.budget import Budget

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from handful.core.arrays import Pixels
 from handful.core.choices import Mode
 from handful.core.deadline import Deadline
 from handful.core.devices import Device
 from handful.core.errors import TrainingError
 from handful.methods.validation.images import ValidationImages
 from handful.model.config.hyperparameters import Config
-
 from .backends.base import Backend, Died, Event, Failed, Ready, Reply
 from .feed import Feed
 from .job import Job
@@ -63,16 +61,11 @@ class Supervisor:
         size = config.validation.images or budget.validation_images(backend.devices)
         self._images = ValidationImages(size)
         self._gathering_end = budget.gathering_end()
-        self._validation: tuple[Validation, Pixels] | None = None
         self._ticked_at = -1.0
 
     def run(self, job: Job) -> TrainingResult:
-        backend, source, self._job, self._validation = (
-            self._backend,
-            job.source,
-            job,
-            job.validation,
-        )
+        self._job, self._validation = job, job.validation
+        backend, source = self._backend, job.source
         self._monitor = MonitorReporter(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, backend.wake, lockstep=not self._by_clock)
         self._valid = Feed("validation", source.valid, backend.wake)

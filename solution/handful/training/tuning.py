@@ -17,7 +17,6 @@ from handful.methods.validation.folds import NEVER, TUNING_FOLDS, FoldedTask
 from handful.model.config.hyperparameters import Config, LearnerSpec
 from handful.model.instant import frozen_priors, weighed_model
 from handful.model.model import MetaModel
-
 from .job import Job
 from .learner_state import LearnerState
 from .meta_learner import MetaTrainer
@@ -57,7 +56,7 @@ def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, R
     return replace(config, learners=tuple(specs)), origins
 
 
-def own_classes(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
+def _batches(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
     """Batches of the examples, in which every class is as likely. Nothing validates by a stream."""
     by_class = [np.flatnonzero(task.labels == number) for number in range(len(task.classes))]
     random, each = np.random.default_rng(seed), _WAYS * _IMAGES_A_CLASS // min(_WAYS, len(by_class))
@@ -76,7 +75,7 @@ def tune_model(
     origins: Mapping[str, Role],
     task: FoldedTask,
     images: Pixels,
-    source: Source,
+    seed: tuple[int, ...],
     budget: Budget,
     folder: RunFolder | None,
 ) -> tuple[MetaModel, dict[str, Floats]]:
@@ -85,7 +84,7 @@ def tune_model(
     budget.allow_for_fitting(len(images))
     trainer = replace(trainer, config=replace(trainer.config, learners=tuple(specs)))
     frozen = [name for name, role in roles.items() if role.held_out is None]
-    job = Job(source, _WORKER, (task, images), roles, frozen)
+    job = Job(_batches(task, images, seed), _WORKER, (task, images), roles, frozen)
     training, log = trainer.train(job, budget, folder)
 
     best = _usable(training.learners, roles, task.required)
@@ -94,12 +93,11 @@ def tune_model(
     examples = min(count, len(task.labels))
     priors = [p for name, c in best.items() if c.frozen for p in frozen_priors(name, c.member)]
     trained = {name for name, checkpoint in best.items() if not checkpoint.frozen}
-    tuned = [{n: roles[n].held_out or () for n in names if n in trained} for names in families]
+    copies = ({n: roles[n].held_out or () for n in names if n in trained} for names in families)
+    tuned = list(filter(None, copies))
     support, labels = ImageSets.whole(features, examples), task.labels[:examples]
     with one_blas_thread():
-        priors += tuned_priors(
-            priors, list(filter(None, tuned)), support, labels, task.folds[:examples]
-        )
+        priors += tuned_priors(priors, tuned, support, labels, task.folds[:examples])
 
     used = _what_was_used(task, len(images), count)
     facts = {"winner": "joined", "leaderboard": _leaderboard(training.learners, priors)}

@@ -19,7 +19,6 @@ from handful.model.calibration import with_calibrations
 from handful.model.config.hyperparameters import Config
 from handful.model.instant import frozen_priors
 from handful.model.model import can_be_exported
-
 from .backends.base import Backend, Died, Failed, Reply
 from .runs.budget import Budget
 from .supervisor import TrainingResult

@@ -31,9 +31,8 @@ _threads_lock = threading.Lock()  # A new thread inherits whichever thread count
 def torch_device(kind: str) -> torch.device:
     """The CPU if torch cannot use that kind."""
     is_apple = kind == "mps" and torch.backends.mps.is_available()
-    return torch.device(
-        kind if is_apple or (kind == "cuda" and torch.cuda.is_available()) else "cpu"
-    )
+    is_usable = is_apple or (kind == "cuda" and torch.cuda.is_available())
+    return torch.device(kind if is_usable else "cpu")
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:

@@ -118,10 +118,8 @@ def _statistics_in(path: Path) -> dict[str, Any]:
 def verified(path: str | Path) -> Path:
     """Returns the path, unless its content does not match the hash that the cache names it by."""
     # Only the first link is named for the SHA-256. It may lead on to a store with other hashes.
-    blob, expected = (
-        Path(path).resolve(),
-        Path(path).readlink().name if os.path.islink(path) else "",
-    )
+    expected = Path(path).readlink().name if os.path.islink(path) else ""
+    blob = Path(path).resolve()
     if re.fullmatch("[0-9a-f]{64}", expected):
         with blob.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != expected:
@@ -140,12 +138,7 @@ def read_json(encoder: str, file_name: str) -> dict[str, Any]:
 def find_file(encoder: str, file_name: str) -> Path | None:
     if folder := local_folder(encoder):
         return path if (path := folder / file_name).is_file() else None
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import (
-        GatedRepoError,
-        RemoteEntryNotFoundError,
-        RepositoryNotFoundError,
-    )
+    from huggingface_hub import errors, hf_hub_download
 
     if (cached := _cached(encoder, file_name)) is not None:
         return Path(cached) if isinstance(cached, str) else None
@@ -154,9 +147,9 @@ def find_file(encoder: str, file_name: str) -> Path | None:
         revision = Path(config).parent.name  # The branch may have moved on since.
     try:
         return Path(hf_hub_download(repository, file_name, revision=revision))
-    except GatedRepoError:  # Its message says how to get access.
+    except errors.GatedRepoError:  # Its message says how to get access.
         raise
-    except (RemoteEntryNotFoundError, RepositoryNotFoundError):
+    except (errors.RemoteEntryNotFoundError, errors.RepositoryNotFoundError):
         return None
 
 

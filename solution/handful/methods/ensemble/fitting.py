@@ -126,11 +126,8 @@ def _joined(job: EnsembleJob, outputs: ValidationOutputs) -> Combiner:
     )
     weights, settings = weights_at(point), point[count:]
     if alone is not job.head:
-        settings = search(
-            lambda point: loss(weights, job.head.at(point), job.mode),
-            len(job.head.ranges),
-            job.seed,
-        )
+        ranges = len(job.head.ranges)
+        settings = search(lambda at: loss(weights, job.head.at(at), job.mode), ranges, job.seed)
     return _weighted(job, weights, job.head.at(settings))
 
 

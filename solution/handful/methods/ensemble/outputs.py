@@ -31,9 +31,7 @@ class ValidationOutputs:
     def swapped(self) -> "ValidationOutputs":
         """The same, with the stacking and the selection episodes in each other's role."""
         other: dict[Role, Role] = {"stop": "stop", "stack": "select", "select": "stack"}
-        batches = {
-            (other[role], mode): own for (role, mode), own in self.validation.batches.items()
-        }
+        batches = {(other[role], m): own for (role, m), own in self.validation.batches.items()}
         return replace(self, validation=replace(self.validation, batches=batches))
 
     def member_logits(self, members: tuple[str, ...], batch: EpisodeBatch, mode: Mode) -> Floats:
@@ -45,9 +43,8 @@ class ValidationOutputs:
 
         def of(batch: EpisodeBatch) -> Floats:
             if combiner.head is None:
-                return combiner.scale * combiner.blend(
-                    self.member_logits(combiner.members, batch, mode)
-                )
+                logits = self.member_logits(combiner.members, batch, mode)
+                return combiner.scale * combiner.blend(logits)
             support = self.images.at(batch.support_rows)
             fitted = FittedCombiner(combiner, {}, support, batch.support_labels, mode)
             return fitted.logits(self.images.at(batch.query_rows))

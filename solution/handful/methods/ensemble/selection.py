@@ -193,16 +193,12 @@ class _Contest:
         return self._beside(candidate, self.winner, self._passing)
 
     def _beside(
-        self,
-        candidate: Candidate,
-        chosen: Candidate,
-        rivals: Collection[Candidate],
-        where: str = "",
+        self, own: Candidate, chosen: Candidate, rivals: Collection[Candidate], where: str = ""
     ) -> str:
         top = _most_accurate(rivals)
-        if candidate.accuracy <= top.accuracy - TIE:
-            return f"{_points(top.accuracy - candidate.accuracy)} points behind {top.name}{where}"
-        is_dearer = self._rules.cost(candidate) > self._rules.cost(chosen)
+        if own.accuracy <= top.accuracy - TIE:
+            return f"{_points(top.accuracy - own.accuracy)} points behind {top.name}{where}"
+        is_dearer = self._rules.cost(own) > self._rules.cost(chosen)
         return f"tied with {chosen.name}{where}, and {'dearer' if is_dearer else 'no simpler'}"
 
     def _gain(self, ensemble: Candidate) -> float:

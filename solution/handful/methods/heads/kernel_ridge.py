@@ -7,17 +7,8 @@ from pydantic import Field
 
 from handful.core.arrays import Floats, diagonals
 from handful.core.choices import Mode
-from .base import (
-    TINY,
-    FittedHead,
-    Head,
-    QuerySets,
-    SupportSets,
-    centred,
-    split_gram,
-    unit_length,
-    whole_gram,
-)
+from . import base
+from .base import FittedHead, Head, QuerySets, SupportSets
 from .ridge import Ridge
 from .transport import balance
 
@@ -39,8 +30,8 @@ class KernelRidge(Head):
         return partial(self._refine, support)
 
     def _refine(self, support: SupportSets, queries: QuerySets) -> Floats:
-        size, gram = support.size, unit_length(centred(whole_gram(support, queries)))
-        support, queries = split_gram(gram, support.labels)
+        size, gram = support.size, base.unit_length(base.centred(base.whole_gram(support, queries)))
+        support, queries = base.split_gram(gram, support.labels)
         sharpness = self.sharpness * max(1.0, support.ways / _USUAL_WAYS) ** self.growth
         assigned = balance(sharpness * Ridge(regularization=1.0).fit(support)(queries))
         inverse = np.linalg.inv(gram + self.regularization * np.eye(gram.shape[1]))
@@ -49,4 +40,4 @@ class KernelRidge(Head):
             targets = np.concatenate([support.labels, assigned], axis=1) - 1 / support.ways
             left_out = targets[:, size:] - inverse[:, size:] @ targets / leverage
             assigned = balance(sharpness * left_out)
-        return np.asarray(np.log(assigned + TINY))
+        return np.asarray(np.log(assigned + base.TINY))

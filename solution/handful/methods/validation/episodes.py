@@ -101,9 +101,7 @@ def draw_episodes(
     """`episodes` for each role. `datasets` lists each one's classes, of two images or more."""
     random = np.random.default_rng(seed)
     disjoint = all(len(ids) >= len(ROLES) * _CLASSES_A_ROLE for ids in datasets.values())
-    pools = {
-        name: _deal(classes, random.permutation(ids), disjoint) for name, ids in datasets.items()
-    }
+    pools = {n: _deal(classes, random.permutation(ids), disjoint) for n, ids in datasets.items()}
     chosen = _with_harder([shapes[at] for at in random.permutation(len(shapes))])
     batches: dict[tuple[Role, Mode], list[EpisodeBatch]] = {}
     next_id = 0
@@ -113,10 +111,9 @@ def draw_episodes(
             ids, by_class = zip(*pools[shape.dataset][role].items(), strict=True)
             pool = by_class, likeness[np.ix_(ids, ids)]
             for drawn in (even, uneven):
-                drawn.append(
-                    _draw_batch(*pool, shape, episodes * share, drawn is even, next_id, random)
-                )
-                next_id += len(drawn[-1].ids)
+                batch = _draw_batch(*pool, shape, episodes * share, drawn is even, next_id, random)
+                drawn.append(batch)
+                next_id += len(batch.ids)
         batches[role, "independent"] = batches[role, "balanced"] = even
         batches[role, "joint"] = uneven
     return ValidationEpisodes(classes, batches, disjoint, len({shape.dataset for shape in chosen}))

@@ -17,9 +17,7 @@ def class_likeness(images: Pixels, classes: Integers) -> Floats:
     rows, columns = (np.linspace(0, n - 1, _SIDE).round().astype(int) for n in images.shape[1:3])
     small = images[:, rows[:, None], columns]
     grey = small.mean(axis=3, keepdims=True)
-    edges = [
-        np.abs(grey - np.roll(grey, step, (1, 2))) for step in ((0, 1), (1, 0), (1, 1), (1, -1))
-    ]
+    edges = [abs(grey - np.roll(grey, step, (1, 2))) for step in ((0, 1), (1, 0), (1, 1), (1, -1))]
     bins = (small // (256 // _LEVELS)).reshape(len(small), -1, 3) @ _LEVELS ** np.arange(3)
     colours = np.sqrt([np.bincount(own, minlength=_LEVELS**3) for own in bins])
     members = one_hot(classes, int(classes.max()) + 1)

@@ -57,6 +57,5 @@ def score(batches: Sequence[EpisodeBatch], logits: Sequence[Floats]) -> Score:
         for scores, target in zip(logits, targets, strict=True)
     ]
     accuracies = [hits(scores, batch).mean(axis=1) for scores, batch in pairs]
-    return Score(
-        float(np.concatenate(accuracies).mean()), float(np.concatenate(losses).mean()), scale
-    )
+    accuracy, loss = (float(np.concatenate(own).mean()) for own in (accuracies, losses))
+    return Score(accuracy, loss, scale)

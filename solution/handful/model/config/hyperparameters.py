@@ -133,9 +133,7 @@ class Config:
         """As JSON data, less the time limits."""
 
         def spread(space: Space[Any], values: dict[str, Any]) -> dict[str, Any]:
-            return values | {
-                k: {"min": low, "max": high} for k, (low, high) in space.ranges.items()
-            }
+            return values | {k: {"min": a, "max": b} for k, (a, b) in space.ranges.items()}
 
         return {
             "max_steps": self.max_steps,

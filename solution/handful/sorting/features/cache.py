@@ -95,9 +95,8 @@ class DiskCache:
             if not (self._writable and (entries or hits) and (table := self._open())):
                 return
             with table:
-                table.executemany(
-                    "UPDATE entries SET used = ? WHERE key = ?", ((now, key) for key in hits)
-                )
+                uses = ((now, key) for key in hits)
+                table.executemany("UPDATE entries SET used = ? WHERE key = ?", uses)
                 rows = ((key, now, _checksum(key, value), value) for key, value in entries.items())
                 table.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
                 self._make_room(table)
@@ -105,9 +104,8 @@ class DiskCache:
     def _make_room(self, table: sqlite3.Connection) -> None:
         size = """SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
-        drop = (
-            "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT ?)"
-        )
+        drop = """DELETE FROM entries
+            WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT ?)"""
         while table.execute(size).fetchone()[0] > self._limit:
             if not table.execute(drop, [_DROPPED_AT_ONCE]).rowcount:
                 break

@@ -96,10 +96,8 @@ class Assistant:
 
     def _switch_if_ready(self) -> None:
         if (upcoming := self.upcoming) and self.pile:
-            lacking = (
-                self._catalogue.usable().intersection(self.pile.rows).difference(upcoming.rows)
-            )
-            if not lacking:
+            shown = self._catalogue.usable().intersection(self.pile.rows)
+            if shown.issubset(upcoming.rows):
                 self.pile, self.upcoming = upcoming, None
 
     def _in_order(self, pile: EmbeddedPile, wanted: set[int]) -> Iterator[int]:

@@ -39,9 +39,8 @@ class Exports:
         with new_table(path, _COLUMNS, "labels and guesses") as stream:
             write_rows(stream, [_COLUMNS])
             for item, mark, guess, chance in self._rows():
-                write_rows(
-                    stream, [(item.name, *mark, guess.taught, f"{chance:.4f}" * (chance > 0))]
-                )
+                confidence = f"{chance:.4f}" if chance else ""
+                write_rows(stream, [(item.name, *mark, guess.taught, confidence)])
 
     def folders(self, path: Path) -> None:
         """Only a person's decisions are accepted."""

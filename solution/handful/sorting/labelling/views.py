@@ -173,11 +173,9 @@ class Views:
     @cached_property
     def _shares(self) -> Features:
         assert self.pile is not None
-        return (
-            self.fitted.shares
-            if self.fitted
-            else self.pile.model.prior_shares(self.pile.inherited.features)
-        )
+        if self.fitted:
+            return self.fitted.shares
+        return self.pile.model.prior_shares(self.pile.inherited.features)
 
     def _compared(self, images: Iterable[int]) -> Columns:
         assert self.pile is not None

@@ -143,10 +143,8 @@ def _fitting_shape(split: str, sets: Sequence[ClassSet], ways: int, images: int)
         sizes = sizes[sizes >= 2]
         if len(sizes) < 2:
             problem = f"{classes.dataset.files.path} needs two {split} classes with two images each"
-            remedy = ": list more in its splits.json" * (
-                classes.dataset.declared_splits is not None
-            )
-            raise HandfulError(f"{problem}{remedy}.")
+            is_declared = classes.dataset.declared_splits is not None
+            raise HandfulError(f"{problem}{': list more in its splits.json' * is_declared}.")
         images = min(images, int(np.quantile(sizes, 0.25, method="lower")))
         ways = min(ways, int((sizes >= images).sum()))
     return ways, images
@@ -155,9 +153,8 @@ def _fitting_shape(split: str, sets: Sequence[ClassSet], ways: int, images: int)
 def _can_serve(classes: ClassSet, ways: int, images: int) -> bool:
     """Whether it can validate without making every dataset's tasks much smaller."""
     sizes = [len(classes.dataset.classes[name]) for name in classes.names]
-    return len(sizes) >= ways and int(np.quantile(sizes, 0.25, method="lower")) >= min(
-        images, _FEW_IMAGES
-    )
+    needed = min(images, _FEW_IMAGES)
+    return len(sizes) >= ways and int(np.quantile(sizes, 0.25, method="lower")) >= needed
 
 
 def _stream(sampler: TaskSampler, seed: tuple[int, ...], leading: int = 0) -> Stream:

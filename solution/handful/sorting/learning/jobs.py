@@ -15,7 +15,7 @@ from handful.sorting.images.labels import NO_CLASS, has_no_class
 from handful.sorting.predictor.storage import save_predictor
 from handful.sorting.predictor.support import PileSample, Support
 from handful.training.runs.budget import Budget
-from handful.training.tuning import own_classes, starting_from, tune_model
+from handful.training.tuning import starting_from, tune_model
 from handful_data.datasets import DatasetPath
 from handful_data.images.rasters import Decoding
 from handful_data.layouts import read_datasets
@@ -55,12 +55,11 @@ def run_tune(
     }
     with run.open(trainer, identity, "predictor") as (budget, folder, attempt):
         restored = folder and folder.restored and folder.restored.validation
-        task, images = restored or read_task(
-            examples, labels, pile, trainer.seed, budget.gathering_end()
-        )
+        deadline = budget.gathering_end()
+        task, images = restored or read_task(examples, labels, pile, trainer.seed, deadline)
         assert isinstance(task, FoldedTask)
-        source = own_classes(task, images, (trainer.seed, attempt))
-        model, features = tune_model(trainer, origins, task, images, source, budget, folder)
+        seed = trainer.seed, attempt
+        model, features = tune_model(trainer, origins, task, images, seed, budget, folder)
         if has_no_class(labels):
             task = replace(task, classes=[NO_CLASS if c == NO_CLASS else c for c in task.classes])
         support = replace(_support(model, task, images, features), decoding=decoding)

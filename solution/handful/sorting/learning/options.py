@@ -50,12 +50,8 @@ class Run(NamedTuple):
             raise HandfulError("resume needs out, the folder of the unfinished run.")
         _check(options := self.options)
         config = read_config(options.config or preset_path(options.preset or preset))
-        if (
-            self.out
-            and self.resume
-            and not options.config
-            and (stored := stored_settings(self.out))
-        ):
+        is_preset_resumed = self.resume and not options.config
+        if is_preset_resumed and self.out and (stored := stored_settings(self.out)):
             config = _as_it_began(config, stored)
         if options.max_steps is not None:
             config = replace(config, max_steps=options.max_steps)
@@ -73,9 +69,8 @@ class Run(NamedTuple):
         A resumed run must have the same `data`. The caller saves a result of that `kind`.
         """
         identity, given = {**data, **trainer.describe()}, self.options.time_limit
-        with (
-            RunFolder(self.out, identity, self.resume, kind) if self.out else nullcontext() as kept
-        ):
+        folder = RunFolder(self.out, identity, self.resume, kind) if self.out else nullcontext()
+        with folder as kept:
             total, used = given or trainer.config.time_limit, 0.0
             if kept:
                 total, used = kept.time_limit(given, trainer.config.time_limit), kept.seconds_used

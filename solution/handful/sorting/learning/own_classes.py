@@ -12,10 +12,7 @@ import numpy as np
 
 from handful.core.arrays import Pixels
 from handful.core.deadline import Deadline
-from handful.methods.validation.folds import (
-    FoldedTask,
-    taking_turns,
-)
+from handful.methods.validation.folds import FoldedTask, taking_turns
 from handful.sorting.images.blanks import BlankWatch, is_blank
 from handful.sorting.images.duplicates import THUMBNAIL, related_groups, thumbnails_of
 from handful.sorting.images.items import Item

@@ -27,9 +27,7 @@ from .answers import Answerer
 from .support import Support
 
 _PRODUCER = "handful"
-_MARK = (
-    bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()
-)  # The producer field, as protobuf writes it.
+_MARK = bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()  # As protobuf writes that field.
 _OWN = "a learner of your own, or a head or stacker"
 _OPSET = 18  # The first whose Resize antialiases.
 _MOST_BYTES = 2_000_000_000

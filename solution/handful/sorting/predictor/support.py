@@ -105,15 +105,13 @@ class Support:
         features = {name: own[rows] for name, own in self.features.items()}
         if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
             features |= stacked([{n: features[n] for n in pile.features}, pile.features])
-            unlabelled = Unlabelled(
-                len(rows) + np.flatnonzero(others), pile.sharpness, pile.is_discounted
-            )
+            pile_rows = len(rows) + np.flatnonzero(others)
+            unlabelled = Unlabelled(pile_rows, pile.sharpness, pile.is_discounted)
         # Examples that were added after fine-tuning are new to every member, so any fold will do.
         folds = [self.folds.get(k := self.keys[row], int(k, 16) % TUNING_FOLDS) for row in rows]
         task = ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows]
-        return Classifier(
-            model, *task, "independent", np.array(folds) if self.folds else None, unlabelled
-        )
+        tuned_in = np.array(folds) if self.folds else None
+        return Classifier(model, *task, "independent", tuned_in, unlabelled)
 
 
 def blank_thumbnails(count: int) -> Pixels:

@@ -71,9 +71,7 @@ def gallery_page(
     sections = [paragraph(lead), f"<nav>{links}</nav>"]
     if counts:
         headings = "Class", "Images", "Share", "95% interval"
-        note = (
-            "Corrected for the mistakes to be expected, so they differ from the galleries' sizes."
-        )
+        note = "Corrected for the expected mistakes, so they differ from the galleries' sizes."
         sections += ["<h2>Counts</h2>", paragraph(note), table(headings, _count_rows(counts))]
     sections += (f'<h2 id="{n}">{escape(title)}</h2>{body}' for n, (title, body) in titled)
     return page(_TITLE, sections, _STYLE)

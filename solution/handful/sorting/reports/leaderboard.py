@@ -13,9 +13,8 @@ MARK = f"<title>{_TITLE}</title>".encode()
 
 def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:
     mode, decision = _decision(history, mode)
-    table = _aligned(
-        [training.CANDIDATE_HEADINGS, *map(training.candidate_cells, decision["leaderboard"])]
-    )
+    rows = map(training.candidate_cells, decision["leaderboard"])
+    table = _aligned([training.CANDIDATE_HEADINGS, *rows])
     notes = training.notes_on(history, decision)
     return "\n".join([f"Leaderboard, {mode} mode", *table, "", decision["reason"], *notes])
 
@@ -23,12 +22,8 @@ def format_leaderboard(history: dict[str, Any], mode: str | None = None) -> str:
 def format_time(history: dict[str, Any]) -> str:
     learners = [learner for learner in history["learners"] if learner["seconds"]]
     phases = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in history["phases"].items())
-    return "\n".join(
-        [
-            f"Time: {phases}",
-            *_aligned([training.LEARNER_HEADINGS, *map(training.learner_cells, learners)]),
-        ]
-    )
+    table = _aligned([training.LEARNER_HEADINGS, *map(training.learner_cells, learners)])
+    return "\n".join([f"Time: {phases}", *table])
 
 
 def leaderboard_as_json(history: dict[str, Any], mode: str | None = None) -> dict[str, Any]:

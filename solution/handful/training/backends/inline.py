@@ -5,7 +5,6 @@ from collections import deque
 
 from handful.core.blas import one_blas_thread
 from handful.core.devices import Device, count_cores
-
 from .base import Backend, Event, Ready, WorkerRunner
 
 

@@ -3,7 +3,6 @@
 import sys
 
 from handful.core.system import is_posix
-
 from .pipes import OVER_STANDARD_STREAMS, Channel, Launcher
 
 

@@ -8,7 +8,6 @@ import threading
 from handful.core.allocator import release_free_memory
 from handful.core.deadline import Deadline
 from handful.core.devices import Device
-
 from .base import GRACE, Backend, Died, Ready, WorkerRunner, worker_environment
 from .launcher import make_launcher, pipe_to_parent
 from .pipes import Channel

@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import Any
 
 from handful.core.system import python_command
-
 from .base import GRACE
 from .pipes import Launcher
 

@@ -15,17 +15,11 @@ from handful.core.errors import HandfulError
 from handful.methods.validation.episodes import EpisodeBatch, ValidationEpisodes
 from handful.methods.validation.folds import FoldedTask
 from handful.methods.validation.scores import Score
-from handful.model.manifests import (
-    FolderContents,
-    is_data_file,
-    naming_damage,
-    read_data,
-    read_tensors,
-)
+from handful.model import manifests
+from handful.model.manifests import FolderContents
 from handful.model.storage import dump_member, parse_member
 from handful.training.backends.base import GRACE
 from handful.training.worker.messages import Checkpoint, Snapshot, Validation
-
 from .budget import Budget
 from .events import EventLog
 
@@ -122,14 +116,10 @@ class CheckpointWriter:
             contents.files |= own.files
             return record
 
-        learners = {
-            name: vars(learner)
-            | {
-                "best": part(learner.best, _dump_checkpoint),
-                "last": part(learner.last, _dump_snapshot),
-            }
-            for name, learner in state.learners.items()
-        }
+        learners = {name: dict(vars(learner)) for name, learner in state.learners.items()}
+        for own in learners.values():
+            own["best"] = part(own["best"], _dump_checkpoint)
+            own["last"] = part(own["last"], _dump_snapshot)
         record = {"panel": part(state.validation, _dump_validation), "learners": learners}
         contents.add_json(STATE, FORM, {"identity": self._identity, **record})
         size = sum(len(data) for name, data in contents.files.items() if name not in self.at_hand)
@@ -139,7 +129,8 @@ class CheckpointWriter:
             self._bytes_written += size
             self._seconds_writing += time.monotonic() - began
             self._budget.saving_speed = self._bytes_written / self._seconds_writing
-        self.at_hand = {name: self._path / name for name in contents.files if is_data_file(name)}
+        data_files = filter(manifests.is_data_file, contents.files)
+        self.at_hand = {name: self._path / name for name in data_files}
 
 
 def _dump_validation(fixed: tuple[Validation, Pixels], contents: FolderContents) -> dict[str, Any]:
@@ -175,23 +166,22 @@ def _dump_snapshot(last: Snapshot, contents: FolderContents) -> dict[str, Any]:
 
 def parse_state(manifest: Path, saved: Mapping[str, Any], allow: set[str]) -> RunState:
     """Read a stored state. A learner with unreadable files gets the reason as its outcome."""
-    with naming_damage(manifest):
+    with manifests.naming_damage(manifest):
         validation = saved["panel"] and _parse_validation(manifest.parent, saved["panel"])
         records = dict(saved["learners"])
     learners = {}
     for name, record in records.items():
         try:
-            with naming_damage(manifest):
+            with manifests.naming_damage(manifest):
                 learners[name] = _parse_learner(manifest.parent, record, allow)
         except HandfulError as error:
-            learners[name] = SavedLearner(
-                outcome=f"left out, its checkpoint is unreadable: {error}"
-            )
+            outcome = f"left out, its checkpoint is unreadable: {error}"
+            learners[name] = SavedLearner(outcome=outcome)
     return RunState(validation, learners)
 
 
 def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[Validation, Pixels]:
-    tensors = read_tensors(folder, saved["data"])
+    tensors = manifests.read_tensors(folder, saved["data"])
     if "task" in saved:
         images = tensors.pop("images")
         return FoldedTask(**saved["task"], **dict[str, Any](tensors)), images
@@ -208,7 +198,7 @@ def _parse_validation(folder: Path, saved: Mapping[str, Any]) -> tuple[Validatio
 def _parse_learner(folder: Path, saved: dict[str, Any], allow: set[str]) -> SavedLearner:
     learner = replace(SavedLearner(**saved), last=None)
     if best := saved["best"]:
-        scores = read_tensors(folder, best["scores"])
+        scores = manifests.read_tensors(folder, best["scores"])
         features = scores.pop("features")
         tables: dict[Any, dict[int, Any]] = {}
         for key, rows in scores.items():
@@ -219,6 +209,6 @@ def _parse_learner(folder: Path, saved: dict[str, Any], allow: set[str]) -> Save
         learner = replace(learner, best=Checkpoint(member, score, tables, features, *facts))
     if last := saved["last"]:
         with suppress(HandfulError):  # Training can go on from the best checkpoint instead.
-            data = {key: read_data(folder, last[key]) for key in ("learner", "worker")}
+            data = {key: manifests.read_data(folder, last[key]) for key in ("learner", "worker")}
             learner = replace(learner, last=Snapshot(**last | data))
     return learner

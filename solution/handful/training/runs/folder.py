@@ -11,7 +11,6 @@ from handful.core.errors import HandfulError
 from handful.core.files import locked
 from handful.model.manifests import is_data_file, read_json
 from handful.model.storage import EVENTS, check_destination
-
 from .budget import Budget
 from .checkpoints import FORM, STATE, CheckpointWriter, RunState, parse_state
 from .events import Entry, EventLog

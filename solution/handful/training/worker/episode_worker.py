@@ -11,7 +11,6 @@ from handful.methods.validation.episodes import ValidationEpisodes
 from handful.methods.validation.scores import Score
 from handful.methods.validation.validator import Validator
 from handful.model.member import checked_features
-
 from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Validate
 

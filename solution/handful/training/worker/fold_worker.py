@@ -12,7 +12,6 @@ from handful.methods.learners.base import Learner
 from handful.methods.validation.folds import FoldedTask, score_folds
 from handful.methods.validation.scores import Score
 from handful.model.member import checked_features
-
 from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Start, Validate
 

@@ -15,7 +15,6 @@ from handful.methods.heads.readout import Readout
 from handful.methods.learners.base import Learner, Setup, Step
 from handful.methods.validation.scores import Score
 from handful.model.member import Member, build_learner
-
 from .messages import Instructions, Report, Snapshot, Start, Train, Validate
 from .pace import Pace
 

@@ -161,9 +161,8 @@ def program_files(part: str, protocol: str, platform: str, time_limit: float | N
     files: dict[str, Path | bytes] = {}
     for package in (handful_data, handful_ingestion, handful_scoring)[: 2 + (part == "scoring")]:
         files |= folder_files(Path(str(package.__file__)).parent, package.__name__)
-    files[f"{part}.py"] = (
-        f"from handful_{part}.cli import main\n\nraise SystemExit(main())\n".encode()
-    )
+    script = f"from handful_{part}.cli import main\n\nraise SystemExit(main())\n"
+    files[f"{part}.py"] = script.encode()
     home = "$ingestion_program" if part == "ingestion" else "$program"
     flags = f"--protocol={protocol} {_FLAGS[part][protocol == '2022']}"
     if time_limit:

@@ -23,6 +23,5 @@ def show_training(
     if as_json:
         print(json.dumps(leaderboard.leaderboard_as_json(history, mode)))
     else:
-        print(
-            f"{leaderboard.format_leaderboard(history, mode)}\n\n{leaderboard.format_time(history)}"
-        )
+        print(leaderboard.format_leaderboard(history, mode), end="\n\n")
+        print(leaderboard.format_time(history))

@@ -26,9 +26,8 @@ def main(arguments: Namespace) -> None:
         predictor.remove(arguments.remove or None, classes=classes)
         predictor.rename({_class(predictor, a): _class(predictor, b) for a, b in arguments.rename})
         predictor.save(folder)
-    print(
-        f"{folder} now has {len(predictor.examples)} examples of {len(predictor.classes_)} classes."
-    )
+    counts = f"{len(predictor.examples)} examples of {len(predictor.classes_)} classes"
+    print(f"{folder} now has {counts}.")
 
 
 def _class(predictor: Predictor, name: str) -> Any:

@@ -36,9 +36,8 @@ def main(arguments: Namespace) -> None:
     with ExitStack() as stack:
         stream: TextIO | None = None
         if pile and arguments.out:
-            stream = stack.enter_context(
-                new_table(arguments.out, ANSWER_COLUMNS, "predictions", True)
-            )
+            table = new_table(arguments.out, ANSWER_COLUMNS, "predictions", keep=True)
+            stream = stack.enter_context(table)
         page = stack.enter_context(report_file(arguments, MARK))
         predictor = _saved(arguments, pile) if arguments.save else predictor_from(arguments)
         question = _question(predictor, arguments)

@@ -20,9 +20,8 @@ def main(arguments: Namespace) -> None:
         run, (examples, labels) = run_of(arguments), examples_of(arguments)
         pile = list(items_of(places(arguments, arguments.unlabelled)))
         origin = arguments.model and open_model(arguments.model, None, None, allowed(arguments))
-        model, support, budget = run_tune(
-            run, examples, labels, pile, decoding_of(arguments), origin
-        )
+        decoding = decoding_of(arguments)
+        model, support, budget = run_tune(run, examples, labels, pile, decoding, origin)
         prose = sys.stderr if arguments.json else sys.stdout
         print(f"{format_leaderboard(model.history)}\n", file=prose)
         show_estimate(Predictor(Answerer(model, support)), examples, arguments, page)

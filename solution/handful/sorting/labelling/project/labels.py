@@ -142,9 +142,7 @@ class Labels:
         if stamp != last:
             return
         moves = {}
-        with suppress(
-            KeyError, IndexError, RuntimeError
-        ):  # A save came between. It is asked again.
+        with suppress(LookupError, RuntimeError):  # A save came between. It is asked again.
             moves = rows.whereabouts()  # Without the lock, since it can be slow.
         with self.lock, suppress(HandfulError):
             self._read_again()

@@ -17,7 +17,6 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from handful.core.devices import Device
 from handful.training.backends.base import Died, Ready, WorkerRunner, worker_environment
-
 from .backend import Bytes, FromGateway
 
 _NODE_LOST = "its node was lost"

@@ -23,13 +23,7 @@ from numpy.typing import NDArray
 from handful.core.devices import Device, Needs
 from handful.core.errors import HandfulError
 from handful.core.system import PACKAGE
-from handful.methods.encoders.hub import (
-    SHIPPED,
-    local_folder,
-    model_files,
-    processor_file,
-    shipped_name,
-)
+from handful.methods.encoders import hub
 from handful.methods.learners.registry import is_built_in
 from handful.model.own_code import own_code
 from handful.training.backends.base import GRACE, Backend, DeviceRequest, Died, Ready, Workload
@@ -198,12 +192,12 @@ def _local_encoders(workload: Workload, scratch: Path) -> list[str]:
     """A folder for the nodes with copies of the local encoders, if there are any that fit in."""
     names = {spec.settings["encoder"] for spec in workload.learners if is_built_in(spec.kind)}
     room = _MOST_SHIPPED
-    for name in sorted(filter(local_folder, names - {"convnet"})):
+    for name in sorted(filter(hub.local_folder, names - {"convnet"})):
         with suppress(OSError, ValueError, KeyError):  # Its worker says what is wrong with it.
-            files = [*model_files(name), *filter(None, [processor_file(name)])]
+            files = [*hub.model_files(name), *filter(None, [hub.processor_file(name)])]
             if (size := sum(path.stat().st_size for path in files)) <= room:
-                (copy := scratch / SHIPPED / shipped_name(name)).mkdir(parents=True)
+                (copy := scratch / hub.SHIPPED / hub.shipped_name(name)).mkdir(parents=True)
                 room -= size
                 for path in files:
                     shutil.copy(path, copy)
-    return [str(scratch / SHIPPED)] if room < _MOST_SHIPPED else []
+    return [str(scratch / hub.SHIPPED)] if room < _MOST_SHIPPED else []

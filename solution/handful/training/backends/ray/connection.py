@@ -14,7 +14,6 @@ import psutil
 from handful.core.devices import detect_devices
 from handful.core.errors import HandfulError
 from handful.training.backends.base import worker_environment
-
 from .backend import Connect
 
 LOOPBACK = "127.0.0.1"

@@ -15,7 +15,6 @@ from handful.core.devices import check_needs
 from handful.core.errors import HandfulError
 from handful.training.backends.launcher import pipe_to_parent
 from handful.training.backends.pipes import Channel
-
 from .backend import Connect, FromGateway, ToGateway
 from .connection import connect, is_listening
 

@@ -12,7 +12,6 @@ from ray.util import placement_group, remove_placement_group
 
 from handful.core.devices import WORTH_MOVING, Device
 from handful.training.backends.base import DeviceRequest
-
 from .connection import is_listening
 
 _RESERVE_SECONDS = 5.0
