@@ -173,9 +173,11 @@ def speed(browser: Browser, data: Path, count: int) -> list[object]:
             tab.wait_for_guesses()
             whole = time.monotonic() - began
             tab.open("Label next")
-            saved, followed = zip(
-                *(page.evaluate(_TIME_A_LABEL, str(n % 10)) for n in range(20)), strict=True
-            )
+            times = []
+            for number in range(20):
+                time.sleep(_PAUSE * (number % 2))
+                times.append(page.evaluate(_TIME_A_LABEL, str(number % 10)))
+            saved, followed = zip(*times, strict=True)
             tab.open("All images")
             frames, elements = page.evaluate(_TIME_SCROLLING)
             status = Path(f"/proc/{server.process.pid}/status").read_text()

@@ -21,9 +21,9 @@ from easyfsl.methods import TIM
 
 from common import handful, print_table, timed
 from handful.core.arrays import one_hot
-from handful.core.blas import one_blas_thread
 from handful.core.devices import Device
 from handful.core.episodes import Episode
+from handful.core.threads import one_blas_thread
 from handful.methods.encoders.kernels import instructions, int8
 from handful.methods.heads import KernelRidge
 from handful.methods.heads.base import split_gram

@@ -26,9 +26,7 @@ class Disclosure:
 def score(results: Results, out: Path, disclosure: Disclosure) -> str:
     """Write the outputs, and return the score as a line for people."""
     if not disclosure.dataset_names:
-        names = {
-            name: f"Dataset {n}" for n, name in enumerate(grouped(results.tasks, "dataset"), 1)
-        }
+        names = {own: f"Dataset {n}" for n, own in enumerate(grouped(results.tasks, "dataset"), 1)}
         tasks = [replace(task, dataset=names[task.dataset]) for task in results.tasks]
         results = replace(results, tasks=tasks)
     values = [getattr(task, results.metric) for task in results.tasks]

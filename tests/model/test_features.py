@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from handful.core.blas import one_blas_thread
 from handful.core.episodes import image_key
+from handful.core.threads import one_blas_thread
 from handful.methods.learners.base import Setup
 from handful.model.member import build_learner
 from handful.model.model import FeatureCache

@@ -168,10 +168,9 @@ class LabelTable:
                 if layout.found:
                     break
         if not any(one.layout.found for one in readings) and (given or "1").isdigit():
+            number = int(given) - 1 if given else None
             for sheet, rows in seen:
-                if layout := columns.layout_by_content(
-                    rows, finder, int(given) - 1 if given else None
-                ):
+                if layout := columns.layout_by_content(rows, finder, number):
                     readings.append(_Reading(sheet, rows, layout))
         if not readings:
             wanted = (

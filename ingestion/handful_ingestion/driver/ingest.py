@@ -58,7 +58,7 @@ def ingest(job: Ingestion, model_dir: Path | None = None) -> None:
     with SubmissionProcess() as process:
         if not job.protocol.uses_tensorflow:
             _write_settings(job)
-        trained = _meta_train(job, splits, model_dir, process)
+        trained = _train(job, splits, model_dir, process)
         record["meta_train_seconds"] = trained - job.started
         run_folder.write_record(job.out, record)
         if not job.protocol.uses_tensorflow:
@@ -81,7 +81,7 @@ def train_only(job: Ingestion) -> None:
     splits = _checked_splits(job)
     start_model_folder(job.out)
     with SubmissionProcess() as process:
-        _meta_train(job, splits, job.out, process)
+        _train(job, splits, job.out, process)
 
 
 def meta_test_saved_model(
@@ -135,9 +135,7 @@ def _record(job: Ingestion, splits: Splits) -> dict[str, Any]:
     return record
 
 
-def _meta_train(
-    job: Ingestion, splits: Splits, model_dir: Path, process: SubmissionProcess
-) -> float:
+def _train(job: Ingestion, splits: Splits, model_dir: Path, process: SubmissionProcess) -> float:
     """Meta-train and save, and return the monotonic time at which that ended."""
     base = [
         (dataset, {"train": classes["train"], "valid": classes["valid"]})

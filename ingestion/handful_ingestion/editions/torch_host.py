@@ -57,7 +57,7 @@ def meta_train(request: TrainRequest) -> Callable[[UnlabelledTask], Any]:
         learner = model.MyLearner()
         learner.load(str(request.model_dir))
         ways = len(task.original_labels)
-        support = _labelled_set(task.support_images, task.support_labels, task.original_labels)
+        support = _labelled(task.support_images, task.support_labels, task.original_labels)
         predictor = learner.fit((*support, ways, len(task.support_labels) // ways))
         return predictor.predict(_to_tensor(task.query_images))
 
@@ -80,9 +80,7 @@ def _to_tensor(images: NDArray[Any]) -> torch.Tensor:
     return torch.from_numpy(images).permute(0, 3, 1, 2).contiguous().float() / 255
 
 
-def _labelled_set(
-    images: NDArray[Any], labels: NDArray[Any], originals: NDArray[Any]
-) -> LabelledSet:
+def _labelled(images: NDArray[Any], labels: NDArray[Any], originals: NDArray[Any]) -> LabelledSet:
     return _to_tensor(images), torch.tensor(labels), torch.tensor(originals[labels])
 
 
@@ -97,8 +95,8 @@ def _task_generator(
             yield TorchTask(
                 task.ways,
                 task.shots,
-                _labelled_set(task.support_images, task.support_labels, task.original_labels),
-                _labelled_set(task.query_images, task.query_labels, task.original_labels),
+                _labelled(task.support_images, task.support_labels, task.original_labels),
+                _labelled(task.query_images, task.query_labels, task.original_labels),
                 task.original_labels,
                 task.dataset,
             )

@@ -39,9 +39,7 @@ def _typicality_map(support: SupportSets) -> LinearMap:
     products = means.mT @ support.gram @ means
     lengths = np.sqrt(np.maximum(np.einsum("eii->ei", products)[:, None], TINY))
     # Both are corrected for the number of classes, so that one scale serves any.
-    spread = np.maximum(1 - products.mean(axis=(1, 2), keepdims=True), TINY) / (
-        1 - 1 / support.ways
-    )
+    spread = np.maximum(1 - products.mean((1, 2), keepdims=True), TINY) / (1 - 1 / support.ways)
     weights = ridge.weights + means / lengths / spread
     return LinearMap(weights, ridge.bias + 1 / support.ways - 1 / spread)
 

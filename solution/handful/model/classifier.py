@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, Pixels, softmax
-from handful.core.blas import one_blas_thread
 from handful.core.choices import Mode
 from handful.core.errors import HandfulError
+from handful.core.threads import lazy, one_blas_thread
 from handful.methods.ensemble.combiner import Calibration, Combiner
 from handful.methods.ensemble.fitted import FittedCombiner, Unlabelled
 from handful.methods.ensemble.image_sets import ImageSets
@@ -53,7 +52,7 @@ class Classifier:
         model.winner(mode)  # It refuses a mode that the model does not serve.
         return cls(model, ImageSets.whole(model.features(images), len(images)), labels[None], mode)
 
-    @cached_property
+    @lazy
     def combiner(self) -> Combiner:
         """The one that answers each image alone."""
         return self.model.taught if self.unlabelled else self.model.alone
@@ -85,7 +84,7 @@ class Classifier:
                 fitted = FittedCombiner(combiner, self.model.readouts, *task, "independent", pile)
                 yield HeldOut(fitted, known, held, support.take(held), truth)
 
-    @cached_property
+    @lazy
     def calibrations(self) -> list[Calibration]:
         """Each task's, for `independent` mode."""
         logits = None
@@ -118,6 +117,6 @@ class Classifier:
         rows = zip(normals, self._typicality(queries).tolist(), strict=True)
         return np.array([list(map(normal.cdf, row)) for normal, row in rows])
 
-    @cached_property
+    @lazy
     def _typicality(self) -> Callable[[ImageSets], Floats]:
         return typicality_of(self.fitted())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, softmax
-from handful.core.blas import one_blas_thread
+from handful.core.threads import one_blas_thread
 from handful.methods.validation.folds import deal_folds
 from handful.methods.validation.intervals import wilson
 from .calibration import prior_calibration

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from handful.core.arrays import Floats, Pixels
-from handful.core.blas import one_blas_thread
 from handful.core.episodes import Episode, Source
+from handful.core.threads import one_blas_thread
 from handful.methods.ensemble.image_sets import ImageSets
 from handful.methods.ensemble.tuned_share import tuned_priors
 from handful.methods.ensemble.weighing import Prior

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from handful.core.blas import one_blas_thread
 from handful.core.choices import Mode
 from handful.core.deadline import Deadline
 from handful.core.devices import Device, count_cores
+from handful.core.threads import one_blas_thread
 from handful.methods.ensemble.combiner import Combiner
 from handful.methods.ensemble.fitting import EnsembleJob
 from handful.methods.ensemble.outputs import ValidationOutputs

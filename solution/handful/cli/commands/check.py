@@ -94,9 +94,7 @@ def _describe(findings: dict[str, Any]) -> str:
             f"{min(sizes)} to {max(sizes)} a class, median {median_low(sizes)}."
         )
         if dataset["splits"]:
-            lines.append(
-                "  Classes: " + ", ".join(f"{n} {s}" for s, n in dataset["splits"].items())
-            )
+            lines += ["  Classes: " + ", ".join(f"{n} {s}" for s, n in dataset["splits"].items())]
         if median_low(sizes) < _TO_EVALUATE and not dataset["splits"]:
             continue  # Few examples a class are what `predict` and `tune` expect.
         for label, size in dataset["classes"].items():

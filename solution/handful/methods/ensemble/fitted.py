@@ -1,13 +1,13 @@
 """A combiner whose heads have been fitted to support sets."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, gram_of, one_hot, softmax
 from handful.core.choices import Mode
+from handful.core.threads import lazy
 from handful.methods.heads.base import FittedHead, LinearMap, QuerySets, SupportSets, split_gram
 from handful.methods.heads.readout import Readout
 from handful.methods.heads.self_training import SelfTraining
@@ -33,12 +33,12 @@ class Layer(NamedTuple):
     """A head that is fitted to one task, as a linear map of the members' features."""
 
     weights: Features
-    """[dimensions, N] for each member that it reads."""
+    """[dimensions, N] for each member that it reads, in the precision of its features."""
     bias: Floats
 
     def __call__(self, queries: ImageSets) -> Floats:
-        terms = (queries.features[n][queries.rows[0]] @ own for n, own in self.weights.items())
-        return np.asarray(sum(terms) + self.bias)[None]
+        terms = (queries.first_of(name) @ own for name, own in self.weights.items())
+        return np.asarray(sum(terms, self.bias))[None]
 
 
 class FittedCombiner:
@@ -60,7 +60,7 @@ class FittedCombiner:
         """Of the images that the first task's heads compare a query with."""
         self.parts = [prior.part for prior in combiner.priors] or list(map(Part, combiner.members))
 
-    @cached_property
+    @lazy
     def heads(self) -> list[FittedHead]:
         """One for the joined features, or else one for each member."""
         head, mode = self.combiner.head, self._mode
@@ -72,7 +72,7 @@ class FittedCombiner:
         guesses = softmax(self._unlabelled.sharpness * SelfTraining().fit(support)(pile))
         return [head.fit(SupportSets(self._gram, np.hstack([self._targets, guesses])), mode)]
 
-    @cached_property
+    @lazy
     def layers(self) -> list[Layer]:
         """The `heads` of one task, if they are linear. Then a query costs one product."""
         maps = [head for head in self.heads if isinstance(head, LinearMap)]
@@ -90,9 +90,9 @@ class FittedCombiner:
             name: own[:, None] * (head.weights[0].T @ features[name][rows]).T
             for name, own in (shares or self.column_shares).items()
         }
-        return Layer(weights, head.bias[0])
+        return Layer({n: own.astype(features[n].dtype) for n, own in weights.items()}, head.bias[0])
 
-    @cached_property
+    @lazy
     def shares(self) -> Floats:
         """[parts, E]: what multiplies each part's inner products in the joined features'."""
         combiner = self.combiner
@@ -104,7 +104,7 @@ class FittedCombiner:
             weights = weights * combiner.state["weights"][:, None]
         return np.asarray(weights / weights.sum(axis=0))
 
-    @cached_property
+    @lazy
     def column_shares(self) -> Features:
         """The first task's `shares`, spread over the columns of each member's features."""
         features = self._support.features
@@ -113,7 +113,7 @@ class FittedCombiner:
             columns[part.member][part.start : part.stop] += share
         return columns
 
-    @cached_property
+    @lazy
     def joined_support(self) -> SupportSets:
         if len(self._labels) == 1:
             return split_gram(self._gram, self._targets)[0]
@@ -138,7 +138,7 @@ class FittedCombiner:
         each = [self._readouts[name].log_probabilities(own, self._mode) for name, own in pairs]
         return combiner.scale * combiner.blend(np.stack(each))
 
-    @cached_property
+    @lazy
     def _gram(self) -> Floats:
         """[1, images, images], of one task's examples and unlabelled images on joined features."""
         rows, shares = self._rows, self.column_shares

@@ -65,6 +65,11 @@ class ImageSets:
         """Some of each set's images, at [E, n] places within it."""
         return self.at(np.take_along_axis(self.rows, places, axis=1))
 
+    def first_of(self, member: str) -> Floats:
+        """A member's features of the first set, which are not copied if they are the table."""
+        rows, table = self.rows[0], self.features[member]
+        return table if np.array_equal(rows, np.arange(len(table))) else table[rows]
+
     def gram(self, part: Part) -> Floats:
         """[E, images, images] inner products within each set."""
         return self._products(part, self)

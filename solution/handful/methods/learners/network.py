@@ -203,9 +203,7 @@ class NetworkLearner(Learner):
         resizer = torch.device("cpu") if self.device.type == "mps" else self.device
         pixels = execution.to_device(images, resizer).permute(0, 3, 1, 2).float() / 255
         if pixels.shape[-2:] != (size := (side or self.resolution,) * 2):
-            pixels = functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp(
-                0, 1
-            )
+            pixels = functional.interpolate(pixels, size, mode="bicubic", antialias=True).clip(0, 1)
         return pixels.to(self.device)
 
     @contextmanager

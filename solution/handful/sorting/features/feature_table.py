@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from handful.core.arrays import Floats, Integers
-from handful.core.blas import one_blas_thread
 from handful.core.devices import count_cores
+from handful.core.threads import one_blas_thread
 from handful.methods.ensemble.image_sets import Features
 
 _PAGE = 1024  # Rows. Growing by pages never copies the table.

@@ -123,7 +123,8 @@ class Assistant:
 
     def _keep_settling(self) -> None:
         for inputs, pile in self._when_due(lambda: self.settled):
-            if self._stop.wait(_QUIET_SECONDS) or self.answered.revision != inputs.revision:
+            is_early = self.answered.revision != inputs.revision or self._stop.wait(_QUIET_SECONDS)
+            if is_early or self._labels.revision != inputs.revision:
                 continue
             fit = Fit(pile, self._labels, is_draft=False)
             guesses = fit.guesses()

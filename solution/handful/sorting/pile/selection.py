@@ -32,9 +32,7 @@ def choose(
     size, vectors = len(pile["vectors"]), np.concatenate([pile["vectors"], labelled["vectors"]])
     units = unit_rows(vectors - vectors.mean(axis=0))
     cosines = units @ units.T
-    taken = _duplicates(cosines[size:, :size], labelled["thumbnails"], pile["thumbnails"]).any(
-        axis=0
-    )
+    taken = _duplicates(cosines[size:, :size], labelled["thumbnails"], pile["thumbnails"]).any(0)
     twins = _duplicates(cosines[:size, :size], pile["thumbnails"], pile["thumbnails"])
     np.fill_diagonal(twins, True)
     points = on_main_axes(cosines, max(_LEAST_AXES, 2 * ways))

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, unit_rows
-from handful.core.blas import one_blas_thread
 from handful.core.choices import Mode
 from handful.core.errors import HandfulError
+from handful.core.threads import one_blas_thread
 from handful.methods.ensemble.image_sets import Features, ImageSets, side_by_side, stacked
 from handful.model.class_names import MEMBER, FittedNames
 from handful.model.classifier import Classifier

@@ -3,8 +3,8 @@
 import sys
 from collections import deque
 
-from handful.core.blas import one_blas_thread
 from handful.core.devices import Device, count_cores
+from handful.core.threads import one_blas_thread
 from .base import Backend, Event, Ready, WorkerRunner
 
 
