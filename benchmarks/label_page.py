@@ -20,6 +20,7 @@ from own_draws import read_classes
 from pile_speed import fill_cache, lay_out
 
 _GOAL = 0.95
+_PAUSE = 1.5  # Before every other label: long enough for the full fit to begin.
 _SCREEN = {"width": 1440, "height": 900}
 _BY_KEY, _A_ROUND = 0.16, 16  # The share of the pile that gets a key each, and how many at a time.
 

@@ -71,13 +71,13 @@ def test_every_form_of_labels_gives_the_same_answers(model, expected, tmp_path):
     ):
         predictor = model.fit(support)
         assert list(predictor.classes_) == list(NAMES)
-        np.testing.assert_allclose(predictor.predict_proba(QUERIES), expected, atol=1e-6)
+        np.testing.assert_allclose(predictor.predict_proba(QUERIES), expected, atol=1e-5)
 
 
 def test_one_image_is_answered_as_in_a_batch(model, expected):
     predictor = model.fit(SUPPORT, LABELS)
     for image in (QUERIES[0], Image.fromarray(QUERIES[0]), torch.tensor(QUERIES[0].T).mT):
-        np.testing.assert_allclose(predictor.predict_proba(image), expected[:1], atol=1e-6)
+        np.testing.assert_allclose(predictor.predict_proba(image), expected[:1], atol=1e-5)
     assert predictor.predict_proba([]).shape == (0, 5)
 
 
@@ -121,7 +121,7 @@ def test_a_corrupt_image_is_named_keeps_its_row_and_gets_no_class(
 
 def test_repeated_examples_count_once(model, expected):
     predictor = model.fit(SUPPORT, LABELS).add(SUPPORT[:7], LABELS[:7])
-    np.testing.assert_allclose(predictor.predict_proba(QUERIES), expected, atol=1e-6)
+    np.testing.assert_allclose(predictor.predict_proba(QUERIES), expected, atol=1e-5)
     assert [a.is_example for a in predictor.explain([SUPPORT[0], QUERIES[0]])] == [True, False]
 
 

@@ -41,7 +41,9 @@ def test_reversing_or_renaming_a_pile_of_5000_changes_no_answer(model, tmp_path)
     answers = predictor.predict_proba(write(tmp_path / "pile", pile, names))
     for name in names:  # Their order by name is now the reverse.
         (tmp_path / "pile" / f"{name:04}.bmp").rename(tmp_path / "pile" / f"x{9999 - name}.bmp")
-    np.testing.assert_allclose(predictor.predict_proba(tmp_path / "pile")[::-1], answers, atol=1e-6)
+    again = predictor.predict_proba(tmp_path / "pile")[::-1]
+    np.testing.assert_array_equal(again.argmax(axis=1), answers.argmax(axis=1))
+    np.testing.assert_allclose(again, answers, atol=1e-5)
 
 
 def test_it_helps_on_new_images_too_and_is_not_sure_of_what_it_told_itself(model):

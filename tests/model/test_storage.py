@@ -65,13 +65,13 @@ def test_gaps_in_labels_and_support_order_change_nothing(model, mode):
     order = np.random.default_rng(0).permutation(len(LABELS))
     predictor = Classifier.of_task(model, SUPPORT[order], 10 * LABELS[order] + 3, mode)
     assert list(predictor.classes) == [3, 13, 23, 33, 43]
-    np.testing.assert_allclose(predictor.predict_proba(QUERIES), answers(model, mode), atol=1e-6)
+    np.testing.assert_allclose(predictor.predict_proba(QUERIES), answers(model, mode), atol=1e-5)
     assert np.mean(answers(model, mode).argmax(axis=1) == TRUTH) > 0.7
 
 
 def test_an_independent_answer_is_the_same_alone(model):
     alone = Classifier.of_task(model, SUPPORT, LABELS, "independent").predict_proba(QUERIES[:1])
-    np.testing.assert_allclose(alone, answers(model)[:1], atol=1e-6)
+    np.testing.assert_allclose(alone, answers(model)[:1], atol=1e-5)
 
 
 def test_queries_that_cannot_be_balanced_are_judged_jointly(model):

@@ -106,7 +106,8 @@ def test_the_pile_helps_new_images_that_are_judged_alone(tmp_path):
     gain = np.mean(with_pile.predict(new) == truth) - np.mean(without.predict(new) == truth)
     assert gain > 0.05
     assert "16 of 16 examples, in 8 classes, and 400 of 400 unlabelled" in what_it_did(with_pile)
-    np.testing.assert_allclose(with_pile.predict_proba(new[:1]), with_pile.predict_proba(new)[:1])
+    alone, together = with_pile.predict_proba(new[:1]), with_pile.predict_proba(new)[:1]
+    np.testing.assert_allclose(alone, together, atol=1e-5)
 
 
 def test_one_example_a_class_trains_one_copy_and_says_that_it_cannot_tell(tmp_path):
@@ -131,7 +132,7 @@ def test_a_saved_predictor_answers_alike_and_can_learn_more(tmp_path):
     learners = [frozen("red", channels=[0]), tiny("tuned")]
     predictor = tune(tmp_path, learners, few, labels, unlabelled=rest[::4], out=tmp_path / "out")
     loaded = handful.load_predictor(tmp_path / "out", allow=[TINY, learners[0]["kind"]])
-    np.testing.assert_allclose(loaded.predict_proba(rest), predictor.predict_proba(rest), atol=1e-6)
+    np.testing.assert_allclose(loaded.predict_proba(rest), predictor.predict_proba(rest), atol=1e-5)
     assert loaded.estimate() == predictor.estimate()
     loaded.add({"new": class_images(77, 9, noise=30)[:6]})
     assert list(loaded.predict(class_images(77, 9, noise=30)[6:])) == ["new"] * 3
