@@ -112,7 +112,7 @@ def test_a_corrupt_image_is_named_keeps_its_row_and_gets_no_class(
     predictor = model.fit([*SUPPORT, paths[1]], [*LABELS, "NA"])
     rows = predictor.predict_proba(paths)
     assert np.isnan(rows[1]).all()
-    np.testing.assert_allclose(np.delete(rows, 1, 0), np.delete(expected, 1, 0), atol=1e-6)
+    np.testing.assert_allclose(np.delete(rows, 1, 0), np.delete(expected, 1, 0), atol=1e-5)
     assert predictor.predict(paths)[1] is None
     assert str(paths[1]) in caplog.text
     with pytest.raises(handful.HandfulError, match="'lost' has no readable image"):

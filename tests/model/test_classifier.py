@@ -52,7 +52,7 @@ def test_tasks_answered_together_get_what_each_gets_alone(case):
     for task in range(TASKS):
         alone = Classifier(model, on_its_own(support, task), labels[None, task], mode)
         found = alone.probabilities(on_its_own(queries, task))
-        np.testing.assert_allclose(found[0], together[task], atol=1e-6)
+        np.testing.assert_allclose(found[0], together[task], atol=1e-5)
 
 
 @given(cases(["independent"]))

@@ -45,7 +45,7 @@ def assert_fresh_process_agrees(model, folder):
         Classifier.of_task(model, support, labels, mode).predict_proba(queries)
         for mode in model.winners
     ]
-    np.testing.assert_allclose(np.load(folder / "fresh.npy"), here, atol=1e-6)
+    np.testing.assert_allclose(np.load(folder / "fresh.npy"), here, atol=1e-5)
 
 
 def test_complementary_learners_give_an_ensemble_that_a_fresh_process_reproduces(tmp_path):

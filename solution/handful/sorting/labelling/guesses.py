@@ -22,7 +22,7 @@ from .embedded import EmbeddedPile
 from .project.labels import Labels
 from .project.marks import NONE, Mark, mark_for
 
-_DRAFT_EXAMPLES, _DRAFT_FITTED = 300, 800
+_DRAFT_EXAMPLES, _DRAFT_FITTED = 200, 600
 _LATEST = 50  # Labels that a draft always has, so that a correction counts.
 
 
