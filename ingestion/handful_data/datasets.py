@@ -17,7 +17,7 @@ from .folders import ClassFolders
 from .images.rasters import Decoding
 from .images.reading import fit_decoding, is_image, read_image, read_sample
 from .records import SPEC, read_records
-from .tables.label_table import LabelTable, TableOptions
+from .tables.label_table import Labelled, LabelTable, TableOptions
 from .tables.sheets import TABLE_SUFFIXES
 from .terminal import printable_logger
 from .text import read_json_object, tidy
@@ -65,6 +65,8 @@ class Dataset:
     """For files whose table names one: the patient, site or video that they come from."""
     of_no_class: Sequence[str] = ()
     """The files that its table marks as of none of the classes."""
+    drawn: Mapping[str, str] = field(default_factory=dict)
+    """For files that were drawn for an audit, what their table says of the draw."""
     asked: Decoding = field(default_factory=Decoding)
     """What the user has set of its `decoding`."""
 
@@ -85,16 +87,16 @@ def read_dataset(place: str | os.PathLike[str]) -> Dataset:
     if os.path.isfile(path) and path.suffix.lower() in TABLE_SUFFIXES:
         files = open_files(path.parent)
         table = _open_table(files, path.name, given)
-        classes, groups, others = table.read()
+        labelled = table.read()
         root, names = "", os.listdir(files.path)
     else:
         files = open_files(path, given.encoding)
         images = [name for name in files.names if is_image(files, name)]
         folders = ClassFolders(files, images)
         table = _choose_table(files, folders, len(images), given)
-        classes, groups, others = table.read() if table else (dict(folders.read()), {}, ())
+        labelled = table.read() if table else Labelled(dict(folders.read()), {})
         root, names = table.name if table else folders.root, files.names
-    if not classes:
+    if not (classes := labelled.classes):
         raise NoLabelsError(
             f"{path} holds no labelled images. Expected a folder of images for each class, "
             "or a table that names images and their classes."
@@ -106,7 +108,9 @@ def read_dataset(place: str | os.PathLike[str]) -> Dataset:
         listed = read_json_object(read_file(files, declared[0]), where)
         splits = _declared_splits(listed, where, classes)
     name = files.path.resolve().name if files.path.is_dir() else path.stem
-    return Dataset(name, files, classes, splits, groups, others)
+    return Dataset(
+        name, files, classes, splits, labelled.groups, labelled.of_no_class, labelled.drawn
+    )
 
 
 def _warn_of_spellings(classes: Iterable[str], path: Path) -> None:

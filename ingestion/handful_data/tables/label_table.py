@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -21,7 +21,12 @@ ANSWER_COLUMNS = "path", "label", "confidence"
 SUGGESTION_COLUMNS = "path", "label", "guess", "confidence", "reason"
 """Those of `handful suggest`, whose labels are all a person's."""
 FAMILIARITY, UNKNOWN = "familiarity", "unknown"
-OWN_COLUMNS = {"aside": "set_aside", "checksum": "image_checksum", "group": "group"}
+OWN_COLUMNS = {
+    "aside": "set_aside",
+    "checksum": "image_checksum",
+    "group": "group",
+    "drawn": "audit_draw",
+}
 """The headings of the further fields of an `Entry`."""
 OF_NO_CLASS = "none"
 """The reason to set an image aside that makes it an example of no class."""
@@ -47,6 +52,8 @@ class Entry(NamedTuple):
     aside: str
     checksum: str
     group: str
+    drawn: str
+    """How it was drawn for an audit, if it was."""
 
 
 class Labelled(NamedTuple):
@@ -55,6 +62,7 @@ class Labelled(NamedTuple):
     classes: dict[str, list[str]]
     groups: dict[str, str]
     of_no_class: Sequence[str] = ()
+    drawn: Mapping[str, str] = {}
 
 
 class _Reading(NamedTuple):
@@ -125,12 +133,12 @@ class LabelTable:
         # Only a table with this column has `unknown` as an answer. Elsewhere it is a class.
         no_answer = UNKNOWN if self.is_ours and FAMILIARITY in self._headings else ""
         for row in self._body:
-            path, aside, checksum, group = map(row.cell, places)
+            path, aside, checksum, group, drawn = map(row.cell, places)
             label = tidy(self._one_choice(row, self._labels.read(row)))
             if "\n" in label or ("\n" in path and not checksum):
                 raise self._mistake(row, "a name runs over several lines. Is a quote open?")
             label = "" if label == no_answer else label
-            entries.append(Entry(row, path, label, aside.casefold(), checksum, tidy(group)))
+            entries.append(Entry(row, path, label, aside.casefold(), checksum, tidy(group), drawn))
         return entries
 
     def read(self) -> Labelled:
@@ -155,7 +163,8 @@ class LabelTable:
             self.notes.append(f"{self.where} has Handful's own answers, except where corrected.")
         for note in self.notes:
             log.warning(note)
-        return found._replace(of_no_class=list(others.values()))
+        drawn = {files[e.path]: e.drawn for e in entries if e.drawn and e.path in files}
+        return found._replace(of_no_class=list(others.values()), drawn=drawn)
 
     def _best_reading(self, sheets: Sequence[Sheet]) -> _Reading:
         given, finder = self._options.image_column, self._finder

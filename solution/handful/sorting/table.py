@@ -66,16 +66,19 @@ class Table:
     def write(self, changes: Mapping[int, Cells]) -> None:
         """Change some rows, or add those just past the end. On any error nothing has changed.
 
-        Columns are added for the fields of an `Entry`. Other cells need one to be there.
+        Columns are added for the fields of an `Entry`, and for an audit's reason. Other cells need
+        one to be there.
         """
         lines = self._lines + [""] * (max(changes, default=0) + 1 - len(self))
         columns, width, entries = dict(self._columns), self._width, dict(self.entries)
-        for field, title in label_table.OWN_COLUMNS.items():
-            if field not in columns and any(field in cells for cells in changes.values()):
+        wanted = {field for cells in changes.values() for field in cells}
+        titles = {"reason": "reason"} if "drawn" in wanted else {}
+        for field, title in (titles | label_table.OWN_COLUMNS).items():
+            if field not in columns and field in wanted:
                 columns[field], width = width, width + 1
                 self._change(lines, self._header, {columns[field]: title}, width)
         for number, cells in changes.items():
-            entry = self.entries.get(number) or Entry(Row(number + 1, [], number), *[""] * 5)
+            entry = self.entries.get(number) or Entry(Row(number + 1, [], number), *[""] * 6)
             placed = {columns[field]: own for field, own in cells.items() if field in columns}
             self._change(lines, entry.row, placed, width)
             fields: dict[str, Any] = {key: cells[key] for key in cells.keys() & entry._fields}

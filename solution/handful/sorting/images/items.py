@@ -38,6 +38,8 @@ class Item:
     """Why it has neither a file nor pixels."""
     group: str | None = None
     """Where it comes from, such as a patient or a video, if a label table says so."""
+    drawn: str = ""
+    """How it was drawn for an audit, if a label table says so."""
     decoding: Decoding = field(default_factory=Decoding)
     """Its page, and its range if it has more than 8 bits."""
 
@@ -138,8 +140,8 @@ def items_at(given: DatasetPath, may_be_empty: bool = False) -> Iterable[Item]:
     return (file_item(files, name) for name in names)
 
 
-def file_item(files: Files, name: str, group: str | None = None) -> Item:
-    return Item(str(files.path / name), (files, name), group=group)
+def file_item(files: Files, name: str, group: str | None = None, drawn: str = "") -> Item:
+    return Item(str(files.path / name), (files, name), group=group, drawn=drawn)
 
 
 def decoding_for(examples: Sequence[Item], given: Decoding) -> Decoding:

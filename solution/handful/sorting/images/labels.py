@@ -37,8 +37,9 @@ def labelled(
     if isinstance(support, str | os.PathLike):
         with as_handful_error():
             dataset = read_dataset(support)
+        groups, drawn = dataset.groups, dataset.drawn
         pairs = [
-            (file_item(dataset.files, file, dataset.groups.get(file)), label)
+            (file_item(dataset.files, file, groups.get(file), drawn.get(file, "")), label)
             for label, files in [*dataset.classes.items(), (NO_CLASS, dataset.of_no_class)]
             for file in files
         ]
