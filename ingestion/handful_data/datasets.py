@@ -79,7 +79,8 @@ class Dataset:
         return read_image(self.files, file_name, side, self.decoding)
 
 
-def read_dataset(place: str | os.PathLike[str]) -> Dataset:
+def read_dataset(place: str | os.PathLike[str], pile: Iterable[str] = ()) -> Dataset:
+    """`pile` has the paths among which a table's images may be, if they have moved."""
     given, path = DatasetPath.of(place), Path(place)
     if os.path.isfile(path / SPEC):
         return Dataset(path.resolve().name, *read_records(path))
@@ -87,14 +88,14 @@ def read_dataset(place: str | os.PathLike[str]) -> Dataset:
     if os.path.isfile(path) and path.suffix.lower() in TABLE_SUFFIXES:
         files = open_files(path.parent)
         table = _open_table(files, path.name, given)
-        labelled = table.read()
+        labelled = table.read(pile)
         root, names = "", os.listdir(files.path)
     else:
         files = open_files(path, given.encoding)
         images = [name for name in files.names if is_image(files, name)]
         folders = ClassFolders(files, images)
         table = _choose_table(files, folders, len(images), given)
-        labelled = table.read() if table else Labelled(dict(folders.read()), {})
+        labelled = table.read(pile) if table else Labelled(dict(folders.read()), {})
         root, names = table.name if table else folders.root, files.names
     if not (classes := labelled.classes):
         raise NoLabelsError(

@@ -18,6 +18,8 @@ _SPLIT_WORDS = {
 }
 _PART = re.compile(r"(fold|split|part|batch|set)[\W_]*(\d+|[a-z])", re.IGNORECASE)
 _MOST_BESIDE_SPLITS = 2  # Such as `ground_truth` or `seg_pred`.
+DOUBTFUL, UNKNOWN, RECORD = "_doubtful", "_unknown", ".handful-sorted.json"
+"""What Handful adds beside the classes when it sorts images into folders."""
 
 log = printable_logger(__name__)
 
@@ -27,7 +29,9 @@ class ClassFolders:
 
     def __init__(self, files: Files, images: Sequence[str]) -> None:
         self._files = files
-        folders = {posixpath.dirname(name) for name in images if "/" in name}
+        # What lies below the doubtful folder is no class, even if nothing has been accepted.
+        inner = re.compile(f"((^|/){DOUBTFUL})/.*", re.DOTALL)
+        folders = {inner.sub(r"\1", posixpath.dirname(name)) for name in images if "/" in name}
         root = posixpath.commonpath(folders) if folders else ""
         if len(folders) == 1:  # A lone class is still a class.
             root = posixpath.dirname(root)
@@ -39,6 +43,8 @@ class ClassFolders:
                 self.classes.setdefault(tidy(parts[0]), []).append(name)
             else:
                 self._loose.append(name)
+        is_sorted = DOUBTFUL in self.classes or files.has(self.root + RECORD)
+        self._own = [n for n in (DOUBTFUL, UNKNOWN) if is_sorted and self.classes.pop(n, None)]
 
     @property
     def are_splits(self) -> bool:
@@ -60,7 +66,9 @@ class ClassFolders:
         if not self.classes:
             return {}
         tops = {parts[0] for parts in map(self._parts, self._files.names) if len(parts) > 1}
-        spellings = sorted(map(tidy, tops))
+        spellings = sorted(map(tidy, tops.difference(self._own)))
+        if self._own:
+            log.warning("Left out of %s, being no class: %s", path, " and ".join(self._own))
         if bare := sorted(set(spellings) - self.classes.keys()):
             log.warning("These folders of %s hold no images: %s", path, ", ".join(bare))
         if twins := sorted({one for one, other in pairwise(spellings) if one == other}):

@@ -52,6 +52,11 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.translate(_ODD_SPACES).strip())
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """Such as `1 image` or `2,000 images`. `many` is for words that do not just add an s."""
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
 def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
     try:
         value = json.loads(decode_text(raw, where))

@@ -18,7 +18,8 @@ _IMAGE_WORDS = re.compile("^(?!.*(mask|thumb|nearest)).*(image|img|photo|picture
 _NOT_LABELS = {"group", "split", "set", "subset", "usage", "fold", "confidence", "width", "height"}
 # Label Studio's, and our own.
 _NOT_LABELS |= {"id", "annotator", "annotationid", "createdat", "updatedat", "leadtime"}
-_NOT_LABELS |= {"familiarity", "setaside", "imagechecksum"}
+_NOT_LABELS |= {"familiarity", "setaside", "imagechecksum", "auditdraw", "notlabel"}
+_NOT_LABELS |= {"labelconfirmed"}
 _TICKS = dict.fromkeys(("true", "yes", "x"), True)
 _TICKS |= dict.fromkeys(("false", "no", ""), False)
 _TITLE_ROWS = 20
@@ -123,7 +124,8 @@ def label_columns(
     """
     headings = list(map(heading, titles))
     cells = {c: [tidy(r.cell(c)) for r in body] for c in range(len(titles)) if c != image_column}
-    others = [c for c in cells if headings[c] not in _NOT_LABELS and any(cells[c])]
+    not_labels = _NOT_LABELS | {"reason"} if "auditdraw" in headings else _NOT_LABELS
+    others = [c for c in cells if headings[c] not in not_labels and any(cells[c])]
     ticked = [c for c in others if None not in map(_is_ticked, cells[c])]
     known = [headings.index(name) for name in LABEL_HEADINGS if name in headings]
     known = [column for column in known if column in cells]

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -10,8 +10,9 @@ from typing import NamedTuple
 from handful_data.errors import InputError
 from handful_data.files import Files, read_file
 from handful_data.terminal import printable_logger
-from handful_data.text import tidy
+from handful_data.text import counted, tidy
 from . import columns
+from .checksums import files_by_content, is_checksum
 from .columns import IMAGE_HEADINGS, LABEL_HEADINGS, LabelColumns, Layout, heading
 from .finder import ImageFinder
 from .sheets import Row, Sheet, read_sheets
@@ -26,6 +27,8 @@ OWN_COLUMNS = {
     "checksum": "image_checksum",
     "group": "group",
     "drawn": "audit_draw",
+    "rejected": "not_label",
+    "confirmed": "label_confirmed",
 }
 """The headings of the further fields of an `Entry`."""
 OF_NO_CLASS = "none"
@@ -47,13 +50,17 @@ class Entry(NamedTuple):
     """What a row says of its image. A field is empty if the table has no column for it."""
 
     row: Row
-    path: str
-    label: str
-    aside: str
-    checksum: str
-    group: str
-    drawn: str
+    path: str = ""
+    label: str = ""
+    aside: str = ""
+    checksum: str = ""
+    group: str = ""
+    drawn: str = ""
     """How it was drawn for an audit, if it was."""
+    rejected: str = ""
+    """The classes that it is not of."""
+    confirmed: str = ""
+    """Filled in if its label looked wrong, and is right."""
 
 
 class Labelled(NamedTuple):
@@ -133,38 +140,60 @@ class LabelTable:
         # Only a table with this column has `unknown` as an answer. Elsewhere it is a class.
         no_answer = UNKNOWN if self.is_ours and FAMILIARITY in self._headings else ""
         for row in self._body:
-            path, aside, checksum, group, drawn = map(row.cell, places)
+            path, aside, checksum, group, *others = map(row.cell, places)
             label = tidy(self._one_choice(row, self._labels.read(row)))
             if "\n" in label or ("\n" in path and not checksum):
                 raise self._mistake(row, "a name runs over several lines. Is a quote open?")
             label = "" if label == no_answer else label
-            entries.append(Entry(row, path, label, aside.casefold(), checksum, tidy(group), drawn))
+            own = aside.casefold(), checksum if is_checksum(checksum) else "", tidy(group)
+            entries.append(Entry(row, path, label, *own, *others))
         return entries
 
-    def read(self) -> Labelled:
-        entries, labels = self.entries(), dict[str, str]()
-        labelled = [entry for entry in entries if entry.label]
-        files, found = self._files_of(labelled), Labelled({}, {})
-        for row, cell, label, *_ in labelled:
-            if labels.setdefault(name := files[cell], label) != label:
-                raise self._mistake(row, f"{cell} is labelled both {labels[name]!r} and {label!r}.")
-        for name, label in labels.items():
-            found.classes.setdefault(label, []).append(name)
-        aside = [own for own in entries if own.aside == OF_NO_CLASS and own.path not in files]
-        places = self._finder.settle({entry.path: "" for entry in aside})
-        others = {c: own[0] for c, own in places.items() if len(own) == 1 and own[0] not in labels}
-        files |= others
-        found.groups.update(
-            (files[e.path], e.group) for e in entries if e.group and e.path in files
-        )
-        if left := len(entries) - len(labelled) - len(others):
+    def read(self, pile: Iterable[str] = ()) -> Labelled:
+        """`pile` has the paths among which a file may be, if it is not where its row says."""
+        entries, found = self.entries(), Labelled({}, {})
+        said = [entry for entry in entries if entry.label or entry.aside == OF_NO_CLASS]
+        by_name = self._by_name([entry for entry in said if not entry.checksum])
+        pairs = [*by_name, *self._by_content([entry for entry in said if entry.checksum], pile)]
+        pairs.sort(key=lambda pair: pair[0].row.line)
+        chosen = dict[str, Entry]()
+        for entry, name in (pair for pair in pairs if pair[0].label):
+            earlier = chosen.get(name, entry)
+            are_copies = entry.checksum and earlier.checksum and entry.path != earlier.path
+            if earlier.label != entry.label and not are_copies:
+                both = f"{earlier.label!r} and {entry.label!r}"
+                raise self._mistake(entry.row, f"{entry.path} is labelled both {both}.")
+            chosen[name] = entry
+        for name, entry in chosen.items():
+            found.classes.setdefault(entry.label, []).append(name)
+        others = list(dict.fromkeys(name for _, name in pairs if name not in chosen))
+        found.groups.update((name, entry.group) for entry, name in pairs if entry.group)
+        if left := len(entries) - len(by_name) - sum(bool(entry.checksum) for entry in said):
             self.notes.append(f"Left out of {self.where}, having no class yet: {left} of its rows.")
         if self.is_ours:
             self.notes.append(f"{self.where} has Handful's own answers, except where corrected.")
         for note in self.notes:
             log.warning(note)
-        drawn = {files[e.path]: e.drawn for e in entries if e.drawn and e.path in files}
-        return found._replace(of_no_class=list(others.values()), drawn=drawn)
+        drawn = {name: entry.drawn for entry, name in pairs if entry.drawn}
+        return found._replace(of_no_class=others, drawn=drawn)
+
+    def _by_name(self, entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
+        """With their files. Only that of a row of no class may be missing."""
+        files = self._files_of([entry for entry in entries if entry.label])
+        places = self._finder.settle({own.path: "" for own in entries if own.path not in files})
+        files |= {cell: names[0] for cell, names in places.items() if len(names) == 1}
+        return [(entry, files[entry.path]) for entry in entries if entry.path in files]
+
+    def _by_content(self, entries: Sequence[Entry], pile: Iterable[str]) -> list[tuple[Entry, str]]:
+        """With their files. Another image that has taken the place of one is not that image."""
+        wanted = {(entry.path, entry.checksum) for entry in entries}
+        files = files_by_content(self._finder, self.name, wanted, pile)
+        if lost := sorted(wanted - files.keys()):
+            self.notes.append(
+                f"Left out of {self.where}, as the image that was labelled is gone or has been "
+                f"replaced: {counted(len(lost), 'row')}, such as {lost[0][0]}."
+            )
+        return [(own, name) for own in entries if (name := files.get((own.path, own.checksum)))]
 
     def _best_reading(self, sheets: Sequence[Sheet]) -> _Reading:
         given, finder = self._options.image_column, self._finder

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from handful.sorting.images.decoding import decoding_from
-from handful.sorting.images.items import Item
+from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
 from handful.sorting.learning.options import Options, Run
 from handful_data.datasets import Dataset, DatasetPath
@@ -34,8 +34,11 @@ def datasets_of(arguments: Namespace) -> list[Dataset]:
 
 def examples_of(arguments: Namespace) -> tuple[list[Item], list[Any]]:
     """The images and labels of `--support`, if it is given."""
-    support = arguments.support
-    return labelled(places(arguments, [support])[0], None) if support else ([], [])
+    if not arguments.support:
+        return [], []
+    paths = getattr(arguments, "images", None) or getattr(arguments, "unlabelled", [])
+    pile = items_of(places(arguments, paths))
+    return labelled(places(arguments, [arguments.support])[0], None, pile=pile)
 
 
 def run_of(arguments: Namespace) -> Run:

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -63,11 +63,17 @@ class Table:
         """How a row names the file at `path`."""
         return relative_path(path, self.base)
 
-    def write(self, changes: Mapping[int, Cells]) -> None:
+    def has_only(self, number: int, fields: Collection[str]) -> bool:
+        """Whether all the other cells of a row are empty."""
+        own = {self._columns.get(field) for field in fields}
+        cells = self._cells(self._lines, self.entries[number].row)
+        return not any(cell for column, cell in enumerate(cells) if column not in own)
+
+    def write(self, changes: Mapping[int, Cells], removed: Collection[int] = ()) -> None:
         """Change some rows, or add those just past the end. On any error nothing has changed.
 
         Columns are added for the fields of an `Entry`, and for an audit's reason. Other cells need
-        one to be there.
+        one to be there. No row's number changes when another is `removed`.
         """
         lines = self._lines + [""] * (max(changes, default=0) + 1 - len(self))
         columns, width, entries = dict(self._columns), self._width, dict(self.entries)
@@ -78,11 +84,13 @@ class Table:
                 columns[field], width = width, width + 1
                 self._change(lines, self._header, {columns[field]: title}, width)
         for number, cells in changes.items():
-            entry = self.entries.get(number) or Entry(Row(number + 1, [], number), *[""] * 6)
+            entry = self.entries.get(number) or Entry(Row(number + 1, [], number))
             placed = {columns[field]: own for field, own in cells.items() if field in columns}
             self._change(lines, entry.row, placed, width)
             fields: dict[str, Any] = {key: cells[key] for key in cells.keys() & entry._fields}
             entries[number] = entry._replace(**fields)
+        for row in (entries.pop(number).row for number in removed):
+            lines[row.start : row.line] = [""] * (row.line - row.start)
         with trying_to(f"save to {self.path}"):
             self.stamp = self._save(lines)
         self._lines, self._columns, self._width = lines, columns, width
@@ -94,8 +102,11 @@ class Table:
             partial.write_bytes("".join([self._start, *self._lines]).encode())
         return kept
 
+    def _cells(self, lines: list[str], row: Row) -> list[str]:
+        return next(reader_of(lines[row.start : row.line], self._delimiter), [])
+
     def _change(self, lines: list[str], row: Row, changes: Mapping[int, str], width: int) -> None:
-        cells: list[str] = next(reader_of(lines[row.start : row.line], self._delimiter), [])
+        cells = self._cells(lines, row)
         cells += [""] * (width - len(cells))
         for column, value in changes.items():
             cells[column] = as_cell(value)

@@ -26,9 +26,12 @@ NO_CLASS = NoClass(UNKNOWN)
 
 
 def labelled(
-    support: Any, labels: Iterable[Any] | None, side: int = 0
+    support: Any, labels: Iterable[Any] | None, side: int = 0, pile: Iterable[Item] = ()
 ) -> tuple[list[Item], list[Any]]:
-    """The items and labels of a support set, in any form that `Model.fit` takes."""
+    """The items and labels of a support set, in any form that `Model.fit` takes.
+
+    A table's images that have moved are looked for in the `pile`.
+    """
     if labels is not None:
         found, given = list(items_of(support, side)), list(map(plain_label, labels))
         if len(found) != len(given):
@@ -36,7 +39,7 @@ def labelled(
         return found, given
     if isinstance(support, str | os.PathLike):
         with as_handful_error():
-            dataset = read_dataset(support)
+            dataset = read_dataset(support, (item.name for item in pile if item.file))
         groups, drawn = dataset.groups, dataset.drawn
         pairs = [
             (file_item(dataset.files, file, groups.get(file), drawn.get(file, "")), label)

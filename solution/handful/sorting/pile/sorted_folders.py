@@ -20,10 +20,9 @@ from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked, writing
 from handful.sorting.images.items import Item, file_item
 from handful_data.files import Folder
+from handful_data.folders import DOUBTFUL, RECORD, UNKNOWN
 from handful_data.terminal import printable_logger
 
-DOUBTFUL, UNKNOWN = "_doubtful", "_unknown"
-RECORD = ".handful-sorted.json"
 _UNSAFE = r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$|^$|(?i:^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)))'
 _LONG_PATH = "\\\\?\\"  # Windows puts it before a link's target.
 _LONGEST = 200  # Bytes. Most disks allow 255.
