@@ -38,6 +38,7 @@ settings.load_profile("quick")
 SLOW = (
     # Browsers, Ray, TensorFlow, ONNX exports, real weights and installations.
     "tests/page/",
+    "test_improving.py",
     "test_cluster.py",
     "[ray",
     "reaches_a_node",

@@ -44,7 +44,9 @@ class ClassFolders:
             else:
                 self._loose.append(name)
         is_sorted = DOUBTFUL in self.classes or files.has(self.root + RECORD)
-        self._own = [n for n in (DOUBTFUL, UNKNOWN) if is_sorted and self.classes.pop(n, None)]
+        self._own = [name for name in (DOUBTFUL, UNKNOWN) if is_sorted and name in self.classes]
+        for name in self._own:
+            del self.classes[name]
 
     @property
     def are_splits(self) -> bool:

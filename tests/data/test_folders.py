@@ -133,3 +133,20 @@ def test_names_in_a_zip_that_does_not_say_their_encoding(tmp_path, encoding, giv
             path.read_bytes().replace(f"{stand_in}/".encode(), f"{name}/".encode(encoding))
         )
     assert sizes(DatasetPath(path, encoding=given)) == dict.fromkeys(names, 1)
+
+
+@pytest.mark.parametrize(
+    ("others", "wanted"),
+    [
+        (["_doubtful/cat/4.png", "_unknown/5.png"], {}),
+        (["_unknown/5.png", ".handful-sorted.json"], {}),
+        (["_unknown/5.png"], {"_unknown": 1}),
+    ],
+)
+def test_the_folders_that_sorting_adds_are_no_classes(tmp_path, others, wanted):
+    assert sizes(lay_out(tmp_path, PETS + others)) == {"cat": 2, "dog": 2} | wanted
+
+
+def test_doubtful_guesses_are_no_examples_even_if_there_is_nothing_else(tmp_path):
+    with pytest.raises(InputError, match="holds no labelled images"):
+        read_dataset(lay_out(tmp_path, [f"_doubtful/{name}" for name in PETS]))

@@ -3,16 +3,18 @@
 import math
 import os
 import posixpath
+import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from handful_data.errors import InputError, StackError, UnreadableImageError
 from handful_data.files import MAX_FILE_BYTES, Files
@@ -42,6 +44,14 @@ _CAMERA_RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".srw"}
 
 # Takes an RGB image and a side; gives [side, side, 3] in 0..255, as uint8 or float32.
 Resize = Callable[[Image.Image, int], NDArray[Any]]
+
+
+class Header(NamedTuple):
+    """An image's size once it is upright, and when its camera says that it was taken."""
+
+    width: int
+    height: int
+    taken: datetime | None
 
 
 def has_image_suffix(name: str) -> bool:
@@ -76,6 +86,21 @@ def read_image(
 
         strips = PngStrips(file, stored) if can_stream(stored) else crop
         return to_rgb(join_strips(stored.size, strips, most, stored.info))
+
+
+def read_header(files: Files, name: str, decoding: Decoding) -> Header:
+    with _opened(files, name, None, decoding) as (stored, _):
+        (width, height), taken, exif = stored.size, None, Image.Exif()
+        with suppress(
+            SyntaxError, TypeError, ValueError, struct.error
+        ):  # Only the EXIF is damaged.
+            exif.load(stored.info.get("exif", b""))
+            if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+                width, height = height, width
+            text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+            text = text or exif.get(ExifTags.Base.DateTime, "")
+            taken = datetime.fromisoformat(str(text)[:19].replace(":", "-", 2))
+        return Header(width, height, taken)
 
 
 def read_sample(files: Files, name: str, decoding: Decoding) -> Sample | None:

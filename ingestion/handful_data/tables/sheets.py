@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 import warnings
@@ -13,6 +14,7 @@ from handful_data.text import decode_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 _DELIMITERS = ",;\t| "
+_MOST_ROWS = 1 << 20
 _FORMULA = r"'*\s*[=+\-@]"
 
 
@@ -59,6 +61,27 @@ def write_rows(stream: TextIO, rows: Iterable[Iterable[object]]) -> None:
     """As CSV, in which a spreadsheet will run no cell."""
     for row in rows:
         stream.write(line_of(map(as_cell, row)))
+
+
+def as_workbook(rows: Iterable[Sequence[str]], figures: tuple[str, ...]) -> bytes:
+    """Cells as `as_cell` gives them. Those under a heading that starts as `figures` are numbers."""
+    from openpyxl import Workbook  # Slow to import.
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    header, *body = rows
+    if len(body) >= _MOST_ROWS:
+        raise InputError(f"A workbook has room for {_MOST_ROWS:,} rows. Write a .csv instead.")
+
+    def value(title: str, cell: str) -> str | float | None:
+        if cell and title.startswith(figures) and math.isfinite(float(cell)):
+            return float(cell)
+        return ILLEGAL_CHARACTERS_RE.sub(" ", cell) or None
+
+    sheet = (book := Workbook(write_only=True)).create_sheet()
+    for row in [header, *(map(value, header, row) for row in body)]:
+        sheet.append(list(row))
+    book.save(content := io.BytesIO())
+    return content.getvalue()
 
 
 def line_of(cells: Iterable[str], delimiter: str = ",", ending: str = "\n") -> str:

@@ -26,10 +26,11 @@ from .guard import Guard
 
 _LOOPBACK = "127.0.0.1"
 _ACTIONS = (
-    *("view", "describe", "nearest", "mark", "add_class", "rename_class", "undo", "dismiss"),
-    *("start_spot_check", "improve", "cancel_improving", "export"),
+    *("view", "describe", "nearest", "details", "class_named", "history", "explain"),
+    *("mark", "reject", "confirm", "add_class", "set_key", "rename_class", "undo", "dismiss"),
+    *("start_spot_check", "improve", "use_model", "cancel_improving", "export", "cancel_export"),
 )
-_SIDES = {"small": 320, "large": 1600}
+_SIDES = {"small": 320, "large": 1600, "full": None}
 _LONGEST_WAIT, _POLL = 2.0, 0.02
 
 
@@ -57,7 +58,17 @@ def serve(workspace: Workspace, listener: socket.socket, announce: Callable[[str
         server_header=False,
     )
     announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/")
-    uvicorn.Server(config).run([listener])
+    _Server(config, workspace).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, workspace: Workspace) -> None:
+        super().__init__(config)
+        self._workspace = workspace
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._workspace.cancel_export()  # Or Ctrl-C would wait for its request.
+        await super().shutdown(sockets)
 
 
 def _application(workspace: Workspace, token: str) -> ASGIApp:
@@ -104,7 +115,9 @@ def _refusal(_: Request, error: Exception) -> Response:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return _json({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}."}, 422)
-    return _json({"error": str(error)}, 409 if isinstance(error, ConflictError) else 400)
+    if isinstance(error, ConflictError):
+        return _json({"error": str(error), "images": error.images}, 409)
+    return _json({"error": str(error)}, 400)
 
 
 def _json(value: object, status: int = 200) -> Response:

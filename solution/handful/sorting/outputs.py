@@ -1,5 +1,6 @@
 """Writes an output file whole or not at all, and never at the cost of someone's work."""
 
+import csv
 import filecmp
 import itertools
 import os
@@ -11,9 +12,13 @@ from typing import TextIO
 from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked, name_to_keep, publish, writing
 from handful_data.tables.receipts import is_untouched, receipt_for, receipt_of
+from handful_data.tables.sheets import as_workbook
 from handful_data.terminal import printable_logger
+from .images.items import as_handful_error
 
 _ENDS = 4096
+_WORKBOOK, _OTHER_SPREADSHEETS = ".xlsx", (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
+_FIGURES = "confidence", "familiarity"
 _LOCK_SECONDS = 2.0  # A `fit` or `tune` holds its folder for its whole run.
 
 log = printable_logger(__name__)
@@ -50,12 +55,20 @@ def replacing(path: Path, mark: bytes, what: str, keep: bool = False) -> Iterato
 def new_table(
     path: Path, columns: Sequence[str], what: str, keep: bool = False
 ) -> Iterator[TextIO]:
-    """`replacing`, for CSV that starts with those `columns`."""
-    with (
-        replacing(path, ",".join(columns).encode(), f"a table of {what}", keep) as partial,
-        partial.open("w", encoding="utf-8", newline="") as stream,
-    ):
-        yield stream
+    """`replacing`, for CSV that starts with those `columns`. An `.xlsx` becomes a workbook."""
+    check_table_name(path)
+    with replacing(path, ",".join(columns).encode(), f"a table of {what}", keep) as partial:
+        with partial.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        if path.suffix.lower() == _WORKBOOK and partial != path:
+            with as_handful_error(), partial.open(encoding="utf-8", newline="") as stream:
+                content = as_workbook(csv.reader(stream), _FIGURES)
+            partial.write_bytes(content)
+
+
+def check_table_name(path: Path) -> None:
+    if path.suffix.lower() in _OTHER_SPREADSHEETS:
+        raise HandfulError(f"A table is written as .csv or {_WORKBOOK}, not as {path.suffix}.")
 
 
 def _was_ours(path: Path, mark: bytes) -> bool:

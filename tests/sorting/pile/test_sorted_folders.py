@@ -69,7 +69,7 @@ def test_the_users_files_and_edits_stay(pile, caplog):
     expected = {"cat/1.jpg": "retouched", "dog/1.jpg": "mine", "dog/2.jpg": "b/2.jpg"}
     found = sort(pile, "dog", "owl", "dog")
     assert found == expected | {"dog/1 (2).jpg": "a/1.jpg", "owl/1.jpg": "b/1.jpg"}
-    assert "changed since they were sorted" in caplog.text
+    assert "1 image changed since sorting" in caplog.text
     assert sort(pile, "owl", "owl", "owl").items() >= expected.items()
 
 

@@ -8,6 +8,7 @@ from handful.core.errors import HandfulError
 from handful_data.datasets import read_dataset
 from handful_data.tables.label_table import UNKNOWN
 from handful_data.terminal import printable_logger
+from handful_data.text import counted
 from .items import Item, as_handful_error, each_of, file_item, items_in, items_of
 
 MOST_CLASSES = 2000  # Fitting takes memory by the square of their number.
@@ -35,7 +36,9 @@ def labelled(
     if labels is not None:
         found, given = list(items_of(support, side)), list(map(plain_label, labels))
         if len(found) != len(given):
-            raise HandfulError(f"There are {len(found)} images but {len(given)} labels.")
+            raise HandfulError(
+                f"There are {counted(len(found), 'image')} but {counted(len(given), 'label')}."
+            )
         return found, given
     if isinstance(support, str | os.PathLike):
         with as_handful_error():
@@ -109,7 +112,8 @@ def latest_labels(
             "%s was an example of %s, and is now one of %s.", names[place], old, labels[place]
         )
     if len(changes) > _CHANGES_SHOWN:
-        log.warning("%d more examples changed their class.", len(changes) - _CHANGES_SHOWN)
+        more = counted(len(changes) - _CHANGES_SHOWN, "more example")
+        log.warning("%s changed class.", more)
     settled = [labels[place] for place in sources]
     if gone := ", ".join(sorted(map(str, set(labels) - set(settled)))):
         if len(set(settled)) < 2:

@@ -136,13 +136,19 @@ class Assistant:
             if inputs.revision == self._labels.revision:
                 self.estimate, self.settled = fit.estimate(guesses) if guesses else None, inputs
 
+    def _is_read(self, inputs: Inputs) -> bool:
+        """Rows outlast their images, so their number alone does not say."""
+        usable = self._catalogue.usable()
+        is_enough = inputs.embedded >= len(usable)
+        return bool(is_enough and inputs.pile and inputs.pile.rows.keys() >= usable)
+
     def _when_due(self, done: Callable[[], Inputs]) -> Iterator[tuple[Inputs, EmbeddedPile]]:
         """Yields after each new label, and after a rest if only the images are new."""
         rested_at = 0.0
         while not self._stop.wait(_PAUSE):
             inputs, began = self.inputs, time.monotonic()
-            is_read = inputs.embedded >= len(self._catalogue.usable())
-            is_due = inputs.revision != done().revision or is_read or began > rested_at
-            if inputs.pile and is_due and inputs != done():
+            if not inputs.pile or inputs == done():
+                continue
+            if inputs.revision != done().revision or began > rested_at or self._is_read(inputs):
                 yield inputs, inputs.pile
                 rested_at = time.monotonic() + _REST * (time.monotonic() - began)

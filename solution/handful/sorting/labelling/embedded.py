@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from handful.core.arrays import Integers, Pixels
-from handful.core.files import Stamp, stamp_of
 from handful.model.model import MetaModel
 from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
@@ -37,10 +36,10 @@ class EmbeddedPile:
 
     def fill(self, images: Iterable[int]) -> Iterator[None]:
         """Embed the images, and yield after every few."""
-        catalogue, waiting = self._catalogue, deque[tuple[int, Stamp]]()
+        catalogue, waiting = self._catalogue, deque[int]()
 
         def item_of(image: int) -> Item:
-            waiting.append((image, stamp_of(catalogue.paths[image])))
+            waiting.append(image)
             catalogue.checksum(image)  # So that labelling it need not wait for the disk.
             return catalogue.items[image]
 
@@ -51,13 +50,17 @@ class EmbeddedPile:
                 self.table.add(chunk.features)
                 self._thumbnails.extend(chunk.thumbnails)
             for seen in chunk.images:
-                image, stamp = waiting.popleft()
+                image = waiting.popleft()
                 if seen.error is None:
                     self.keys.append(seen.key_in(keys) or seen.digest)
                     self.rows[image] = len(self.keys) - 1
                 else:
-                    catalogue.refuse(image, seen.error, stamp)
+                    catalogue.refuse(image, seen.error)
             yield
+
+    def lacking(self, images: Iterable[int]) -> list[int]:
+        """Those that can be embedded, and have not been."""
+        return sorted(self._catalogue.usable().intersection(images).difference(self.rows))
 
     def rows_of(self, images: Iterable[int]) -> Integers:
         return np.array([self.rows[image] for image in images], int)

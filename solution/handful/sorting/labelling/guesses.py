@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handful.core.arrays import Integers
+from handful.core.arrays import Floats, Integers
 from handful.methods.ensemble.combiner import Calibration
 from handful.methods.ensemble.image_sets import Features
 from handful.model.calibration import prior_calibration
 from handful.model.estimate import Estimate, Suspect, find_suspects
 from handful.sorting.images.labels import teachable
+from handful.sorting.pile.acceptance import accepted_at, chances
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
@@ -23,6 +24,7 @@ from .project.labels import Labels
 from .project.marks import NONE, Mark, mark_for
 
 _DRAFT_EXAMPLES, _DRAFT_FITTED = 200, 600
+_PRECISION = 0.95
 _LATEST = 50  # Labels that a draft always has, so that a correction counts.
 
 
@@ -38,6 +40,8 @@ class Guesses:
     answers: Answers
     shares: Features
     calibrations: list[Calibration]
+    accepted: np.ndarray
+    """Whether each row's answer can be accepted unseen."""
 
     def guess_for(self, image: int) -> tuple[Mark, float] | None:
         """With its probability."""
@@ -52,7 +56,14 @@ class Fit:
 
     def __init__(self, pile: EmbeddedPile, labels: Labels, is_draft: bool) -> None:
         self._pile, self._rows = pile, pile.rows.copy()
-        self._labels = _labels_by_row(pile, labels, self._rows)
+        self._labels = _labels_by_row(
+            pile, inherited_labels(pile, labels), labels.marks, self._rows
+        )
+        self._rejected = {
+            self._rows[image]: said.rejected
+            for image, said in labels.rows.said.items()
+            if said.rejected and image in self._rows
+        }
         self.answerer: Answerer | None = None
         if len(set(self._labels.values())) < 2:
             return
@@ -67,6 +78,14 @@ class Fit:
         support = pile.support({row: self._labels[row] for row in chosen}, groups)
         support = pile.taught(support, set(keys), _DRAFT_FITTED if is_draft else MOST_FITTED)
         self.answerer = Answerer(pile.model, support)
+
+    @staticmethod
+    def held_out(pile: EmbeddedPile, marks: Mapping[int, Mark]) -> Estimate | None:
+        """How these labels fare with a model, each in a fit that has not seen it."""
+        labels = _labels_by_row(pile, {}, marks, pile.rows)
+        if len(set(labels.values())) < 2:
+            return None
+        return Answerer(pile.model, pile.support(labels, {})).untaught().estimate()
 
     def draft(self, last: Guesses | None) -> Guesses | None:
         if self.answerer:
@@ -85,8 +104,21 @@ class Fit:
         answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
         marks = {label: mark_for(label) for label in answerer.support.labels}
         order = [marks[label] for label in answerer.classes.tolist()]
-        facts = answerer.column_shares, answerer.classifier.calibrations
+        self._rule_out(answers.probabilities, order)
+        accepted = accepted_at(
+            _PRECISION, chances(answers.probabilities, answers.classes.astype(np.intp))
+        )
+        facts = answerer.column_shares, answerer.classifier.calibrations, accepted
         return Guesses(self._pile, images, order, answers, *facts)
+
+    def _rule_out(self, probabilities: Floats, order: Sequence[Mark]) -> None:
+        """Give the probability of the classes that an image is not of to the others."""
+        keys = self._pile.keys
+        rejected = {keys[row]: marks for row, marks in self._rejected.items()}
+        for row, key in enumerate(keys[: len(probabilities)] if rejected else ()):
+            if key in rejected and any(allowed := [own not in rejected[key] for own in order]):
+                left = (probabilities[row] + np.finfo(np.float32).tiny) * allowed
+                probabilities[row] = left / left.sum()
 
     def estimate(self, guesses: Guesses) -> Estimate:
         """Its suspects are named by their ids, and include the labels that the fit left out."""
@@ -108,8 +140,13 @@ def inherited_labels(pile: EmbeddedPile, labels: Labels) -> dict[int, str]:
     return {row: heirs[mark] for row, mark in enumerate(marks) if mark in heirs}
 
 
-def _labels_by_row(pile: EmbeddedPile, labels: Labels, rows: Mapping[int, int]) -> dict[int, str]:
+def _labels_by_row(
+    pile: EmbeddedPile,
+    inherited: Mapping[int, str],
+    marks: Mapping[int, Mark],
+    rows: Mapping[int, int],
+) -> dict[int, str]:
     """Of copies, only the latest."""
-    marks = ((rows[image], mark.taught) for image, mark in labels.marks.items() if image in rows)
-    pairs = [*inherited_labels(pile, labels).items(), *(pair for pair in marks if pair[1])]
+    given = ((rows[image], mark.taught) for image, mark in marks.items() if image in rows)
+    pairs = [*inherited.items(), *(pair for pair in given if pair[1])]
     return dict(teachable({pile.keys[row]: (row, label) for row, label in pairs}.values()))

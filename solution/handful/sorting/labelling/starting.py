@@ -1,6 +1,7 @@
 """What labelling starts from: a model, or a saved predictor with its examples."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,15 @@ from handful.sorting.predictor.support import Support
 from handful_data.files import Folder
 from handful_data.images.rasters import Decoding
 from handful_data.images.reading import spread_of
+from handful_data.tables.checksums import checksum_of
+from handful_data.tables.receipts import relative_path
+from handful_data.text import counted
 from .embedded import EmbeddedPile
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 from .project.marks import mark_for
+from .project.notices import Notices
+from .project.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,10 @@ class Start:
     decoding: Decoding
     support: Support | None = None
     """A saved predictor's."""
+    origin: str = ""
+    """What the command says of the model."""
+    folders: Sequence[Path] = ()
+    """Those from which the command takes examples."""
 
 
 def prepare(
@@ -48,6 +58,32 @@ def prepare(
     return decoding, open_pile
 
 
+def tell_of_other_piles(catalogue: Catalogue, labels: Labels, notices: Notices) -> None:
+    """Say whose labels the table has, if they are not this pile's."""
+    table, settings = labels.path, Settings.of(labels.path)
+    piles = [relative_path(os.path.realpath(own), table.parent) for own in catalogue.sources]
+    others = [image for image in labels.marks if image not in catalogue.listed()]
+    cells = [labels.rows.name_of(image)[0] for image in others]
+    paths = (os.path.join(labels.rows.table.base, cell) for cell in cells)
+    replaced = [catalogue.id_of(path) in catalogue.pile for path in paths]
+    if others and not set(piles) <= set(settings.piles) and not all(replaced):
+        folders = sorted({os.path.dirname(cell) or "." for cell in cells})
+        whose = ", ".join(settings.piles or folders[:3])
+        name = Path(os.path.abspath(catalogue.sources[0])).stem
+        notices.add(
+            f"{table.name} already has {counted(len(others), 'label')} from {whose}. Those teach "
+            "the guesses here, and are kept out of this pile's lists. If this is another project, "
+            f"stop, and add --labels {name}-labels.csv."
+        )
+    elif count := sum(replaced):
+        notices.add(
+            f"Other images have taken the place of {counted(count, 'labelled file')}. Labels stay "
+            "with the images that they were given to, and go on teaching."
+        )
+    if settings.piles != piles:
+        settings.model_copy(update={"piles": piles}).save(table)
+
+
 def _take_examples(support: Support, labels: Labels) -> Support:
     """Put the examples whose files are still there into the table, and return the others."""
     here = Folder(Path())
@@ -56,7 +92,9 @@ def _take_examples(support: Support, labels: Labels) -> Support:
     chunks = in_chunks(partial(read_item, side=support.side), decoded_as(support.decoding, items))
     seen = [one for chunk in chunks for one, _ in chunk]
     gone = [row for row, key in enumerate(support.keys) if not seen[row].key_in([key])]
-    labels.inherit(filter(None, (mark_for(support.labels[row]).label for row in gone)))
     there = sorted(set(range(len(seen))).difference(gone))
+    in_table = {entry.checksum for entry in labels.rows.table.entries.values()}
+    gone = [row for row in gone if checksum_of(support.keys[row]) not in in_table]
+    labels.inherit(filter(None, (mark_for(support.labels[row]).label for row in gone)))
     labels.start_from((items[row], support.labels[row]) for row in there)
     return replace(support.only(gone), class_names=None)

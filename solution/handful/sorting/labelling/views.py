@@ -1,6 +1,6 @@
 """The lists of images that a person can work through."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -17,11 +17,12 @@ from handful.sorting.predictor.answers import Answers, similarities
 from .embedded import EmbeddedPile
 from .guesses import Guesses
 from .project.catalogue import Catalogue
-from .project.marks import NONE, OPEN, Mark
+from .project.labels import Labels
+from .project.marks import NONE, NOTHING, OPEN, Mark, Said
 
 ViewName = (
     Literal["groups", "next", "guesses", "doubtful", "unfamiliar", "suspects", "all", "unreadable"]
-    | Literal["guessed", "marked", "like", "spot"]
+    | Literal["guessed", "marked", "like", "spot", "elsewhere"]
 )
 ENOUGH_TO_GROUP = 128
 _MOST_COMPARED, _MOST_COVERING = 1200, 400  # Choosing costs the square of their number.
@@ -34,14 +35,19 @@ class Section(NamedTuple):
     images: list[int]
     guess: Mark | None = None
     """What they are all guessed to be, if they are listed surest first."""
+    mark: Mark | None = None
+    """What they are all labelled, if they are listed by class."""
 
 
 @dataclass
 class Views:
-    """The lists for one moment. A method named as a view gives its sections."""
+    """The lists for one moment. A method named as a view gives its sections.
+
+    They hold only the catalogue's `listed` images, and only the first of any copies.
+    """
 
     catalogue: Catalogue
-    marks: Mapping[int, Mark]
+    labels: Labels
     pile: EmbeddedPile | None
     fitted: Guesses | None
     estimate: Estimate | None
@@ -50,21 +56,47 @@ class Views:
 
     def __post_init__(self) -> None:
         self.pile = self.fitted.pile if self.fitted else self.pile
+        self.said: Mapping[int, Said] = self.labels.rows.said
+        self.marks: Mapping[int, Mark] = self.labels.marks
+        """Both with the copies of the images that have rows."""
+        self._shown, self._copies = self.catalogue.listed(), dict[int, int]()
+        if groups := self.catalogue.copies():
+            self._join_copies(groups)
 
     @cached_property
     def open_images(self) -> list[int]:
-        return sorted(self.catalogue.usable().difference(self.marks, self.hidden))
+        return sorted(self._shown.difference(self.marks, self.hidden))
+
+    @cached_property
+    def marks_here(self) -> dict[int, Mark]:
+        return {image: mark for image, mark in self.marks.items() if image in self._shown}
+
+    def copies_of(self, image: int) -> int:
+        """How many other files of the pile have its bytes."""
+        return self._copies.get(image, 0)
 
     def all(self) -> list[Section]:
-        return [Section(sorted(self.catalogue.usable()))]
+        return [Section(sorted(self._shown))]
+
+    def elsewhere(self) -> list[Section]:
+        """The labelled images of other piles. In each class, those that look wrong come first."""
+        usable, listed = self.catalogue.usable(), self.catalogue.listed()
+        classes = *(Mark(own.name) for own in self.labels.classes), NONE
+        found = {mark: list[int]() for mark in classes}
+        for image, mark in self.labels.marks.items():
+            if image not in listed and image in usable and mark in found:
+                found[mark].append(image)
+        return [
+            Section(sorted(images, key=self.is_suspect)[::-1], mark=mark)
+            for mark, images in found.items()
+        ]
 
     def unreadable(self) -> list[Section]:
         return [Section(sorted(self.catalogue.unreadable.keys() - self.catalogue.gone))]
 
     def marked(self, mark: Mark) -> list[Section]:
         """The latest first."""
-        images = [image for image, own in self.marks.items() if own == mark and image >= 0]
-        return [Section(images[::-1])]
+        return [Section([image for image, own in self.marks_here.items() if own == mark][::-1])]
 
     def sample(self) -> list[Section]:
         """Something to look at until the pile has been embedded."""
@@ -95,7 +127,7 @@ class Views:
 
     def guesses(self) -> list[Section]:
         sections = sorted(self._by_guess(), key=lambda section: section.guess == NONE)
-        return [Section(images[:_GUESSES_A_CLASS], guess) for images, guess in sections]
+        return [Section(images[:_GUESSES_A_CLASS], guess) for images, guess, _ in sections]
 
     def doubtful(self) -> list[Section]:
         own = self.fitted and self.fitted.answers
@@ -106,38 +138,51 @@ class Views:
         return [Section(self._ranked(own.familiarity, own.is_unfamiliar))] if own else []
 
     def suspects(self) -> list[Section]:
-        return [Section(list(self._suspects))]
+        return [Section([image for image in self._suspects if image in self._shown])]
+
+    def is_suspect(self, image: int) -> bool:
+        return image in self._suspects
+
+    def is_accepted(self, image: int) -> bool:
+        """Whether it is open, and its guess can be accepted unseen."""
+        if not (self.fitted and self.guess_for(image)) or image in self.marks:
+            return False
+        return bool(self.fitted.accepted[self.fitted.pile.rows[image]])
 
     def guess_for(self, image: int) -> tuple[Mark, float] | None:
         """With its probability. That of a label which looks wrong was made without it."""
         if not self.fitted or image in self.hidden:
             return None
-        return self._suspects.get(image) or self.fitted.guess_for(image)
+        guess = self._suspects.get(image) or self.fitted.guess_for(image)
+        return guess if guess and guess[0] not in self.said.get(image, NOTHING).rejected else None
 
-    def like(self, image: int) -> list[Section]:
-        """The image itself, and then the open ones that are most like it."""
-        others = (other for other in self.open_images if other != image)
-        return [Section([image, *self.nearest(image, others, _MOST_ALIKE)])]
+    def like(self, images: Sequence[int]) -> list[Section]:
+        """The images themselves, and then the open ones that are most like them."""
+        asked = dict.fromkeys(images)
+        others = (other for other in self.open_images if other not in asked)
+        return [Section([*asked, *self.nearest(images, others, _MOST_ALIKE)])]
 
-    def nearest(self, image: int, among: Iterable[int], count: int) -> list[int]:
-        images = self._embedded(among)
-        if not (self.pile and images and image in self.pile.rows):
+    def nearest(self, to: Iterable[int], among: Iterable[int], count: int) -> list[int]:
+        images, subjects = self._embedded(among), self._embedded(to)
+        if not (self.pile and images and subjects):
             return []
         table, rows, shares = self.pile.table, self.pile.rows_of(images), self._shares
-        own = table.features(self.pile.rows_of([image]))
+        features = table.features(self.pile.rows_of(subjects))
+        own = {name: part.mean(axis=0, keepdims=True) for name, part in features.items()}
         parts = table.map(lambda block: similarities(own, block, shares)[0], int(rows.max()) + 1)
         return [images[place] for place in np.argsort(-np.concatenate(parts)[rows])[:count]]
 
     def guess_counts(self) -> dict[Mark, int]:
         if not self.fitted:
             return {}
-        counts = np.bincount(self.fitted.answers.classes[self._open_rows]).tolist()
+        counts = np.bincount(self.fitted.answers.classes[self._guessed_rows]).tolist()
         return dict(zip(self.fitted.marks, counts, strict=False))
 
     def _by_guess(self) -> list[Section]:
         if not self.fitted:
             return []
-        confidence, classes = self.fitted.answers.confidence, self.fitted.answers.classes
+        confidence, classes = self.fitted.answers.confidence, np.full(len(self.fitted.images), -1)
+        classes[self._guessed_rows] = self.fitted.answers.classes[self._guessed_rows]
         return [
             Section(self._ranked(-confidence, classes == number), mark)
             for number, mark in enumerate(self.fitted.marks)
@@ -146,9 +191,33 @@ class Views:
     @cached_property
     def _open_rows(self) -> Integers:
         assert self.fitted is not None
-        catalogue, images = self.catalogue, self.fitted.images
-        shut = [-1, *self.marks, *self.hidden, *catalogue.gone, *catalogue.unreadable]
-        return np.flatnonzero(np.isin(images, shut, invert=True, kind="table"))
+        is_open = np.zeros(len(self.catalogue.paths) + 1, bool)  # The last stands for -1.
+        is_open[np.fromiter(self._shown, int)] = True
+        is_open[[image for image in (*self.marks, *self.hidden) if image >= 0]] = False
+        return np.flatnonzero(is_open[self.fitted.images])
+
+    @cached_property
+    def _guessed_rows(self) -> Integers:
+        """Less those whose guess has been ruled out since it was made."""
+        assert self.fitted is not None
+        stale = [i for i, own in self.said.items() if own.rejected and not self.guess_for(i)]
+        return self._open_rows[np.isin(self.fitted.images[self._open_rows], stale, invert=True)]
+
+    def _join_copies(self, groups: Iterable[Sequence[int]]) -> None:
+        said, listed, repeats = dict[int, Said](), self._shown, set[int]()
+        for group in groups:
+            if spoken := [image for image in group if image in self.said]:
+                said |= {image: self.said[spoken[-1]] for image in group if image not in spoken}
+            here = sorted(
+                filter(listed.__contains__, group), key=lambda i: i not in self.catalogue.pile
+            )
+            self._copies |= dict.fromkeys(here, len(here) - 1)
+            mark_of = {image: said.get(image, self.said.get(image, NOTHING)).mark for image in here}
+            # Copies whose rows disagree are all shown, so that the mistake can be seen.
+            repeats.update(image for image in here[1:] if mark_of[image] == mark_of[here[0]])
+        self._shown = listed - repeats
+        self.said = {**said, **self.said}
+        self.marks = {image: own.mark for image, own in self.said.items() if own.mark != OPEN}
 
     def _ranked(self, keys: Floats, wanted: np.ndarray) -> list[int]:
         """Open images that have a guess, lowest key first. Both arrays go by row."""
@@ -168,6 +237,8 @@ class Views:
             for image, label, answer, chance in (self.estimate.suspects if self.estimate else ())
             if self.marks.get(int(image), OPEN).taught == label and answer in marks
             if int(image) >= 0
+            for said in [self.said.get(int(image), NOTHING)]
+            if not said.is_confirmed and marks[answer] not in said.rejected
         }
 
     @cached_property

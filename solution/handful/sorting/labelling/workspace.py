@@ -1,8 +1,9 @@
 """Everything that can be done with a pile that is being labelled, in terms of plain data."""
 
+import itertools
 import math
 import os
-import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,24 +12,29 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from handful.core.errors import HandfulError, trying_to
+from handful.core.errors import HandfulError
+from handful.sorting.images.items import Item
 from handful.sorting.learning.options import Options
 from handful.sorting.predictor.storage import check_predictor_folder
-from handful_data.errors import InputError, UnreadableImageError
+from handful_data.text import counted
 from .assistant import Assistant
-from .exports import ExportName, Exports
+from .exports import ExportName, Exports, place_of
 from .guesses import inherited_labels
-from .improvement import Improvement, TuningRequest
+from .improvement import Improver, TuningRequest
+from .models import Models
 from .project.catalogue import Catalogue
+from .project.classes import spelling_of
+from .project.keeper import Keeper
 from .project.labels import Labels
-from .project.marks import NONE, OPEN, SKIPPED, Mark
+from .project.marks import NONE, NOTHING, SKIPPED, Mark
 from .project.notices import Notices
 from .spot_check import SpotCheck
-from .starting import Start, prepare
+from .starting import Start, prepare, tell_of_other_piles
+from .viewer import header_of, neighbours_of, picture_of
 from .views import ENOUGH_TO_GROUP, Section, ViewName, Views
+from .watcher import Watcher
 
-_WATCH_SECONDS = 0.5
-_NEAREST_SHOWN = 4
+_NEAREST_SHOWN, _CHANGES_SHOWN = 4, 200
 
 Json = dict[str, Any]
 Id = Annotated[int, Field(ge=0)]
@@ -55,25 +61,27 @@ class Workspace:
         allow: Sequence[str],
     ) -> None:
         self._catalogue, self._labels, self._notices = catalogue, labels, notices
-        self._start, self._tuning, self._allow = start, tuning, allow
-        self._decoding, self._open_pile = prepare(start, catalogue, labels)
+        self._start, self._tuning = start, tuning
+        self._decoding, open_first = prepare(start, catalogue, labels)
+        tell_of_other_piles(catalogue, labels, notices)
+        self._models = Models(labels.path, catalogue, open_first, start.origin, allow)
         self._assistant = Assistant(catalogue, labels)
+        self._improver = Improver(self._models, labels, self._assistant, notices)
+        keeper = Keeper(catalogue, labels, notices, self._decoding)
+        self._watcher = Watcher(catalogue, labels, notices, keeper)
+        self._exports = Exports(catalogue, labels, self._assistant, self._watcher, start.folders)
         self._spot_check: SpotCheck | None = None
-        self._improvement: Improvement | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        stop = threading.Event()
-        self._assistant.start(self._open_pile)
-        threading.Thread(target=self._watch, args=(stop,), daemon=True).start()
-        try:
-            yield
-        finally:
-            stop.set()
-            self._assistant.stop()
-            self.cancel_improving()
-            with self._labels.lock:  # A save that has begun is finished.
-                pass
+        self._assistant.start(lambda: self._models.open_usual(self._notices))
+        with self._watcher.running():
+            try:
+                yield
+            finally:
+                self._assistant.stop()
+                self.cancel_export()
+                self.cancel_improving()
 
     def version(self) -> int:
         """A number that is quick to compute, and changes whenever `state` does."""
@@ -82,59 +90,75 @@ class Workspace:
             *(assistant.guesses, assistant.estimate, self._spot_check),
             *(self._notices.shown, catalogue.gone, catalogue.unreadable),
         )
-        progress = self._improvement and self._improvement.progress()
+        jobs = self._improver.progress(), self._exports.progress, self._models.uses_improved
         problems = labels.problem, assistant.problem
         facts = assistant.inputs, assistant.answered, assistant.settled, len(catalogue.paths)
-        return hash((*map(id, replaced), facts, progress, problems)) % 2**48
+        return hash((*map(id, replaced), facts, jobs, problems)) % 2**48
 
     def state(self) -> Json:
         version, assistant, labels = self.version(), self._assistant, self._labels
         inputs, answered, settled = assistant.inputs, assistant.answered, assistant.settled
-        views = self._views()
-        counts, guessed, usable = labels.counts(), views.guess_counts(), self._catalogue.usable()
-        pile, estimate = usable & self._catalogue.pile, assistant.estimate
+        catalogue, views, models = self._catalogue, self._views(), self._models
+        usable, guessed = catalogue.usable(), views.guess_counts()
+        counts, here = Counter(labels.marks.values()), Counter(views.marks_here.values())
+        pile, estimate = usable & catalogue.pile, assistant.estimate
         if estimate and math.isnan(estimate.accuracy):
             estimate = None
+        status, trouble = self._watcher.status()
+        lost, exporting = set(labels.rows.lost()), self._exports.progress
+
+        def numbers(mark: Mark) -> Json:
+            return {"count": counts[mark], "here": here[mark], "guessed": guessed.get(mark, 0)}
+
         return {
             "version": version,
             "revision": inputs.revision,
             "answered": answered.revision,
             "is_answered": answered == inputs,
             "is_settled": settled == inputs,
-            "title": ", ".join(Path(os.path.abspath(s)).name for s in self._catalogue.sources),
+            "title": ", ".join(Path(os.path.abspath(s)).name for s in catalogue.sources),
             "table": str(labels.path),
+            "pile": status,
+            "pile_version": self._watcher.pile_version,
             "images": len(pile),
-            "marked": len(pile.intersection(views.marks)) - counts[SKIPPED],
+            "gone": len(catalogue.gone & catalogue.pile),
+            "marked": sum(mark != SKIPPED for i, mark in views.marks.items() if i in pile),
             "embedded": [self._embedded(), len(usable)],
             "is_ready": self._is_ready(),
             "has_guesses": views.fitted is not None,
             "classes": [
-                {"name": name, "key": key, "count": counts[own], "guessed": guessed.get(own, 0)}
-                for name, key, _ in labels.classes
-                for own in [Mark(name)]
+                {"name": name, "key": key, **numbers(Mark(name))} for name, key, _ in labels.classes
             ],
-            "none": {"count": counts[NONE], "guessed": guessed.get(NONE, 0)},
-            "skipped": counts[SKIPPED],
+            "none": numbers(NONE),
+            "skipped": here[SKIPPED],
             "unreadable": len(views.unreadable()[0].images),
-            "missing": len(labels.rows.lost()),
+            "elsewhere": sum(len(section.images) for section in views.elsewhere()),
+            "missing": sum(bool(labels.marks.get(image, SKIPPED).taught) for image in lost),
             "estimate": estimate and {"accuracy": estimate.accuracy, "interval": estimate.interval},
             "spot_check": self._spot_check and self._spot_check.result(views.marks, usable),
-            "improving": self._improvement and self._improvement.progress(),
+            "improving": self._improver.progress(),
+            "model": {
+                "improved": models.uses_improved,
+                "can_switch": models.has_improved,
+                "comparison": models.comparison and models.comparison._asdict(),
+            },
+            "exporting": exporting and exporting._asdict(),
             "tuning_seconds": self._tuning.time_limit,
-            "problems": list(filter(None, (labels.problem, assistant.problem))),
+            "problems": list(filter(None, (labels.problem, assistant.problem, trouble))),
             "notices": [[number, *notice] for number, notice in self._notices.shown.items()],
         }
 
-    def view(self, name: ViewName, subject: Id | Mark | None = None) -> Json:
-        """`subject` is the image that others are to be `like`, or a `guessed` or `marked` class."""
+    def view(self, name: ViewName, subject: Id | Mark | list[Id] | None = None) -> Json:
+        """`subject` is what others are to be `like`, or a `guessed` or `marked` class."""
         revision, views = self._labels.revision, self._views()
         is_early = name in ("groups", "next") and not self._is_ready()
+        subject = [subject] if isinstance(subject, int) else subject
         if is_early:
             sections = views.sample()
         elif name == "spot":
             sections = [Section(self._spot_check.images)] if self._spot_check else []
-        elif name == "like" and isinstance(subject, int):
-            sections = views.like(self._known(subject))
+        elif name == "like" and subject and isinstance(subject, list):
+            sections = views.like(list(map(self._known, subject)))
         elif name in ("guessed", "marked") and isinstance(subject, Mark):
             sections = getattr(views, name)(subject)
         elif name in ("like", "guessed", "marked"):
@@ -142,61 +166,113 @@ class Workspace:
         else:
             sections = getattr(views, name)()
         found = [section._asdict() for section in sections if section.images]
-        return {"revision": revision, "is_early": is_early, "sections": found}
+        is_about_pile = not found and name not in ("elsewhere", "unreadable")
+        empty = self._watcher.status()[1] if is_about_pile else None
+        return {"revision": revision, "is_early": is_early, "sections": found, "empty": empty}
 
     def describe(self, images: list[Id]) -> Json:
         """Each image's name, mark and guess."""
-        revision, views = self._labels.revision, self._views()
+        revision, views, catalogue = self._labels.revision, self._views(), self._catalogue
         classes = {NONE, *(Mark(own.name) for own in self._labels.classes)}
 
         def one(asked: int) -> Json:
             image = self._known(asked)
-            guess = views.guess_for(image)
-            is_gone = image in self._catalogue.gone
+            guess, said = views.guess_for(image), views.said.get(image, NOTHING)
+            is_gone = image in catalogue.gone
             return {
                 "id": asked,
-                "name": self._catalogue.items[image].name,
-                "mark": views.marks.get(image, OPEN),
+                "name": self._name_of(image),
+                "mark": said.mark,
                 "guess": guess if guess and guess[0] in classes else None,
-                "error": "It is gone." if is_gone else self._catalogue.unreadable.get(image),
+                "accepted": views.is_accepted(image),
+                "rejected": said.rejected,
+                "suspect": views.is_suspect(image),
+                "confirmed": said.is_confirmed,
+                "elsewhere": image not in catalogue.pile and image not in catalogue.given,
+                "copies": views.copies_of(image),
+                "error": "It is gone." if is_gone else catalogue.unreadable.get(image),
             }
 
         return {"revision": revision, "images": list(map(one, images))}
 
     def nearest(self, image: Id) -> Json:
         """`describe` of the labelled images that are most like this one."""
-        views = self._views()
-        others = [i for i, mark in views.marks.items() if mark.label and i != image]
-        is_blind = self._known(image) in views.hidden
-        return self.describe([] if is_blind else views.nearest(image, others, _NEAREST_SHOWN))
+        views, image = self._views(), self._known(image)
+        usable = self._catalogue.usable() - {image}
+        others = [i for i, mark in self._labels.marks.items() if mark.label and i in usable]
+        is_blind = image in views.hidden
+        return self.describe([] if is_blind else views.nearest([image], others, _NEAREST_SHOWN))
 
-    def jpeg(self, image: int, side: int) -> bytes:
+    def details(self, image: Id) -> Json:
+        """Its size, when it was taken, and `describe` of its neighbours."""
+        header = header_of(self._item(image))
+        images, is_burst = neighbours_of(self._known(image), self._catalogue)
+        return {
+            "width": header and header.width,
+            "height": header and header.height,
+            "taken": str(header.taken) if header and header.taken else None,
+            "is_burst": is_burst,
+            "neighbours": self.describe(images)["images"],
+        }
+
+    def jpeg(self, image: int, side: int | None) -> bytes:
         """The image as the model sees its colours, at most `side` pixels wide and high."""
-        item = replace(self._catalogue.items[self._known(image)], decoding=self._decoding)
-        try:
-            return item.jpeg(side)
-        except UnreadableImageError as error:
-            raise HandfulError(str(error)) from error
+        content = picture_of(self._item(image), side)
+        if not self._catalogue.is_intact(self._known(image)):
+            raise HandfulError("Another image has taken the place of that one.")
+        return content
+
+    def class_named(self, name: str) -> Json:
+        """How a name that has been typed would be kept."""
+        classes = self._labels.classes
+        name = spelling_of(classes, name)
+        return {"name": name, "exists": any(own.name == name for own in classes)}
+
+    def history(self) -> Json:
+        with self._labels.lock:
+            return dict(zip(("undo", "redo"), self._labels.history.stacks(), strict=True))
+
+    def explain(self, revision: int) -> Json:
+        """What a change did. Of its images, only the first few."""
+        with self._labels.lock:
+            edit = self._labels.edit_of(revision)
+            some = itertools.islice(edit.said.items(), _CHANGES_SHOWN)
+            changes = [
+                {"id": image, "name": self._name_of(image), "before": old.mark, "after": new.mark}
+                for earlier, (old, new) in some
+                for image in [self._catalogue.current(earlier)]
+            ]
+        images = [own["id"] for own in changes if own["id"] in self._catalogue.usable()]
+        facts = {"text": edit.text, "renamed": edit.renamed, "count": len(edit.said)}
+        return facts | {"images": images, "changes": changes}
 
     def mark(self, markings: list[Marking], tab: str, seen: int, only_open: bool = False) -> int:
-        """This and the next three return a revision, as `Labels` explains."""
+        """This and the next six return a revision, as `Labels` explains."""
         marks = {
             self._known(image): Mark(label, "" if label else aside)
             for images, label, aside in markings
             for image in images
         }
-        # A new row for such a file would make `--support` refuse the table.
-        unfit = self._catalogue.gone.union(self._catalogue.unreadable)
-        usable = {i: own for i, own in marks.items() if i not in unfit or i in self._labels.marks}
-        if marks and not usable:
-            raise HandfulError("An image that is unreadable or gone cannot be labelled.")
-        revision = self._labels.mark(usable, tab, seen, only_open)
+        fit = {image: marks[image] for image in self._fit_to_label(list(marks))}
+        revision = self._labels.mark(fit, tab, seen, only_open)
         if self._spot_check:
             self._spot_check.note({i: m for i, m in self._labels.marks.items() if i in marks})
         return revision
 
+    def reject(self, images: list[Id], mark: Mark, tab: str, rejected: bool = True) -> int:
+        if not mark.taught or (mark.label and mark.aside):
+            raise HandfulError("Only a class can be ruled out.")
+        fit = self._fit_to_label(list(map(self._known, images)))
+        return self._labels.reject(fit, mark, rejected, tab)
+
+    def confirm(self, images: list[Id], tab: str) -> int:
+        return self._labels.confirm(list(map(self._known, images)), tab)
+
     def add_class(self, name: str, tab: str) -> int:
         return self._labels.add_class(name, tab)
+
+    def set_key(self, name: str, key: str, tab: str) -> int:
+        return self._labels.set_key(name, key, tab)
 
     def rename_class(self, old: str, new: str | None, tab: str) -> int:
         revision = self._labels.rename(old, new, tab)
@@ -204,10 +280,14 @@ class Workspace:
             self._spot_check.rename(Mark(old), Mark(new.strip()))
         return revision
 
-    def undo(self, revision: int, tab: str) -> int:
-        return self._labels.undo(revision, tab)
+    def undo(self, revision: int, tab: str, images: list[int] | None = None) -> int:
+        only = None if images is None else set(map(self._catalogue.current, images))
+        return self._labels.undo(revision, tab, only)
 
     def dismiss(self, notice: int) -> None:
+        if (shown := self._notices.shown.get(notice)) and shown.undo is not None:
+            with self._labels.lock:
+                self._labels.history.settle(shown.undo, self._labels.rows)
         self._notices.dismiss(notice)
 
     def start_spot_check(self) -> None:
@@ -215,25 +295,33 @@ class Workspace:
         self._spot_check = SpotCheck(views.fitted, views.open_images)
 
     def improve(self, seconds: Annotated[float, Field(gt=0, le=86_400)]) -> None:
-        with self._labels.lock:
-            if self._improvement and self._improvement.progress():
-                raise HandfulError("It is already improving.")
-            request = self._tuning_request(seconds)
-            parts = self._catalogue, self._assistant, self._notices
-            self._improvement = Improvement(request, self._allow, *parts)
+        self._improver.improve(self._tuning_request(seconds))
+
+    def use_model(self, improved: bool) -> None:
+        self._improver.switch(improved)
 
     def cancel_improving(self) -> None:
-        if self._improvement:
-            self._improvement.cancel()
+        self._improver.cancel()
 
     def export(self, name: ExportName, path: Annotated[str, Field(pattern=r"^[^\x00]+$")]) -> str:
-        """`path` is relative to the table's folder. Returns it in full."""
-        place, assistant = self._labels.path.parent / os.path.expanduser(path), self._assistant
-        guesses = assistant.full_guesses() if name in ("csv", "folders") else None
-        exports = Exports(self._catalogue, self._labels, assistant.pile, guesses)
-        with trying_to(f"write {place}"):
-            getattr(exports, name)(place)
-        return os.path.abspath(place)
+        """`path` is relative to the table's folder. Returns it in full, once it is written."""
+        self._exports.write(name, place := place_of(self._labels.path, path))
+        return str(place)
+
+    def cancel_export(self) -> None:
+        self._exports.cancel()
+
+    def _fit_to_label(self, images: list[int]) -> list[int]:
+        """Without those whose files are no longer what was shown, unless they have a row."""
+        catalogue, said = self._catalogue, self._labels.rows.said
+        readable = (image for image in images if image in said or image not in catalogue.unreadable)
+        fit = [image for image in readable if image in said or catalogue.is_intact(image)]
+        if images and not fit:
+            cause = "An image that is unreadable, gone or replaced cannot be labelled."
+            raise HandfulError(self._labels.problem or cause)
+        if left := len(images) - len(fit):
+            self._notices.add(f"Left out, as unreadable or gone: {counted(left, 'image')}.")
+        return fit
 
     def _tuning_request(self, seconds: float) -> TuningRequest:
         pile, examples = self._assistant.pile, self._labels.examples()
@@ -243,45 +331,39 @@ class Workspace:
             raise HandfulError("The model has not been loaded yet.")
         if lacking := len(inherited_labels(pile, self._labels)):
             raise HandfulError(f"Improving needs the files of {lacking:,} of the saved examples.")
-        table = self._labels.path
-        check_predictor_folder(out := table.with_name(f"{table.stem}-improved"))
+        check_predictor_folder(self._models.folder)
         items, labels = zip(*examples, strict=True)
         others = [self._catalogue.items[image] for image in self._views().open_images]
         origin = None if self._start.is_default else self._start.open_model()
         options = replace(self._tuning, time_limit=seconds, verbose=False)
-        return TuningRequest(options, out, (items, labels, others, self._decoding, origin))
+        data = items, labels, others, self._decoding, origin
+        return TuningRequest(options, self._improver.scratch, data)
 
     def _embedded(self) -> int:
         pile = self._assistant.pile
         return len(self._catalogue.usable().intersection(pile.rows)) if pile else 0
 
     def _is_ready(self) -> bool:
-        return self._embedded() >= min(len(self._catalogue.usable()), ENOUGH_TO_GROUP)
+        listed, pile = self._catalogue.listed(), self._assistant.pile
+        return len(listed.intersection(pile.rows) if pile else ()) >= min(
+            len(listed), ENOUGH_TO_GROUP
+        )
 
     def _views(self) -> Views:
-        marks, assistant = self._labels.marks, self._assistant
-        hidden = self._spot_check.waiting(marks) if self._spot_check else ()
+        assistant = self._assistant
+        hidden = self._spot_check.waiting(self._labels.marks) if self._spot_check else ()
         found = assistant.pile, assistant.guesses, assistant.estimate
-        return Views(self._catalogue, marks, *found, hidden)
+        return Views(self._catalogue, self._labels, *found, hidden)
 
     def _known(self, image: int) -> int:
         if not 0 <= image < len(self._catalogue.paths):
             raise HandfulError(f"There is no image {image}.")
         return self._catalogue.current(image)
 
-    def _watch(self, stop: threading.Event) -> None:
-        has_compared, last_error = False, ""
-        while not stop.wait(_WATCH_SECONDS):
-            try:
-                if self._catalogue.has_changed():
-                    found = self._catalogue.list_again()
-                    with self._labels.lock:
-                        self._catalogue.update(*found)
-            except (HandfulError, InputError) as error:
-                if str(error) != last_error:
-                    self._notices.add(f"New and moved images cannot be seen. {error}")
-                last_error = str(error)
-            self._labels.watch()
-            if not has_compared and self._assistant.embedded >= len(self._catalogue.usable()):
-                has_compared = True
-                self._labels.warn_of_replaced_files()
+    def _item(self, image: int) -> Item:
+        return replace(self._catalogue.items[self._known(image)], decoding=self._decoding)
+
+    def _name_of(self, image: int) -> str:
+        """That of its own file, even if that is gone."""
+        is_gone = image < 0 or image in self._catalogue.kept
+        return self._labels.rows.name_of(image)[0] if is_gone else self._catalogue.items[image].name

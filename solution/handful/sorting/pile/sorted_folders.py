@@ -9,10 +9,10 @@ import os
 import re
 import shutil
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,10 +22,15 @@ from handful.sorting.images.items import Item, file_item
 from handful_data.files import Folder
 from handful_data.folders import DOUBTFUL, RECORD, UNKNOWN
 from handful_data.terminal import printable_logger
+from handful_data.text import counted
 
 _UNSAFE = r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$|^$|(?i:^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)))'
 _LONG_PATH = "\\\\?\\"  # Windows puts it before a link's target.
 _LONGEST = 200  # Bytes. Most disks allow 255.
+
+T = TypeVar("T")
+Step = Callable[[int, int], None]
+"""It is told how much is done, and of what total. It may raise, to stop the sorting."""
 
 log = printable_logger(__name__)
 
@@ -69,7 +74,11 @@ def check_destination(folder: Path, sources: Iterable[str | os.PathLike[str]]) -
 
 
 def sort_into(
-    folder: Path, answers: Sequence[tuple[Item, Any, bool]], classes: Iterable[Any], link: bool
+    folder: Path,
+    answers: Sequence[tuple[Item, Any, bool]],
+    classes: Iterable[Any],
+    link: bool,
+    step: Step | None = None,
 ) -> None:
     """Each item has its label, or None if it is of no class, and whether that is accepted."""
     check_destination(folder, (item.name for item, _, _ in answers))
@@ -81,15 +90,25 @@ def sort_into(
     with trying_to(f"sort into {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
-            sort_files(folder, placed, link)
+            sort_files(folder, placed, link, step)
 
 
-def sort_files(folder: Path, placed: Sequence[tuple[Item, str]], link: bool) -> None:
+def sort_files(
+    folder: Path, placed: Sequence[tuple[Item, str]], link: bool, step: Step | None = None
+) -> None:
     """Put each item into the subfolder that is named beside it."""
     if outside := [sub for sub in {sub for _, sub in placed} if not _is_plain(folder, sub)]:
         raise HandfulError(f"{folder / min(outside)} is in the way: it is not an ordinary folder.")
-    record = _read_record(folder)
-    wanted = [(item, sub, _entry_for(item, link)) for item, sub in placed]
+    record, steps = _read_record(folder), itertools.count()
+
+    def counting(things: Iterable[T]) -> Iterator[T]:
+        """Each image is read once, and copied once."""
+        for thing in things:
+            if step:
+                step(next(steps), 2 * len(placed))
+            yield thing
+
+    wanted = [(item, sub, _entry_for(item, link)) for item, sub in counting(placed)]
     ours = _untouched(folder, {_from_text(path): entry for path, entry in record.files})
     contents, links = ({entry[n] for *_, entry in wanted if entry[n]} for n in range(2))
     movable = {
@@ -111,12 +130,12 @@ def sort_files(folder: Path, placed: Sequence[tuple[Item, str]], link: bool) -> 
                 made.remove(name)
     # Before the copies, so that none is ever there without being in the record.
     _write_record(folder, others | {path: entry for path, (_, entry) in plan.items()}, made)
-    for path, (item, entry) in plan.items():
+    for path, (item, entry) in counting(plan.items()):
         if not os.path.lexists(folder / path):
             _write(item, entry, folder / path)
     if others:
-        text = "%s also holds %d earlier images that are not in this pile, such as %s."
-        log.warning(text, folder, len(others), min(others))
+        text = "%s also holds %s from another pile, such as %s."
+        log.warning(text, folder, counted(len(others), "earlier image"), min(others))
 
 
 def _plan(
@@ -161,8 +180,8 @@ def _untouched(folder: Path, entries: dict[str, _Entry]) -> dict[str, _Entry]:
     }
     ours = {path: entry for path, entry in there.items() if is_as_written(folder / path, entry)}
     if edited := there.keys() - ours.keys():
-        text = "Leaving %d images that have been changed since they were sorted, such as %s."
-        log.warning(text, len(edited), folder / min(edited))
+        text = "Leaving %s changed since sorting, such as %s."
+        log.warning(text, counted(len(edited), "image"), folder / min(edited))
     return ours
 
 

@@ -2,9 +2,8 @@
 
 import os
 import sys
-import threading
-import webbrowser
 from argparse import Namespace
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from handful.cli.flags import decoding_of, examples_of, places, run_of, table_op
 from handful.cli.predictors import allowed, check_one_model, model_from
 from handful.core.errors import HandfulError
 from handful.core.files import locked
+from handful.page.opening import opened_in_browser
 from handful.page.server import listen, serve
 from handful.sorting.images.decoding import decoding_from
 from handful.sorting.labelling.project.catalogue import Catalogue
@@ -32,31 +32,35 @@ def main(arguments: Namespace) -> None:
     def announce(address: str) -> None:
         print(address, flush=True)
         print(f"Labels are saved in {table} as you go. Press Ctrl-C to stop.", file=sys.stderr)
-        if arguments.browser:  # Some browsers return only when they are closed.
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        if arguments.browser:
+            with suppress(OSError):  # The address has been printed.
+                stack.enter_context(opened_in_browser(address))
 
     catalogue = Catalogue(places(arguments, arguments.images))
     if not os.access(table.parent, os.W_OK):
         raise HandfulError(f"Cannot keep labels in {table}: {table.parent} is no writable folder.")
     refusal = f"Another `handful label` is using {table}. Use its page, or choose another --labels."
     with listen(arguments.port) as listener, locked(table, refusal=refusal):
-        workspace = _workspace(arguments, catalogue, table)
+        workspace = open_workspace(arguments, catalogue, table)
         sys.setswitchinterval(0.001)  # So that a request never waits long for the other threads.
         try:
-            with workspace.running():
+            with workspace.running(), ExitStack() as stack:
                 serve(workspace, listener, announce)
         except KeyboardInterrupt:
             print(f"\nStopped. Your labels are in {table}.", file=sys.stderr, flush=True)
     os._exit(130)  # All is saved, and Python would wait for the images that are being embedded.
 
 
-def _workspace(arguments: Namespace, catalogue: Catalogue, table: Path) -> Workspace:
+def open_workspace(arguments: Namespace, catalogue: Catalogue, table: Path) -> Workspace:
     run, start, notices = run_of(arguments), _start(arguments), Notices()
     seconds = run.options.time_limit or run.trainer("tune").config.time_limit
     labels = Labels(table, table_options(arguments), catalogue, notices)
     if arguments.support and Path(os.path.realpath(arguments.support)) != table:
         labels.start_from(zip(*examples_of(arguments), strict=True))
     tuning = replace(run.options, time_limit=seconds)
+    named = (getattr(arguments, flag) or "" for flag in ("model", "encoder", "predictor"))
+    folders = [arguments.support] if arguments.support and arguments.support.is_dir() else []
+    start = replace(start, origin="|".join(map(str, named)), folders=folders)
     return Workspace(catalogue, labels, notices, start, tuning, allowed(arguments))
 
 

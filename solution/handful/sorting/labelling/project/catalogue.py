@@ -1,22 +1,44 @@
 """The images that are being labelled, by number."""
 
 import os
+import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from handful.core.files import Stamp, stamp_of
-from handful.sorting.images.items import Item, items_at, items_of
+from handful.sorting.images.items import Item, file_item, items_at, items_of
 from handful_data.datasets import DatasetPath
 from handful_data.files import Folder
+from handful_data.tables.checksums import checksum_of
 
-_REST = 20  # Between two listings of the pile, as a multiple of the time that one takes.
+_REST = 20  # Between two looks at the pile, as a multiple of the time that one takes.
 _SEARCH_SECONDS = 0.2
+_ZIP = re.compile(r"(.*?\.zip)[/\\].", re.IGNORECASE)
+
+FileStamp = tuple[int, int, int, int] | None
+Recalled = Mapping[str, tuple[FileStamp, str]]
+"""By path, a file's stamp and the checksum that it had then."""
+
+
+class Listing(NamedTuple):
+    """What a new look at the disk has found."""
+
+    present: dict[int, tuple[Item, FileStamp]]
+    """The known images whose files still hold them."""
+    new: list[Item]
+    known: int
+    """How many ids there were."""
 
 
 class Catalogue:
-    """The pile's images and the examples beside it. An id is a place in `items`, for good."""
+    """The pile's images and the labelled ones beside it.
+
+    An id is a place in `items`, and stands for one file's content for good. If another image takes
+    that file's place, the id is `gone` and the other image gets a new one.
+    """
 
     def __init__(self, sources: Sequence[DatasetPath]) -> None:
         self.sources = sources
@@ -25,44 +47,73 @@ class Catalogue:
         """Absolute, and through no linked folder."""
         self.gone: frozenset[int] = frozenset()
         self.unreadable: dict[int, str] = {}
-        """With the reason. An image leaves it when its file changes."""
+        """With the reason."""
         self.moved: dict[int, int] = {}
-        self._usable: tuple[object, frozenset[int]] = None, frozenset()
+        self.given: frozenset[int] = frozenset()
+        """The examples that the command names."""
+        self.kept: frozenset[int] = frozenset()
+        """The copies that stand in for labelled images whose files are gone."""
+        self.recalled: Recalled = {}
+        self._sets: tuple[object, frozenset[int], frozenset[int]] = None, frozenset(), frozenset()
         self._ids: dict[str, int] = {}
         self._real_folder = lru_cache(maxsize=None)(os.path.realpath)
+        self._stamps: list[FileStamp] = []
         self._checksums: dict[int, str] = {}
-        self._refused: dict[int, Stamp] = {}
-        self._stamps = self._folder_stamps()
+        self._holders: dict[str, list[int]] = {}
+        self._repeats: list[str] = []
+        self._copies: tuple[object, list[list[int]]] = None, []
+        self._folders = self._folder_stamps()
         self.pile = frozenset(map(self.add, items_of(sources)))
-        self._next_listing = 0.0
+        self._next_listing = self._next_sweep = 0.0
 
     def add(self, item: Item) -> int:
         """Its id, which is new unless its file is known."""
-        if (path := self.real(item.name)) not in self._ids:
-            self.items.append(item)
-            self.paths.append(path)
-            self._ids[path] = len(self.paths) - 1
-        return self._ids[path]
+        path = self.real(item.name)
+        if (known := self._ids.get(path)) is not None and known not in self.gone:
+            return known
+        self._ids[path] = image = self._append(item, path)
+        return image
+
+    def add_kept(self, path: Path, checksum: str) -> int:
+        """A new id for the copy of the image that had that checksum."""
+        image = self._append(file_item(Folder(path.parent), path.name), str(path))
+        self.kept |= {image}
+        self._note(image, checksum)
+        return image
 
     def real(self, path: str) -> str:
         folder, name = os.path.split(path)
         return os.path.join(self._real_folder(folder), name)
 
     def id_of(self, path: str) -> int | None:
+        """That of the image which was last seen there."""
         return self._ids.get(self.real(path))
 
     def usable(self) -> frozenset[int]:
-        count, gone, unreadable = facts = len(self.paths), self.gone, self.unreadable
-        known, usable = self._usable
-        if facts != known:
-            usable = frozenset(range(count)).difference(gone, unreadable)
-            self._usable = facts, usable
-        return usable
+        return self._current_sets()[0]
 
-    def refuse(self, image: int, reason: str, stamp: Stamp) -> None:
-        """`stamp` is its file's from before it was read."""
-        self._refused[image] = stamp
-        self.unreadable = self.unreadable | {image: reason}
+    def listed(self) -> frozenset[int]:
+        """The usable images that this command is about: its pile and its examples."""
+        return self._current_sets()[1]
+
+    def copies(self) -> list[list[int]]:
+        """The usable images that have the same bytes, as far as they have been read."""
+        facts = len(self._repeats), self.gone, self.unreadable
+        known, groups = self._copies
+        if facts != known:
+            groups = [own for c in set(self._repeats[:]) if len(own := self.holders(c)) > 1]
+            self._copies = facts, groups
+        return groups
+
+    def holders(self, checksum: str) -> list[int]:
+        """The usable images that are known to have it."""
+        found = self._holders.get(checksum, ())
+        return sorted({i for i in found if i not in self.gone and i not in self.unreadable})
+
+    def refuse(self, image: int, reason: str) -> None:
+        """A file that has changed or vanished meanwhile is left to the next listing."""
+        if self._stamps[image] == _stamp_of(self.items[image]):
+            self.unreadable = self.unreadable | {image: reason}
 
     def current(self, image: int) -> int:
         """Its id since it has moved, if its label has followed it."""
@@ -70,63 +121,136 @@ class Catalogue:
             image = self.moved[image]
         return image
 
+    def follow(self, moves: Mapping[int, int]) -> None:
+        moved, arrived = self.moved | dict(moves), set(moves.values())
+        self.moved = {old: new for old, new in moved.items() if old not in arrived}
+        self.gone |= self.kept.intersection(moves)
+
+    def is_intact(self, image: int) -> bool:
+        """Whether its file holds it at this very moment."""
+        return image not in self.gone and self._holds(image, self.items[image])[0]
+
     def known_checksum(self, image: int) -> str:
         return self._checksums.get(image, "")
 
     def checksum(self, image: int) -> str:
-        """The start of its file's SHA-256, or nothing if it cannot be read."""
+        """The start of its SHA-256, or nothing if its file went before it could be read."""
         if image not in self._checksums:
-            digest = self.items[image].identified().digest
-            # Without the prefix, a spreadsheet would turn some into numbers.
-            self._checksums[image] = f"sha256:{digest[:16]}" if digest else ""
+            item, stamp = self.items[image], self._stamps[image]
+            then, checksum = self.recalled.get(self.paths[image], (None, ""))
+            if not stamp or then != stamp:
+                checksum = checksum_of(item.identified().digest)
+            if stamp != _stamp_of(item):
+                return ""
+            self._note(image, checksum)
         return self._checksums[image]
 
-    def by_checksum(self, but: Iterable[int]) -> dict[str, int]:
-        """The images whose checksums are known. Each call reads some more."""
-        images, end = self.usable().difference(but), time.monotonic() + _SEARCH_SECONDS
-        for image in sorted(images.difference(self._checksums), reverse=True):
-            if time.monotonic() < end:
-                self.checksum(image)
-        return {self._checksums[i]: i for i in images if self._checksums.get(i)}
+    def read_some_checksums(self) -> None:
+        """The newest first, since a file that has moved is among them."""
+        end = time.monotonic() + _SEARCH_SECONDS
+        for image in sorted(self.usable().difference(self._checksums), reverse=True):
+            if time.monotonic() > end:
+                break
+            self.checksum(image)
+
+    def to_recall(self, paths: Iterable[str]) -> Recalled:
+        """What spares the next start reading those files again."""
+        images = (self.id_of(path) for path in paths)
+        known = (i for i in images if i is not None and i in self._checksums)
+        return {self.paths[i]: (self._stamps[i], self._checksums[i]) for i in known}
 
     def has_changed(self) -> bool:
         """Whether it is time for `list_again`."""
-        stamps = {**self._stamps, **{self.paths[i]: self._refused[i] for i in self.unreadable}}
-        due = time.monotonic() >= self._next_listing
-        return due and any(stamp_of(path) != stamp for path, stamp in stamps.items())
+        began = time.monotonic()
+        if began < self._next_listing:
+            return False
+        if any(_stamp_at(folder) != stamp for folder, stamp in self._folders.items()):
+            return True
+        if began < self._next_sweep:  # Copying over a file does not change its folder.
+            return False
+        images = (image for image in range(len(self.paths)) if image not in self.gone)
+        is_changed = any(_stamp_of(self.items[image]) != self._stamps[image] for image in images)
+        self._next_sweep = time.monotonic() + _REST * (time.monotonic() - began)
+        return is_changed
 
-    def list_again(self) -> tuple[set[int], list[Item]]:
-        """The ids that are still there and the new images, for `update`. It changes no id.
+    def list_again(self) -> Listing:
+        """For `update`. It changes no id.
 
         Raises:
             HandfulError: A folder is there, but cannot be listed.
         """
-        began, self._stamps = time.monotonic(), self._folder_stamps()
-        present, new = set[int](), list[Item]()
-        for source in filter(os.path.exists, self.sources):
-            for item in items_at(source, may_be_empty=True):
-                if (image := self.id_of(item.name)) is None:
-                    new.append(item)
-                else:
-                    present.add(image)
+        began, self._folders = time.monotonic(), self._folder_stamps()
+        listing, here = Listing({}, [], len(self.paths)), Folder(Path())
+        sources = filter(os.path.exists, self.sources)
+        found = [(self.id_of(x.name), x) for own in sources for x in items_at(own, True)]
         self._next_listing = time.monotonic() + _REST * (time.monotonic() - began)
-        return present, new
+        others = set(range(listing.known)) - self.pile - (self.kept & self.gone)
+        others.difference_update(image for image, _ in found)
+        listed = len(found)
+        found += ((image, file_item(here, self.items[image].name)) for image in others)
+        for place, (image, item) in enumerate(found):
+            holds, stamp = (False, None) if image is None else self._holds(image, item)
+            if holds and image is not None:
+                listing.present[image] = item, stamp
+            elif place < listed:
+                listing.new.append(item)
+        return listing
 
-    def update(self, present: set[int], new: Sequence[Item]) -> None:
-        present = present.union(map(self.add, new))
-        self.pile |= present
-        here = Folder(Path())
-        others = set(range(len(self.paths))) - present
-        self.gone = frozenset(i for i in others if i in self.pile or not here.has(self.paths[i]))
-        for image in self.unreadable:  # It may have been half copied.
-            if stamp_of(self.paths[image]) != self._refused[image]:
-                self._checksums.pop(image, None)
-                self.unreadable = {i: why for i, why in self.unreadable.items() if i != image}
+    def update(self, listing: Listing) -> None:
+        returned = self.gone.intersection(listing.present)
+        for image, (item, stamp) in listing.present.items():
+            self.items[image], self._stamps[image] = item, stamp
+        self.unreadable = {i: why for i, why in self.unreadable.items() if i not in returned}
+        retired = self.gone & self.kept
+        self.gone = retired | frozenset(range(listing.known)).difference(listing.present)
+        self.pile |= frozenset(map(self.add, listing.new))
 
-    def _folder_stamps(self) -> dict[str, Stamp]:
+    def _append(self, item: Item, path: str) -> int:
+        self.items.append(item)
+        self._stamps.append(_stamp_of(item))
+        self.paths.append(path)
+        return len(self.paths) - 1
+
+    def _note(self, image: int, checksum: str) -> None:
+        self._checksums[image] = checksum
+        if checksum:
+            (holders := self._holders.setdefault(checksum, [])).append(image)
+            self._repeats += [checksum] * (len(holders) > 1)
+
+    def _holds(self, image: int, item: Item) -> tuple[bool, FileStamp]:
+        """Whether the file of `item` holds that image, and its stamp."""
+        stamp, checksum = _stamp_of(item), self._checksums.get(image)
+        if stamp == self._stamps[image] or (stamp and image in self.kept):
+            return True, stamp
+        return bool(checksum) and checksum_of(item.identified().digest) == checksum, stamp
+
+    def _current_sets(self) -> tuple[frozenset[int], frozenset[int]]:
+        facts = len(self.paths), self.gone, self.unreadable, self.pile, self.given
+        known, usable, listed = self._sets
+        if facts != known:
+            count, gone, unreadable, pile, given = facts
+            usable = frozenset(range(count)).difference(gone, unreadable)
+            self._sets = facts, usable, (listed := usable & (pile | given))
+        return usable, listed
+
+    def _folder_stamps(self) -> dict[str, FileStamp]:
         def folders() -> Iterator[str]:
             for source in map(os.fspath, self.sources):
                 yield source
                 yield from (folder for folder, _, _ in os.walk(source))
 
-        return {folder: stamp_of(folder) for folder in folders()}
+        return {folder: _stamp_at(folder) for folder in folders()}
+
+
+def _stamp_of(item: Item) -> FileStamp:
+    """A file within a zip has the zip's."""
+    stamp = _stamp_at(item.name)
+    return _stamp_at(found[1]) if not stamp and (found := _ZIP.match(item.name)) else stamp
+
+
+def _stamp_at(path: str) -> FileStamp:
+    """With the time of its last change, which copying over a file cannot set back."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return None

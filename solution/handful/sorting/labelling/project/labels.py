@@ -1,37 +1,34 @@
 """A person's labels and classes: every change is saved at once, and can be undone."""
 
-import itertools
 import threading
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from handful.core.errors import HandfulError
 from handful.core.files import Stamp, stamp_of
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import teachable
-from handful.sorting.table import Table
+from handful.sorting.table import Cells, Table
 from handful_data.tables.label_table import TableOptions
+from handful_data.text import counted
+from . import classes as class_list
 from .catalogue import Catalogue
-from .classes import Classes, checked_name, read_classes, renamed, with_names, write_classes
-from .marks import OPEN, Mark, mark_for
+from .classes import Classes, read_classes, spelling_of, with_names, write_classes
+from .history import Edit, History
+from .marks import NOTHING, OPEN, SKIPPED, Mark, Said, mark_for
 from .notices import Notices
-from .rows import Rows
-
-_UNDO_STEPS = 500
+from .outside import outside_edits
+from .rows import Names, Rows
 
 
 class ConflictError(HandfulError):
-    """A change would overwrite one that its author has not seen."""
+    """A change would overwrite one that its author has not seen, in these `images`."""
 
-
-@dataclass(frozen=True)
-class _Edit:
-    marks: Mapping[int, tuple[Mark, Mark]]
-    classes: tuple[Classes, Classes]
-    """Both are pairs of before and after."""
+    def __init__(self, message: str, images: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.images = list(images)
 
 
 class Labels:
@@ -48,17 +45,23 @@ class Labels:
         self._catalogue, self._notices = catalogue, notices
         self.lock = threading.RLock()
         """Also held for any change to the catalogue's ids."""
-        self.revision = 0
         self.problem: str | None = None
         """Why the table cannot be read just now."""
-        self._missing: dict[str, int] = {}
+        self._names = Names()
+        self._authors: dict[int, tuple[int, str]] = {}
+        self.history = History(path, catalogue)
         self.rows = self._read()
+        self._last_stamp: Stamp = self.rows.table.stamp
         for note in self.rows.table.notes:
             notices.add(note)
-        self.classes = with_names(read_classes(path), self._names())
-        self._edits: dict[int, _Edit] = {}
-        self._authors: dict[int, tuple[int, str]] = {}
-        self._last_stamp: Stamp = self.rows.table.stamp
+        self.classes = with_names(read_classes(path), _names_in(self.rows.said))
+        earlier = self.history.restore(self.rows)
+        self.revision = max(self.history.edits, default=0)
+        for revision, edit in self.history.edits.items():
+            if edit.warning:
+                notices.add(edit.warning, revision, is_loss=True)
+        if earlier is not None:
+            self._take_on(earlier, None)
 
     @property
     def marks(self) -> Mapping[int, Mark]:
@@ -68,63 +71,111 @@ class Labels:
         """Refuses if another author has changed one of the images since revision `seen`."""
         with self.lock:
             self._read_again()
-            if only_open:
-                marks = {image: mark for image, mark in marks.items() if image not in self.marks}
-            touched = (self._authors.get(i, (0, author)) for i in self._differing(marks))
-            if count := sum(revision > seen and who != author for revision, who in touched):
-                raise ConflictError(
-                    f"{count:,} of these were changed in another tab or program since this list "
-                    "was made, so nothing is saved."
-                )
-            known = {own.name for own in self.classes}
-            names = {n: n if n in known or not n else checked_name(n) for n, _ in marks.values()}
-            marks = {image: Mark(names[label], aside) for image, (label, aside) in marks.items()}
-            return self._apply(marks, with_names(self.classes, names.values()), author)
+            labels = dict.fromkeys(mark.label for mark in marks.values() if mark.label)
+            names, classes = {"": ""}, self.classes
+            for label in labels:
+                names[label] = spelling_of(classes, label)
+                classes = with_names(classes, [names[label]])
+            said = dict[int, Said]()
+            for asked, (label, aside) in marks.items():
+                mark, before = Mark(names[label], aside), self._said_of_copies(asked)
+                if not only_open or all(
+                    own.mark == OPEN and mark not in own.rejected for own in before.values()
+                ):
+                    said |= {image: own.marked(mark) for image, own in before.items()}
+            self._check_seen(said, author, seen)
+            return self._apply(_marking(said), said, classes, author)
+
+    def reject(self, images: Iterable[int], mark: Mark, is_rejected: bool, author: str) -> int:
+        """Say that they are not of that class, or take that back."""
+        with self.lock:
+            self._read_again()
+            if mark.label and mark.label not in (own.name for own in self.classes):
+                raise HandfulError(f"There is no class {mark.label!r} any more.")
+            before = {i: own for asked in images for i, own in self._said_of_copies(asked).items()}
+            said = {image: own.rejecting(mark, is_rejected) for image, own in before.items()}
+            verb = "ruling out" if is_rejected else "allowing"
+            text = f"{verb} {mark.title} for {counted(len(said), 'image')}"
+            return self._apply(text, said, self.classes, author)
+
+    def confirm(self, images: Iterable[int], author: str) -> int:
+        """Say that their labels are right, however they look."""
+        with self.lock:
+            self._read_again()
+            before = {i: own for asked in images for i, own in self._said_of_copies(asked).items()}
+            said = {
+                i: own._replace(is_confirmed=True) for i, own in before.items() if own.mark.taught
+            }
+            text = f"confirming {counted(len(said), 'label')}"
+            return self._apply(text, said, self.classes, author)
 
     def add_class(self, name: str, author: str) -> int:
         with self.lock:
-            if (classes := with_names(self.classes, [checked_name(name)])) == self.classes:
-                raise HandfulError(f"There is already a class {checked_name(name)!r}.")
-            return self._apply({}, classes, author)
+            name = spelling_of(self.classes, name)
+            if (classes := with_names(self.classes, [name])) == self.classes:
+                raise HandfulError(f"There is already a class {name!r}.")
+            return self._apply(f"adding the class {name}", {}, classes, author)
+
+    def set_key(self, name: str, key: str, author: str) -> int:
+        with self.lock:
+            classes = class_list.with_key(self.classes, name, key)
+            return self._apply(f"changing the key of {name}", {}, classes, author)
 
     def rename(self, old: str, new: str | None, author: str) -> int:
         """If `new` exists, the classes merge. With None, `old` and its labels are deleted."""
         with self.lock:
             self._read_again()
-            name = "" if new is None else checked_name(new)
-            marks = {image: Mark(name) for image, mark in self.marks.items() if mark.label == old}
-            classes = renamed(self.classes, old, name)
-            if marks and len(classes) < len(self.classes):  # Undo does not outlast a reload.
-                with suppress(OSError):
-                    self.rows.table.keep_copy()
-            return self._apply(marks, classes, author)
+            others = tuple(own for own in self.classes if own.name != old)
+            name = "" if new is None else old if new == old else spelling_of(others, new)
+            classes = class_list.renamed(self.classes, old, name)
+            said = {i: own.renamed(Mark(old), Mark(name)) for i, own in self.rows.said.items()}
+            text = f"renaming {old} to {name}"
+            if len(classes) < len(self.classes):
+                text = f"merging {old} into {name}" if name else f"deleting the class {old}"
+                with suppress(OSError):  # It outlasts the history.
+                    if said != self.rows.said:
+                        self.rows.table.keep_copy()
+            return self._apply(text, said, classes, author, renamed=(old, name or None))
 
-    def undo(self, revision: int, author: str) -> int:
-        """Take back one change. Undoing the result does it again."""
+    def undo(self, revision: int, author: str, only: Collection[int] | None = None) -> int:
+        """Take back one change, or its part in some images. Undoing the result does it again."""
         with self.lock:
             self._read_again()
-            if (edit := self._edits.get(revision)) is None:
-                raise ConflictError("That change is too old to undo.")
-            pairs = {self._catalogue.current(image): own for image, own in edit.marks.items()}
-            marks = {i: own[0] for i, own in pairs.items() if self.marks.get(i, OPEN) in own}
-            if pairs and not marks:
+            edit, now = self.edit_of(revision), self.rows.said
+            pairs = {self._catalogue.current(image): own for image, own in edit.said.items()}
+            pairs = {image: own for image, own in pairs.items() if only is None or image in only}
+            said = {image: own[0] for image, own in pairs.items() if now.get(image, NOTHING) in own}
+            if pairs and not said:
                 raise ConflictError("That cannot be undone: its images have changed since.")
-            if later_changes := len(pairs) - len(marks):
+            classes = (
+                class_list.undone(self.classes, *edit.classes) if edit.classes else self.classes
+            )
+            renamed = edit.renamed and (edit.renamed[1], edit.renamed[0])
+            text = edit.text if edit.is_ours else f"putting back {counted(len(said), 'label')}"
+            result = self._apply(text, said, classes, author, renamed=renamed, undoes=revision)
+            self.history.settle(revision, self.rows)
+            if later := len(pairs) - len(said):
                 self._notices.add(
-                    f"{later_changes:,} images had changed since, and stay as they are."
+                    f"Undo left out {counted(later, 'image')} that had changed since."
                 )
-            before, after = edit.classes
-            kept = [own for own in before if own in self.classes or own not in after]
-            later = (own.name for own in self.classes if own not in after)
-            return self._apply(marks, with_names(tuple(kept), later), author)
+            return result
+
+    def edit_of(self, revision: int) -> Edit:
+        if (edit := self.history.edits.get(revision)) is None:
+            raise ConflictError("That change is too old to undo.")
+        return edit
 
     def start_from(self, examples: Iterable[tuple[Item, str]]) -> None:
         """Give rows to the examples that have none, so that no later decision is overruled."""
         with self.lock:
             ids = [(self._catalogue.add(item), item, label) for item, label in examples]
-            marks = {image: mark_for(label) for image, _, label in ids if image not in self.rows}
-            groups = {image: item.group for image, item, _ in ids if item.group}
-            self._apply(marks, self.classes, "", groups)
+            self._catalogue.given |= {image for image, _, _ in ids}
+            checksums = {self.rows.name_of(image)[1] for image in self.rows.said} - {""}
+            ids = [own for own in ids if self._catalogue.checksum(own[0]) not in checksums]
+            said = {i: Said(mark_for(label)) for i, _, label in ids if i not in self.rows}
+            groups = {i: {"group": item.group} for i, item, _ in ids if item.group and i in said}
+            if said:
+                self._apply("adding the examples", said, self.classes, "", groups)
 
     def inherit(self, names: Iterable[str]) -> None:
         """Take on a saved predictor's classes, unless they have been before."""
@@ -137,28 +188,41 @@ class Labels:
 
     def watch(self) -> None:
         """Notice outside changes. A program that is still writing gets until the next call."""
-        stamp, last, revision = stamp_of(self.path), self._last_stamp, self.revision
-        self._last_stamp, rows = stamp, self.rows
+        stamp, last = stamp_of(self.path), self._last_stamp
+        self._last_stamp = stamp
         if stamp != last:
             return
-        moves = {}
-        with suppress(LookupError, RuntimeError):  # A save came between. It is asked again.
-            moves = rows.whereabouts()  # Without the lock, since it can be slow.
+        if self._catalogue.kept or self.rows.lost():
+            self._catalogue.read_some_checksums()  # Without the lock, since it can be slow.
+        self.follow_files()
+
+    def follow_files(self) -> bool:
+        """Whether any row has gone over to a file that has turned up, or to a kept copy."""
         with self.lock, suppress(HandfulError):
             self._read_again()
-            if moves and rows is self.rows and revision == self.revision:
-                rows.follow(moves)
-                self.revision += 1
-                self._notices.add(f"{len(moves):,} labelled images moved, and kept their labels.")
+            self.follow(moves := self.rows.whereabouts())
+            return bool(moves)
+        return False
 
-    def warn_of_replaced_files(self) -> None:
+    def follow(self, moves: Mapping[int, int]) -> None:
+        """Give the rows of some images to others, which are the same."""
         with self.lock:
-            paths = self.rows.replaced()
-        if paths:
-            self._notices.add(
-                f"{len(paths):,} files have changed since they were labelled, such as {paths[0]}. "
-                "If files were renumbered, their labels are now on the wrong images."
-            )
+            if moves:
+                count = self.rows.follow(moves)
+                self.revision += 1
+                self.history.save(self.rows)
+                if count:
+                    labels = "its label" if count == 1 else "their labels"
+                    self._notices.add(
+                        f"{counted(count, 'labelled image')} moved, and kept {labels}."
+                    )
+
+    def pin(self) -> None:
+        """Tie the rows that only name a path to the images that are there now."""
+        with self.lock, suppress(HandfulError):
+            self._read_again()
+            self.rows.pin()
+            self.history.save(self.rows)
 
     def examples(self) -> list[tuple[Item, str]]:
         """The labelled images that can be read, with their groups."""
@@ -170,46 +234,58 @@ class Labels:
                 if mark.taught and image in usable
             )
 
-    def counts(self) -> Counter[Mark]:
-        return Counter(self.marks.values())
+    def _said_of_copies(self, image: int) -> dict[int, Said]:
+        """Of the image, or of those with the same bytes that have rows."""
+        checksum = self._catalogue.checksum(image) if image >= 0 else ""
+        said = self.rows.said
+        copies = [own for own in {image, *self._catalogue.holders(checksum)} if own in said]
+        return {own: said[own] for own in copies} or {image: NOTHING}
 
-    def _names(self) -> Iterable[str]:
-        return (mark.label for mark in self.marks.values())
+    def _check_seen(self, said: Mapping[int, Said], author: str, seen: int) -> None:
+        touched = (
+            (image, *self._authors.get(image, (0, author))) for image in self._differing(said)
+        )
+        if images := [image for image, when, who in touched if when > seen and who != author]:
+            raise ConflictError(
+                f"{counted(len(images), 'of these was', 'of these were')} changed in another tab "
+                "or program since this list was made, so nothing is saved.",
+                images,
+            )
 
-    def _differing(self, marks: Mapping[int, Mark]) -> dict[int, Mark]:
-        return {image: mark for image, mark in marks.items() if self.marks.get(image, OPEN) != mark}
+    def _differing(self, said: Mapping[int, Said]) -> dict[int, Said]:
+        return {i: own for i, own in said.items() if self.rows.said.get(i, NOTHING) != own}
 
     def _apply(
         self,
-        marks: Mapping[int, Mark],
+        text: str,
+        said: Mapping[int, Said],
         classes: Classes,
         author: str,
-        groups: Mapping[int, str] = {},
+        extra: Mapping[int, Cells] = {},
+        renamed: tuple[str | None, str | None] | None = None,
+        undoes: int | None = None,
     ) -> int:
-        before, marks = self.marks, self._differing(marks)
+        before, said = self.rows.said, self._differing(said)
         is_shrinking = not set(self.classes) <= set(classes)
-        in_use = {**before, **marks} if is_shrinking else marks
-        classes = with_names(classes, (mark.label for mark in in_use.values()))
-        if marks:
-            self.rows.write(marks, groups)
+        classes = with_names(classes, _names_in(before | said if is_shrinking else said))
+        if said:
+            self.rows.write(said, extra)
         try:
             if classes != self.classes:
                 write_classes(self.path, classes)
         except HandfulError:
-            if not marks:  # Otherwise the table has all that matters.
+            if not said:  # Otherwise the table has all that matters.
                 raise
-        return self._record(before, marks, classes, author)
+        pairs = {image: (before.get(image, NOTHING), own) for image, own in said.items()}
+        both = (self.classes, classes) if classes != self.classes else None
+        self.classes = classes
+        return self._record(Edit(text, pairs, both, renamed, undoes, bool(author)), author)
 
-    def _record(
-        self, before: Mapping[int, Mark], marks: Mapping[int, Mark], classes: Classes, author: str
-    ) -> int:
+    def _record(self, edit: Edit, author: str) -> int:
         revision = self.revision + 1
-        pairs = {image: (before.get(image, OPEN), mark) for image, mark in marks.items()}
-        self._edits[revision] = _Edit(pairs, (self.classes, classes))
-        for old in list(itertools.islice(self._edits, max(0, len(self._edits) - _UNDO_STEPS))):
-            del self._edits[old]
-        self._authors |= dict.fromkeys(marks, (revision, author))
-        self.classes, self.revision = classes, revision
+        self.history.add(revision, edit, self.rows)
+        self._authors |= dict.fromkeys(edit.said, (revision, author))
+        self.revision = revision
         return revision
 
     def _read(self) -> Rows:
@@ -219,29 +295,41 @@ class Labels:
                 f"{self.path} has the answers of `handful predict`, which are not a person's "
                 "labels. Choose another --labels. If you have checked them, add it as --support."
             )
-        return Rows(table, self._catalogue, self._missing)
+        return Rows(table, self._catalogue, self._names)
 
     def _read_again(self) -> None:
         """Take on what another program has saved. It may have had an old copy, so keep ours."""
         earlier = self.rows
+        if not self.path.parent.is_dir():
+            self.problem = (
+                f"The folder {self.path.parent} has been moved, renamed or ejected, with your "
+                "labels in it. Put it back, or stop `handful label` and run it in the new place."
+            )
+            raise HandfulError(self.problem)
         if stamp_of(self.path) == earlier.table.stamp:
             self.problem = None
             return
         try:
             rows = self._read()
-            classes = with_names(self.classes, (mark.label for mark in rows.marks.values()))
+            self.classes = with_names(self.classes, _names_in(rows.said))
         except HandfulError as error:
             self.problem = f"{error} No label can be saved until that is put right."
             raise HandfulError(self.problem) from error
-        self.rows, self.problem, before = rows, None, earlier.marks
-        lost = {i: rows.marks.get(i, OPEN) for i in before if rows.marks.get(i) != before[i]}
-        added = {image: mark for image, mark in rows.marks.items() if image not in before}
-        if added:
-            self._record(before, added, classes, "")
-            self._notices.add(f"Another program added {len(added):,} labels to {self.path.name}.")
-        if lost:
-            self.classes = classes
-            text = f"Another program changed or removed {len(lost):,} labels in {self.path.name}."
-            with suppress(OSError):
-                text += f" The earlier table is kept as {earlier.table.keep_copy().name}."
-            self._notices.add(text, undo=self._record(before, lost, classes, ""))
+        self.rows, self.problem = rows, None
+        self._take_on(earlier.said, earlier.table)
+
+    def _take_on(self, before: Mapping[int, Said], table: Table | None) -> None:
+        for edit, text in outside_edits(before, self.rows, self.history, table):
+            self._notices.add(text, self._record(edit, ""), is_loss=bool(edit.warning))
+
+
+def _names_in(said: Mapping[int, Said]) -> Iterable[str]:
+    return (own.mark.label for own in said.values())
+
+
+def _marking(said: Mapping[int, Said]) -> str:
+    marks, images = {own.mark for own in said.values()}, counted(len(said), "image")
+    if len(marks) != 1:
+        return f"labelling {images}"
+    texts = {OPEN: f"clearing {images}", SKIPPED: f"skipping {images}"}
+    return texts.get(mark := marks.pop()) or f"labelling {images} as {mark.title}"

@@ -4,6 +4,10 @@ from typing import Any, NamedTuple
 
 from handful.sorting.images.labels import NO_CLASS, NoClass
 from handful_data.tables.label_table import OF_NO_CLASS, Entry
+from handful_data.tables.sheets import line_of, reader_of
+from handful_data.text import tidy
+
+_BETWEEN_NAMES = "|"
 
 
 class Mark(NamedTuple):
@@ -17,13 +21,61 @@ class Mark(NamedTuple):
         """The label of the example that it makes of its image, if it makes one."""
         return NO_CLASS if self == NONE else self.label
 
+    @property
+    def title(self) -> str:
+        return self.label or TITLES.get(self, "")
+
 
 OPEN, NONE, SKIPPED = Mark(), Mark(aside=OF_NO_CLASS), Mark(aside="skipped")
+TITLES = {NONE: "None of them", SKIPPED: "Skipped"}
 
 
-def mark_in(entry: Entry) -> Mark:
+class Said(NamedTuple):
+    """All that has been said of an image."""
+
+    mark: Mark = OPEN
+    rejected: tuple[Mark, ...] = ()
+    """What it is not."""
+    is_confirmed: bool = False
+    """Whether its label looked wrong, and is right."""
+
+    def marked(self, mark: Mark) -> "Said":
+        if mark == OPEN:
+            return NOTHING
+        rejected = tuple(own for own in self.rejected if own != mark)
+        return Said(mark, rejected, self.is_confirmed and mark == self.mark)
+
+    def rejecting(self, mark: Mark, is_rejected: bool) -> "Said":
+        rejected = {*self.rejected, mark} if is_rejected else set(self.rejected) - {mark}
+        own = NOTHING if self.mark in rejected else self
+        return own._replace(rejected=tuple(sorted(rejected)))
+
+    def renamed(self, old: Mark, new: Mark) -> "Said":
+        """`new` is `OPEN` if the class is deleted."""
+        mark = new if self.mark == old else self.mark
+        rejected = {new if own == old else own for own in self.rejected} - {OPEN, mark}
+        return Said(mark, tuple(sorted(rejected)), self.is_confirmed and mark != OPEN)
+
+    def cells(self) -> dict[str, str]:
+        return {
+            "label": self.mark.label,
+            "aside": self.mark.aside,
+            "rejected": line_of((own.title for own in self.rejected), _BETWEEN_NAMES, ""),
+            "confirmed": "yes" * self.is_confirmed,
+        }
+
+
+NOTHING = Said()
+
+
+def said_in(entry: Entry) -> Said:
     aside = Mark(aside=entry.aside)
-    return Mark(entry.label) if entry.label else aside if aside in (NONE, SKIPPED) else OPEN
+    mark = Mark(entry.label) if entry.label else aside if aside in TITLES else OPEN
+    rejected = set[Mark]()
+    for names in reader_of(entry.rejected.splitlines(), _BETWEEN_NAMES) if entry.rejected else ():
+        rejected |= {NONE if name == TITLES[NONE] else Mark(name) for name in map(tidy, names)}
+    is_confirmed = mark != OPEN and entry.confirmed.casefold() not in ("", "no", "false", "0")
+    return Said(mark, tuple(sorted(rejected - {OPEN, mark})), is_confirmed)
 
 
 def mark_for(label: Any) -> Mark:

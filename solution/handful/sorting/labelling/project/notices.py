@@ -13,7 +13,9 @@ class Notice(NamedTuple):
 
     text: str
     undo: int | None
-    """The revision that would take back what it tells of."""
+    """The revision to take back, if what it tells of looks like a loss."""
+    listed: int | None
+    """The revision whose changes it tells of."""
 
 
 class Notices:
@@ -23,9 +25,10 @@ class Notices:
         self.shown: dict[int, Notice] = {}
         self._numbers = itertools.count()
 
-    def add(self, text: str, undo: int | None = None) -> None:
-        log.warning(text)
-        self.shown = self.shown | {next(self._numbers): Notice(text, undo)}
+    def add(self, text: str, listed: int | None = None, is_loss: bool = False) -> None:
+        log.warning("%s", text)
+        notice = Notice(text, listed if is_loss else None, listed)
+        self.shown = self.shown | {next(self._numbers): notice}
 
     def dismiss(self, number: int) -> None:
         self.shown = {own: notice for own, notice in self.shown.items() if own != number}
