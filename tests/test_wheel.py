@@ -100,6 +100,7 @@ def test_the_installed_command_fits_and_predicts_with_no_checkout(installed, dat
 
 @pytest.mark.parametrize("part", ["submission", "scoring"])
 def test_the_installed_command_bundles_what_a_clone_does(installed, tmp_path, part):
-    output_of(installed / "bin" / "handful", "bundle", part, "--out", "wheel.zip", cwd=tmp_path)
-    assert handful_here("bundle", part, "--out", tmp_path / "clone.zip").returncode == 0
+    command = "bundle", part, "--no-weights", "--out"
+    output_of(installed / "bin" / "handful", *command, "wheel.zip", cwd=tmp_path)
+    assert handful_here(*command, tmp_path / "clone.zip").returncode == 0
     assert contents_of(tmp_path / "wheel.zip") == contents_of(tmp_path / "clone.zip")

@@ -60,4 +60,5 @@ def learner_cells(learner: dict[str, Any]) -> tuple[str, ...]:
 def notes_on(training: dict[str, Any], decision: dict[str, Any]) -> list[str]:
     """The sentences that go under a leaderboard."""
     has_margins = any(row.get("margin") is not None for row in decision["leaderboard"])
-    return [*[_MARGIN] * has_margins, training["validation"], *training.get("fallbacks", [])]
+    troubles = *training.get("fallbacks", []), *filter(None, [training.get("shortfall")])
+    return [*[_MARGIN] * has_margins, training["validation"], *troubles]

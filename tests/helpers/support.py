@@ -97,11 +97,14 @@ def meta_fit(
     modes=MODES[:1],
     cores=2,
     clock=time.monotonic,
+    must_answer=False,
     **keys,
 ):
     keys.setdefault("max_steps", 4)
     config = read_config(write_config(folder, learners, **keys))
-    trainer = MetaTrainer(config, modes, backend=backend, devices=[Device("CPU", cores)])
+    trainer = MetaTrainer(
+        config, modes, backend=backend, devices=[Device("CPU", cores)], must_answer=must_answer
+    )
     return trainer.meta_fit(data or source(), Budget(seconds, Deadline.after(seconds, clock)))
 
 

@@ -152,6 +152,16 @@ def test_a_spare_learner_stays_out_of_a_bundle_that_it_would_make_too_large(
     assert (tmp_path / "entry" / "weights").exists() == ("big" in names)
 
 
+def test_weights_that_would_not_fit_in_the_bundle_are_not_downloaded(tmp_path, monkeypatch):
+    big = {"name": "big", "kind": "pretrained", "spare": 9, "settings": {"encoder": "some/giant"}}
+    config = write_config(tmp_path, [big, {"name": "net", "kind": "convnet"}])
+    monkeypatch.setattr(
+        "huggingface_hub.get_hf_file_metadata", lambda *_, **__: Namespace(size=10**9)
+    )
+    told = handful_here("bundle", "--config", config, "--out", tmp_path / "entry.zip").stderr
+    assert "big is left out. Its weights would pass CodaLab's limit" in told
+
+
 def test_a_bundle_takes_what_a_learner_imports_from_beside_it_and_no_more(tmp_path):
     learner = "from tiny_learners import Tiny\ndef later():\n    import kit.tools"
     files = {"mine.py": learner, "kit/tools.py": "import deep", "deep.py": "", "diary.py": ""}
@@ -167,6 +177,6 @@ def test_a_bundle_takes_what_a_learner_imports_from_beside_it_and_no_more(tmp_pa
 def test_a_bundle_never_replaces_another_file(tmp_path):
     with zipfile.ZipFile(tmp_path / "mine.zip", "w") as archive:
         archive.writestr("thesis", "years of work")
-    result = handful_here("bundle", "--out", tmp_path / "mine.zip")
-    assert result.returncode == 2
+    result = handful_here("bundle", "--no-weights", "--out", tmp_path / "mine.zip")
+    assert (result.returncode, "mine.zip" in result.stderr) == (2, True)
     assert zipfile.ZipFile(tmp_path / "mine.zip").namelist() == ["thesis"]

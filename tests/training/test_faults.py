@@ -119,7 +119,7 @@ def test_when_every_learner_fails_one_error_carries_each_traceback(tmp_path, clo
     assert "second:" in message
 
 
-def test_a_standby_runs_only_when_weights_cannot_be_fetched(tmp_path, capsys, monkeypatch):
+def test_under_a_host_a_standby_runs_when_weights_cannot_be_fetched(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty cache"))
     spare = tiny("spare") | {"standby": True}
     assert (
@@ -127,7 +127,7 @@ def test_a_standby_runs_only_when_weights_cannot_be_fetched(tmp_path, capsys, mo
         == 0
     )
     absent = {"name": "net", "kind": "pretrained", "settings": {"encoder": "resnet18.a1_in1k"}}
-    assert list(meta_fit(tmp_path, [absent, spare]).members) == ["spare"]
+    assert list(meta_fit(tmp_path, [absent, spare], must_answer=True).members) == ["spare"]
     assert "Cannot get the weights of resnet18.a1_in1k" in capsys.readouterr().err
 
 

@@ -50,7 +50,8 @@ class MetaLearner(Options):
             pixel_range, page: How to read deep images and stacks, as for `Model.fit`.
 
         Raises:
-            HandfulError: An option or the data is wrong, or no learner was scored in time.
+            HandfulError: An option or the data is wrong, pretrained weights cannot be had, or
+                no learner was scored in time.
         """
         paths = [data] if isinstance(data, str | os.PathLike) else list(data)
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):

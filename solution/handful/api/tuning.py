@@ -46,14 +46,15 @@ def tune(
         support, labels, pixel_range, page: The examples and how to read them, as for `Model.fit`.
         unlabelled: More images of the same classes, in any form that `Predictor.predict` takes.
         model: A meta-trained `Model` to start from, or its folder. `allow` is as for `load`.
-        time_limit: Seconds from this call to its result. None takes the preset's, which is 120.
+        time_limit: Seconds from this call to its result. None takes 120, or more on a slow CPU.
         out: A folder in which the predictor is saved within the time limit, and the run is kept.
         resume: Go on with the unfinished run in `out`.
         preset, config, seed, backend, address, max_steps, latency_limit, verbose: As for
             `MetaLearner`, but the preset is "tune" unless another is given.
 
     Raises:
-        HandfulError: An option or the examples are wrong, or no learner finished in time.
+        HandfulError: An option or the examples are wrong, pretrained weights cannot be had, or no
+            learner finished in time.
     """
     started = time.monotonic()
     how: dict[str, Any] = {"preset": preset, "config": config, "seed": seed, "verbose": verbose}

@@ -181,7 +181,8 @@ def _add_meta_commands(command: Callable[..., _Flags]) -> None:
     parts = ["submission", "ingestion", "scoring"]
     bundle.add("part", nargs="?", choices=parts, default=parts[0])
     bundle.path("--out", None, "the zip (default: <part>.zip)")
-    bundle.switch("--weights", "include the pretrained weights")
+    inside = "include the pretrained weights in a submission (default: yes)"
+    bundle.add("--weights", action=argparse.BooleanOptionalAction, help=inside)
     bundle.add("--protocol", choices=["2020", "2021", "2022"], default="2020")
     bundle.add("--platform", choices=["codalab", "codabench"], default="codalab")
 

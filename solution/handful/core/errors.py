@@ -14,6 +14,10 @@ class TrainingError(HandfulError):
     """No learner produced a model."""
 
 
+class WeightsError(HandfulError):
+    """A pretrained encoder cannot be downloaded or loaded."""
+
+
 @contextmanager
 def trying_to(what: str) -> Iterator[None]:
     """Turns the system's refusal into "Cannot <what>", with its reason."""
@@ -23,8 +27,3 @@ def trying_to(what: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise HandfulError(f"Cannot {what}: {error.strerror or error}.") from error
-
-
-WEIGHTS_REMEDY = (
-    "Download the model on a connected machine, and give its folder as the learner's encoder."
-)

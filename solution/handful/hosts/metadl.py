@@ -39,7 +39,7 @@ class MyMetaLearner:
         seconds = host_time_limit(config)
         self._budget = Budget(seconds, Deadline(now.at + seconds))
         # `joint` answers any task whose queries turn out not to be balanced.
-        self._trainer = MetaTrainer(config, ("balanced", "joint"), host_seed())
+        self._trainer = MetaTrainer(config, ("balanced", "joint"), host_seed(), must_answer=True)
 
     def meta_fit(self, generator: Any, valid_generator: Any = None) -> "MyLearner":
         if hasattr(generator, "meta_train_pipeline"):

@@ -40,7 +40,7 @@ def tuned_for(
     if all(spec.frozen for spec in specs):
         return model
     config = replace(config, learners=tuple(specs))
-    trainer = MetaTrainer(config, MODES, seed, verbose=False)
+    trainer = MetaTrainer(config, MODES, seed, verbose=False, must_answer=True)
     try:
         tuned, features = tune_model(trainer, origins, task, images, (seed,), budget, None)
     except HandfulError as error:

@@ -1,14 +1,12 @@
 """The model that needs no training: pretrained encoders, weighed anew for each support set."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 from handful.core.arrays import pack_tensors
 from handful.core.choices import Mode
-from handful.core.errors import HandfulError
-from handful.methods.encoders.hub import is_within_reach
+from handful.methods.encoders.hub import require_weights
 from handful.methods.ensemble.combiner import RIDGE_CALIBRATIONS, RIDGE_SCALE, Combiner
 from handful.methods.ensemble.image_sets import Part
 from handful.methods.ensemble.weighing import Prior
@@ -31,24 +29,15 @@ _HEADS: Mapping[Mode, tuple[Head, float]] = {
 }
 _OUTPUT_WEIGHT = 4.0  # Of an encoder's final output, against each other depth and pooling.
 
-log = logging.getLogger(__name__)
-
 
 def instant_model(encoder: str | None) -> MetaModel:
     """The frozen learners of the `tune` preset or, if one is named, that encoder alone."""
     specs = read_config(preset_path("tune")).learners
-    first, *others = (spec for spec in specs if spec.frozen and not spec.standby)
+    frozen = {spec.name: spec.settings for spec in specs if spec.frozen and not spec.waits}
     if encoder is not None:
-        members = {"encoder": _pretrained(first.settings | {"encoder": encoder})}
-    else:
-        members = {first.name: _pretrained(first.settings)}
-        for spec in others:
-            try:
-                if not is_within_reach(name := spec.settings["encoder"]):
-                    raise HandfulError("It cannot be downloaded.")
-                members[spec.name] = _pretrained(spec.settings)
-            except HandfulError as error:
-                log.warning("Answering without %s, which is less accurate. %s", name, error)
+        frozen = {"encoder": next(iter(frozen.values())) | {"encoder": encoder}}
+    require_weights(settings["encoder"] for settings in frozen.values())
+    members = {name: _pretrained(settings) for name, settings in frozen.items()}
     return weighed_model(members, [p for item in members.items() for p in frozen_priors(*item)])
 
 

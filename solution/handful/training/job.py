@@ -21,3 +21,7 @@ class Job:
     """By learner."""
     first: Collection[str] = ()
     """The learners whose work has an end, and so comes before the others'."""
+
+    def is_built_afresh(self, learner: str) -> bool:
+        """Whether it loads its encoder, rather than starting from a member that has its weights."""
+        return self.roles.get(learner, Role()).origin is None

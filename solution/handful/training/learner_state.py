@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from handful.core.devices import Device
 from handful.model.config.hyperparameters import LearnerSpec
-from .backends.base import DeviceRequest
+from .backends.base import DeviceRequest, Failed
 from .runs.checkpoints import SavedLearner
 from .worker.messages import Checkpoint, Snapshot
 
@@ -34,8 +34,8 @@ class LearnerState:
     phase: Phase
     device: Device | None = None
     bad_hosts: frozenset[str] = frozenset()
-    start_error: tuple[str, str] | None = None
-    """The summary and details of a failed start, while it waits for another host."""
+    start_error: Failed | None = None
+    """Its failed start, while it waits for another host."""
     worker: int = -1
     is_ready: bool = False
     """Its worker has asked for the next request."""

@@ -11,7 +11,8 @@ from handful.core.choices import Mode
 from handful.core.devices import Device
 from handful.core.episodes import Source
 from handful.core.version import __version__
-from handful.model.config.fallbacks import with_available_encoders
+from handful.methods.encoders.hub import require_weights
+from handful.model.config.fallbacks import with_available_encoders, without_weak_standbys
 from handful.model.config.hyperparameters import Config
 from handful.model.model import MetaModel
 from .backends.base import Workload, make_backend
@@ -20,6 +21,7 @@ from .runs.budget import Budget
 from .runs.events import EventLog, summarise
 from .runs.folder import RunFolder
 from .runs.progress import TrainingProgress
+from .shortfall import lost_ground, shortfall
 from .supervisor import Supervisor, TrainingResult
 from .winners import select
 
@@ -40,6 +42,8 @@ class MetaTrainer:
     address: str | None = None
     devices: Sequence[Device] | None = None
     """Used instead of this machine's, so that tests behave alike everywhere."""
+    must_answer: bool = False
+    """As under a host: any model is better than none, so missing weights do not end the run."""
 
     def meta_fit(
         self, source: Source, budget: Budget, folder: RunFolder | None = None
@@ -60,6 +64,9 @@ class MetaTrainer:
         needed = {n for c in (*winners.values(), portable) if c for n in c.members}
         best = {learner.name: learner.best for learner in training.learners if learner.best}
         members = {name: best[name].member for name in best if name in needed}
+        losses = list(lost_ground(training.learners, best, self.config))
+        if not self.must_answer and (warning := shortfall(losses, training.learners)):
+            log.record("shortfall", warning=warning)
         return MetaModel(members, winners, summarise(log.events), portable, log.events)
 
     def train(
@@ -72,6 +79,9 @@ class MetaTrainer:
             folder.attach(log, budget)
         config = self.config.for_new_domains() if job.source.new_domains else self.config
         config, notes = with_available_encoders(config, budget.gathering_end().left)
+        if not self.must_answer:
+            config = without_weak_standbys(config)
+        needed = {} if self.must_answer else _needed_weights(config, job, folder)
         described = replace(self, config=config).describe()
         log.record("start", time_limit=budget.total, versions=_versions(), **described)
         for note in notes:
@@ -79,15 +89,30 @@ class MetaTrainer:
         with make_backend(self.backend) as backend:
             where = self.address, self.devices
             backend.open(Workload(config.learners, budget.end.left, *where, config.kinds))
+            if (
+                backend.is_local
+            ):  # A cluster's nodes have their own caches, and report for themselves.
+                require_weights(needed.values())
             supervisor = Supervisor(config, self.modes, self.seed, backend, budget, log, folder)
             with closing(progress):
-                training = supervisor.run(job)
+                training = supervisor.run(job, needed)
         log.record("trained", validation=training.validation.describe())
         return training, log
 
     def describe(self) -> dict[str, Any]:
         """Everything but the clock that decides what a run does, as JSON data."""
         return {"seed": self.seed, "modes": list(self.modes), "settings": self.config.describe()}
+
+
+def _needed_weights(config: Config, job: Job, folder: RunFolder | None) -> dict[str, str]:
+    """By learner, the encoder that it has to load. One that waits to be called in is optional."""
+    saved = folder.restored.learners if folder and folder.restored else {}
+    return {
+        spec.name: spec.pretrained
+        for spec in config.learners
+        if spec.pretrained and not spec.waits and job.is_built_afresh(spec.name)
+        if not (spec.name in saved and saved[spec.name].best)
+    }
 
 
 def _versions() -> dict[str, str]:

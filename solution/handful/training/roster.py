@@ -1,16 +1,15 @@
 """The learners of a run, and the changes to their state."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from handful.core.devices import Device
-from handful.core.errors import WEIGHTS_REMEDY
-from handful.methods.encoders.hub import needs_download
-from handful.methods.learners.registry import is_built_in
+from handful.core.errors import WeightsError
+from handful.methods.encoders.hub import missing_weights, needs_download
 from handful.model.config.hyperparameters import Config
-from .backends.base import Backend, DeviceRequest
+from .backends.base import Backend, DeviceRequest, Failed
 from .feed import Feed
 from .learner_state import LearnerState, Phase
 from .runs.budget import Budget
@@ -27,8 +26,16 @@ class Roster:
     """All the learners of a run. It places, restarts and finishes them, and logs each change."""
 
     def __init__(
-        self, config: Config, seed: int, backend: Backend, feed: Feed, log: EventLog, budget: Budget
+        self,
+        config: Config,
+        seed: int,
+        backend: Backend,
+        feed: Feed,
+        log: EventLog,
+        budget: Budget,
+        must_load: Collection[str],
     ) -> None:
+        """The run ends if a learner named in `must_load` cannot get its pretrained weights."""
         seeds = np.random.SeedSequence(seed).generate_state(len(config.learners)).tolist()
         self.learners = [
             LearnerState(spec, own_seed, Phase.STANDBY if spec.waits else Phase.WAITING)
@@ -37,6 +44,7 @@ class Roster:
         self.changed = False
         """Whether there is something new to write to disk."""
         self._backend, self._feed, self._log, self._budget = backend, feed, log, budget
+        self._must_load = must_load
         self._devices: Sequence[Device] | None = None
         self._wanted: list[DeviceRequest] = []
 
@@ -110,14 +118,14 @@ class Roster:
             if learner.device is not None:
                 learner.start_error = None
             elif learner.start_error and overdue:  # Other jobs hold the nodes that it could use.
-                self.fail(learner, *learner.start_error)
+                self.fail(learner, learner.start_error)
 
     def restart(self, learner: LearnerState, cause: str) -> None:
         """Queue a learner whose worker died for a new one, unless it has died too often."""
         if learner.device in self._backend.devices:
             if learner.restarts == _MOST_RESTARTS:
                 lost = f"worker was lost: {cause}"
-                self.fail(learner, f"its {lost}", f"Its {lost}.")
+                self.fail(learner, Failed(learner.worker, f"its {lost}", f"Its {lost}."))
                 return
             learner.restarts += 1
         text = f"{learner.name} lost its worker ({cause}), and will restart."
@@ -135,9 +143,9 @@ class Roster:
         learner.lose_worker(self._budget.elapsed)
         learner.phase, learner.device = Phase.WAITING, device
 
-    def fail(self, learner: LearnerState, summary: str, details: str) -> None:
+    def fail(self, learner: LearnerState, error: Failed) -> None:
         """Finish a learner that raised, unless it was starting and another host may suit it."""
-        device = learner.device
+        device, summary, details = learner.device, error.summary, error.details
         host = device.host if device else ""
         if host and learner.phase is Phase.STARTING:
             learner.bad_hosts |= {host}
@@ -148,9 +156,13 @@ class Roster:
                 self._log.record("restart", learner=learner.name, cause=summary, text=text)
                 self._backend.stop(learner.worker)
                 self._requeue(learner, None)
-                learner.restarts, learner.start_error = 0, (summary, details)
+                learner.restarts, learner.start_error = 0, error
                 learner.last_contact = self._budget.elapsed
                 return
+        if error.lacks_weights and learner.name in self._must_load:
+            raise WeightsError(
+                f"{learner.name} cannot start on {host}. {summary}" if host else summary
+            )
         text = f"{learner.name} failed{host and f' on {host}'}: {summary}"
         self._log.record("failure", learner=learner.name, traceback=details, text=text)
         learner.failure = details
@@ -196,6 +208,22 @@ class Roster:
         learner.phase, learner.outcome, self.changed = Phase.FINISHED, outcome, True
         self._feed.unsubscribe(learner.name)
 
+    def check_downloads(self) -> None:
+        """Once training has ended, raise if weights that the run needs have still not arrived."""
+        waiting = (
+            one.spec.pretrained
+            for one in self.learners
+            if one.name in self._must_load and one.phase is Phase.STARTING and not one.best
+        )
+        late = [name for name in dict.fromkeys(waiting) if name and needs_download(name)]
+        if late and self._backend.is_local:
+            cause = f"the download had not ended after {self._budget.elapsed:.0f} s"
+            raise missing_weights(late, cause)
+
+    def _may_be_downloading(self, learner: LearnerState) -> bool:
+        encoder = learner.spec.pretrained
+        return encoder is not None and (not self._backend.is_local or needs_download(encoder))
+
     def finish_the_rest(self) -> None:
         """Once training has ended, give each unfinished learner the reason as its outcome."""
         for learner in self.learners:
@@ -207,9 +235,9 @@ class Roster:
             elif self._backend.lost:
                 outcome = "lost its cluster"
             elif learner.phase is Phase.STARTING and silent > self._budget.slow_start:
-                outcome, spec = f"did not start in {silent:.0f} s", learner.spec
-                if is_built_in(spec.kind) and needs_download(spec.settings["encoder"]):
-                    outcome += f". Was a download stalled? {WEIGHTS_REMEDY}"
+                outcome = f"did not start in {silent:.0f} s"
+                if self._may_be_downloading(learner):
+                    outcome += ", perhaps because its weights were still being downloaded"
                 self._log.record("note", text=f"{learner.name} {outcome}")
             else:
                 outcome = "ran out of time" if learner.device else "had no device to run on"

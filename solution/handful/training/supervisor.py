@@ -1,6 +1,6 @@
 """The main loop of training, whatever its job."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from handful.core.choices import Mode
@@ -63,13 +63,16 @@ class Supervisor:
         self._gathering_end = budget.gathering_end()
         self._ticked_at = -1.0
 
-    def run(self, job: Job) -> TrainingResult:
+    def run(self, job: Job, must_load: Collection[str]) -> TrainingResult:
+        """`must_load` names the learners without whose pretrained weights there is no result."""
         self._job, self._validation = job, job.validation
         backend, source = self._backend, job.source
         self._monitor = MonitorReporter(source.monitor, next(iter(self._heads)))
         self._train = Feed("training", source.train, backend.wake, lockstep=not self._by_clock)
         self._valid = Feed("validation", source.valid, backend.wake)
-        roster = Roster(self._config, self._seed, backend, self._train, self._log, self._budget)
+        roster = Roster(
+            self._config, self._seed, backend, self._train, self._log, self._budget, must_load
+        )
         self._roster, self._steering = roster, Steering(roster, self._budget, self._log)
         for learner in roster.learners:
             learner.goes_first = learner.name in job.first
@@ -85,6 +88,7 @@ class Supervisor:
                 self._use_spare_time()
         if backend.lost and roster.scored:
             self._log.record("note", text=f"{backend.lost}. The best so far will be saved.")
+        roster.check_downloads()
         roster.finish_the_rest()
         if self._validation is None or not roster.scored:
             had_validation = self._validation is not None or self._images.started
@@ -242,7 +246,7 @@ class Supervisor:
         elif isinstance(event, Ready):
             learner.is_ready = True
         elif isinstance(event, Failed):
-            self._roster.fail(learner, event.summary, event.details)
+            self._roster.fail(learner, event)
         elif isinstance(event, Died):
             self._roster.restart(learner, event.cause)
 

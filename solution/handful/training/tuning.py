@@ -23,6 +23,7 @@ from .meta_learner import MetaTrainer
 from .runs.budget import Budget
 from .runs.events import known, summarise
 from .runs.folder import RunFolder
+from .shortfall import ENOUGH, lost_ground, shortfall
 from .worker.messages import Checkpoint, Role
 
 _WORKER = "handful.training.worker.fold_worker:FoldWorker"
@@ -78,10 +79,14 @@ def tune_model(
     seed: tuple[int, ...],
     budget: Budget,
     folder: RunFolder | None,
+    unread: int = 0,
 ) -> tuple[MetaModel, dict[str, Floats]]:
-    """The model, and its members' features of as many of the first `images` as time allowed."""
+    """The model, and its members' features of as many of the first `images` as time allowed.
+
+    `unread` counts the examples that there was no time to read.
+    """
     specs, roles, families = _copies(trainer.config.learners, origins, task)
-    budget.allow_for_fitting(len(images))
+    budget.plan_for_tuning(len(images), is_saved=folder is not None)
     trainer = replace(trainer, config=replace(trainer.config, learners=tuple(specs)))
     frozen = [name for name, role in roles.items() if role.held_out is None]
     job = Job(_batches(task, images, seed), _WORKER, (task, images), roles, frozen)
@@ -99,7 +104,14 @@ def tune_model(
     with one_blas_thread():
         priors += tuned_priors(priors, tuned, support, labels, task.folds[:examples])
 
-    used = _what_was_used(task, len(images), count)
+    used = _what_was_used(task, len(images), count, unread)
+    if not tuned and any(not (s.frozen or s.waits) for s in specs):
+        used += " Nothing was fine-tuned, so only the frozen learners answer."
+    losses = list(lost_ground(training.learners, best, trainer.config, origins))
+    if examples < ENOUGH * (wanted := len(task.labels) + unread):
+        losses.append(f"there was time for {examples} of {wanted} examples")
+    if warning := shortfall(losses, training.learners):
+        log.record("shortfall", warning=warning)
     facts = {"winner": "joined", "leaderboard": _leaderboard(training.learners, priors)}
     log.record("decision", mode="independent", reason=used, **facts)
     model = weighed_model({name: checkpoint.member for name, checkpoint in best.items()}, priors)
@@ -136,12 +148,12 @@ def _usable(
     return {name: c for name, c in best.items() if len(c.features) >= least}
 
 
-def _what_was_used(task: FoldedTask, read: int, embedded: int) -> str:
+def _what_was_used(task: FoldedTask, read: int, embedded: int, unread: int) -> str:
     examples = min(embedded, len(task.labels))
     labelled, unlabelled = task.given
     text = f"Used {examples} of {labelled} examples, in {len(task.classes)} classes"
     text += f", and {embedded - examples} of {unlabelled} unlabelled images." if unlabelled else "."
-    return text + " A longer time limit would allow more." * (embedded < read)
+    return text + " A longer time limit would allow more." * (embedded < read + unread)
 
 
 def _leaderboard(learners: Sequence[LearnerState], priors: Sequence[Prior]) -> list[dict[str, Any]]:

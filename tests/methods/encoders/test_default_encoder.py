@@ -53,9 +53,12 @@ def test_offline_with_only_dinov2_shapes_are_named_after_two_examples_each(tmp_p
         deaf.bind(("127.0.0.1", 0))
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "NO_PROXY": "127.0.0.1"}
         offline = online | hub | {"HF_HUB_CACHE": str(cache)}
-        result = handful("predict", "--support", "support", "new", env=offline, cwd=tmp_path)
+        command = "predict", "--support", "support", "new"
+        refused = handful(*command, env=offline, cwd=tmp_path)
+        result = handful(*command, "--encoder", "facebook/dinov2-small", env=offline, cwd=tmp_path)
+    assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (2, "", 1)
+    assert "of timm/resnet50.a1_in1k (not cached, and the Hugging Face Hub does" in refused.stderr
     assert result.returncode == 0, result.stderr
-    assert "Answering without timm/resnet50" in result.stderr
     assert "Retrying" not in result.stderr
     _, *rows = csv.reader(result.stdout.splitlines())
     assert len(rows) == 24

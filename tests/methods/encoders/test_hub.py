@@ -73,13 +73,7 @@ def test_sharded_weights_load_and_are_bundled_whole(blob, encoder_folder, tmp_pa
     model = transformers.AutoModel.from_pretrained(encoder_folder)
     model.save_pretrained(snapshot, max_shard_size="100kB")
     learner = {"name": "one", "kind": "pretrained", "settings": {"encoder": NAME}}
-    flags = (
-        "--config",
-        write_config(tmp_path, [learner]),
-        "--weights",
-        "--out",
-        tmp_path / "out.zip",
-    )
+    flags = "--config", write_config(tmp_path, [learner]), "--out", tmp_path / "out.zip"
     assert handful_here("bundle", *flags).returncode == 0
     shutil.unpack_archive(tmp_path / "out.zip", tmp_path / "out")
     (folder,) = tmp_path.glob("out/weights/*")

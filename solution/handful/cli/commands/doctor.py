@@ -51,8 +51,8 @@ def _versions(names: tuple[str, ...]) -> str:
 
 
 def _default_encoders() -> list[str]:
-    names = (spec.settings["encoder"] for spec in read_config(preset_path("tune")).learners)
-    return [name for name in dict.fromkeys(names) if name != "convnet"]
+    names = (spec.pretrained for spec in read_config(preset_path("tune")).learners)
+    return list(filter(None, dict.fromkeys(names)))
 
 
 def _show_weights(name: str) -> bool:

@@ -5,12 +5,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from handful.core.errors import WEIGHTS_REMEDY, HandfulError
+from handful.core.errors import HandfulError, WeightsError
 
 SHIPPED = "handful_encoders"
 """On a Ray node's import path, the folder that has the coordinator's local encoders."""
@@ -22,21 +23,63 @@ _WEIGHTS = tuple(
     for sharded in ("", ".index.json")
 )
 _PROCESSORS = "preprocessor_config.json", "processor_config.json"
+_CHECK_THE_NAME = "Check the name, or save the model on a connected machine and give its folder."
 _PATIENCE = 3.0  # Seconds.
+_LAST_PATIENCE = 10.0  # Where giving up ends the command.
 
 
 @contextmanager
-def fetching(encoder: str, remedy: str = WEIGHTS_REMEDY) -> Iterator[None]:
+def fetching(encoder: str, remedy: str | None = None) -> Iterator[None]:
     """Turns any failure to get the encoder into one message."""
     try:
         yield
-    except HandfulError:
+    except WeightsError:
         raise
+    except HandfulError as error:
+        raise WeightsError(str(error)) from error
     except Exception as error:  # Hub clients raise many unrelated types.
-        cause = str(error).strip().partition("\n")[0]
-        raise HandfulError(
-            f"Cannot get the weights of {encoder} ({type(error).__name__}: {cause}). {remedy}"
-        ) from error
+        said = str(error).strip().partition("\n")[0]
+        was_cut_short = _names_a_repository(encoder) and _is_at_hand(encoder, _CONFIG)
+        remedy = remedy or (None if was_cut_short else _CHECK_THE_NAME)
+        raise missing_weights([encoder], f"{type(error).__name__}: {said}", remedy) from error
+
+
+def missing_weights(encoders: Sequence[str], cause: str, remedy: str | None = None) -> WeightsError:
+    problem = f"Cannot get the weights of {' and '.join(encoders)} ({cause})."
+    return WeightsError(f"{problem} {remedy or _remedy(encoders)}")
+
+
+def _remedy(encoders: Sequence[str]) -> str:
+    from huggingface_hub import constants
+
+    commands = " and ".join(
+        f"`hf download {repository}{f' --revision {revision}' if revision else ''}`"
+        for repository, revision in map(hub_repository, encoders)
+    )
+    return (
+        f"Run {commands} where there is a network. If that is another machine, copy its "
+        f"~/.cache/huggingface/hub to {constants.HF_HUB_CACHE}."
+    )
+
+
+def require_weights(encoders: Iterable[str]) -> None:
+    """Raise at once, naming all that are not at hand, if the Hub cannot be reached.
+
+    A download would retry for half a minute. A refusal is left for it to explain.
+    """
+    names = [n for n in dict.fromkeys(encoders) if _names_a_repository(n) and needs_download(n)]
+    if names:
+        with ThreadPoolExecutor(len(names)) as pool:
+            causes = dict(zip(names, pool.map(_why_unreachable, names), strict=True))
+        if missing := [name for name in names if causes[name]]:
+            raise missing_weights(missing, f"not cached, and {causes[missing[0]]}")
+
+
+def _names_a_repository(encoder: str) -> bool:
+    """Only timm knows which weights a bare architecture stands for."""
+    name = encoder.removeprefix("timm/")
+    is_on_the_hub = re.fullmatch(r"(hf-hub:)?(\w[\w.-]*/)?\w[\w.-]*(@.+)?", name)
+    return bool(is_on_the_hub and {"/", "."} & set(name)) and not local_folder(encoder)
 
 
 def local_folder(encoder: str) -> Path | None:
@@ -65,6 +108,14 @@ def needs_download(encoder: str) -> bool:
 def is_within_reach(encoder: str) -> bool:
     """Whether its weights are cached or the Hub answers. A download retries for half a minute."""
     return not needs_download(encoder) or _hub_answers(encoder)
+
+
+def download_size(encoder: str) -> int:
+    """The bytes of its weights that are still to be downloaded, or 0 if that is not known."""
+    if needs_download(encoder) and _names_a_repository(encoder):
+        answer = _ask_hub(encoder, _WEIGHTS[0], _PATIENCE)
+        return 0 if isinstance(answer, Exception) else answer
+    return 0
 
 
 def model_files(encoder: str) -> list[Path]:
@@ -166,11 +217,27 @@ def _cached(encoder: str, file_name: str) -> object:
 
 
 def _hub_answers(encoder: str) -> bool:
+    return not isinstance(_ask_hub(encoder, _CONFIG, _PATIENCE), Exception)
+
+
+def _why_unreachable(encoder: str) -> str | None:
+    from huggingface_hub import errors
+
+    failure = _ask_hub(encoder, _CONFIG, _LAST_PATIENCE)
+    if isinstance(failure, errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set"
+    if isinstance(failure, int | errors.HfHubHTTPError | errors.HFValidationError):
+        return None
+    return f"the Hugging Face Hub does not answer: {str(failure) or type(failure).__name__}"
+
+
+def _ask_hub(encoder: str, file_name: str, seconds: float) -> int | Exception:
+    """The file's size, or what went wrong."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     repository, revision = hub_repository(encoder)
     try:
-        get_hf_file_metadata(hf_hub_url(repository, _CONFIG, revision=revision), timeout=_PATIENCE)
-    except Exception:  # Hub clients raise many unrelated types.
-        return False
-    return True
+        url = hf_hub_url(repository, file_name, revision=revision)
+        return get_hf_file_metadata(url, timeout=seconds).size or 0
+    except Exception as error:  # Hub clients raise many unrelated types.
+        return error

@@ -11,7 +11,15 @@ from handful.core.errors import HandfulError
 from . import dinov2, resnet
 from .base import Backbone
 from .convnet import convnet_backbone
-from .hub import fetching, find_file, input_statistics, local_folder, read_json, verified
+from .hub import (
+    fetching,
+    find_file,
+    input_statistics,
+    local_folder,
+    read_json,
+    require_weights,
+    verified,
+)
 
 _NATIVE = {"dinov2": dinov2, "resnet": resnet}
 
@@ -23,6 +31,7 @@ def build_backbone(name: str, blueprint: dict[str, Any] | None) -> Backbone:
     if blueprint:
         return cast(Backbone, _module_of(blueprint["library"]).rebuild(blueprint))
     with fetching(name):
+        require_weights([name])
         return fetch_native(name) or cast(Backbone, _module_of(_library_of(name)).fetch(name))
 
 

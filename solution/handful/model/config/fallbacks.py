@@ -1,4 +1,4 @@
-"""Gives a learner whose pretrained weights cannot be had the nearest that can."""
+"""What may take the place of a pretrained learner: other weights, or a ConvNet on standby."""
 
 import math
 from dataclasses import replace
@@ -31,3 +31,11 @@ def with_available_encoders(config: Config, seconds: float = math.inf) -> tuple[
                 continue
         learners.append(spec)
     return replace(config, learners=tuple(learners)), notes
+
+
+def without_weak_standbys(config: Config) -> Config:
+    """A network trained from scratch is no substitute for a pretrained one."""
+    if not any(spec.pretrained for spec in config.learners if not spec.waits):
+        return config
+    kept = (s for s in config.learners if not s.standby or s.pretrained or not is_built_in(s.kind))
+    return replace(config, learners=tuple(kept))

@@ -94,6 +94,12 @@ class LearnerSpec:
         return self.standby or self.spare is not None
 
     @property
+    def pretrained(self) -> str | None:
+        """The pretrained encoder of a built-in learner, if it has one."""
+        encoder = self.settings["encoder"] if is_built_in(self.kind) else "convnet"
+        return None if encoder == "convnet" else encoder
+
+    @property
     def frozen(self) -> bool:
         """Whether training leaves its features as they are."""
         if is_built_in(self.kind):

@@ -1,5 +1,6 @@
 """`fit` and `tune`, from users' files to the saved result."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,9 @@ from handful_data.images.rasters import Decoding
 from handful_data.layouts import read_datasets
 from .base_classes import base_classes, datasets_fingerprint
 from .options import Run
-from .own_classes import read_task, task_fingerprint
+from .own_classes import count_unread, read_task, task_fingerprint
+
+log = logging.getLogger(__name__)
 
 
 def run_fit(run: Run, data: Sequence[DatasetPath], decoding: Decoding) -> tuple[MetaModel, Budget]:
@@ -34,6 +37,7 @@ def run_fit(run: Run, data: Sequence[DatasetPath], decoding: Decoding) -> tuple[
         model.history["datasets"] = [{"name": data.name, "splits": own} for data, own in pairs]
         if run.out and folder:
             save_model(model, run.out, folder.writer.at_hand)
+    _warn_of_shortfall(model)
     return model, budget
 
 
@@ -59,13 +63,21 @@ def run_tune(
         task, images = restored or read_task(examples, labels, pile, trainer.seed, deadline)
         assert isinstance(task, FoldedTask)
         seed = trainer.seed, attempt
-        model, features = tune_model(trainer, origins, task, images, seed, budget, folder)
+        unread = count_unread(task) if deadline.passed and len(images) == len(task.labels) else 0
+        model, features = tune_model(trainer, origins, task, images, seed, budget, folder, unread)
         if has_no_class(labels):
             task = replace(task, classes=[NO_CLASS if c == NO_CLASS else c for c in task.classes])
         support = replace(_support(model, task, images, features), decoding=decoding)
         if run.out and folder:
             save_predictor(model, support, "independent", run.out, folder.writer.at_hand)
+    _warn_of_shortfall(model)
     return model, support, budget
+
+
+def _warn_of_shortfall(model: MetaModel) -> None:
+    """Even when progress is not shown."""
+    if warning := model.history["shortfall"]:
+        log.warning("warning: %s", warning)
 
 
 def _support(

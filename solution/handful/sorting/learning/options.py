@@ -17,6 +17,7 @@ from handful.model.config.hyperparameters import Config, parse_config, preset_pa
 from handful.sorting.predictor.loading import AnyPath
 from handful.training.meta_learner import MetaTrainer
 from handful.training.runs.budget import Budget
+from handful.training.runs.default_time import for_this_machine
 from handful.training.runs.folder import RunFolder, stored_settings
 
 
@@ -49,7 +50,10 @@ class Run(NamedTuple):
         if self.resume and self.out is None:
             raise HandfulError("resume needs out, the folder of the unfinished run.")
         _check(options := self.options)
-        config = read_config(options.config or preset_path(options.preset or preset))
+        preset = options.preset or preset
+        config = read_config(options.config or preset_path(preset))
+        if preset == "tune" and not (options.config or options.time_limit):
+            config = replace(config, time_limit=for_this_machine(config.time_limit))
         is_preset_resumed = self.resume and not options.config
         if is_preset_resumed and self.out and (stored := stored_settings(self.out)):
             config = _as_it_began(config, stored)

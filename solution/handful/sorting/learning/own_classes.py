@@ -84,6 +84,11 @@ def read_task(
     return task, np.stack(pixels)
 
 
+def count_unread(task: FoldedTask) -> int:
+    """The examples that could have been used, of a task whose reading ran out of time."""
+    return min(task.given[0], _MOST_IMAGES) - len(task.labels)
+
+
 def _read_examples(
     examples: Sequence[Item],
     labels: Sequence[Any],

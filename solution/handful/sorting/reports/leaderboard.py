@@ -34,6 +34,7 @@ def leaderboard_as_json(history: dict[str, Any], mode: str | None = None) -> dic
         "candidates": decision["leaderboard"],
         "validation": history["validation"],
         "fallbacks": history["fallbacks"],
+        "shortfall": history.get("shortfall"),
         "phases": history["phases"],
         "learners": [
             {key: learner[key] for key in ("name", "outcome", "steps", "seconds", "spent")}

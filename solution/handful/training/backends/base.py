@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from handful.core.choices import BACKENDS
 from handful.core.devices import Device, Needs, check_needs, detect_devices, own_device
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, WeightsError
 
 if TYPE_CHECKING:
     from handful.model.config.hyperparameters import LearnerSpec
@@ -76,6 +76,8 @@ class Failed:
     worker: int
     summary: str
     details: str
+    lacks_weights: bool = False
+    """Whether it could not get its pretrained encoder."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class Backend(ABC):
 
     concurrent = True
     """Whether several workers can compute at once."""
+    is_local = True
+    """Whether workers have this machine's files, and so its cached weights. Known once open."""
     devices: Sequence[Device] = ()
     """Those held now. A lost device leaves this list before its workers' `Died` events arrive."""
     cluster_devices: Sequence[Device] = ()
@@ -175,6 +179,6 @@ class WorkerRunner:
                 self._handler = resolve_name(self._name)()
             return Reply(self._worker, self._handler.handle(request))
         except HandfulError as error:
-            return Failed(self._worker, str(error), str(error))
+            return Failed(self._worker, str(error), str(error), isinstance(error, WeightsError))
         except Exception as error:
             return Failed(self._worker, f"{type(error).__name__}: {error}", traceback.format_exc())

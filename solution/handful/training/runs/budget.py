@@ -12,6 +12,7 @@ _LEAST_SECONDS = 2.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
 _IMAGES_A_ROOT_SECOND = 14
 _CORES_A_GPU = 20
+_LEAST_FITTING_SECONDS = 0.5
 _FITTING_SECONDS = 4.0  # For a thousand images.
 
 
@@ -26,8 +27,10 @@ class Budget:
     end: Deadline
     saving_speed: float = 80e6
     """Bytes a second: assumed, until checkpoints have been written."""
-    fitting: float = 0.0
-    """Further seconds after training, for a `tune` to fit and cross-validate its predictor."""
+    fitting: float | None = None
+    """Seconds for a `tune` to fit and cross-validate its predictor, in place of selection."""
+    is_saved: bool = True
+    """Whether the result's weights have to be written within the limit."""
 
     def __post_init__(self) -> None:
         if self.end.left < _LEAST_SECONDS:
@@ -47,15 +50,19 @@ class Budget:
 
     def reserve(self, weights: int, total: float) -> float:
         """The seconds that a limit of `total` would set aside after the soft end."""
-        selection = _for_selection(total) + self.fitting
-        return _for_last_checkpoints(total) + selection + self._for_saving(weights, total)
+        return (
+            _for_last_checkpoints(total)
+            + self._for_selection(total)
+            + self._for_saving(weights, total)
+        )
 
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total
 
-    def allow_for_fitting(self, images: int) -> None:
-        """The cost grows as the square of the number of `images`."""
-        self.fitting = min(0.15 * self.total, _FITTING_SECONDS * (images / 1000) ** 2)
+    def plan_for_tuning(self, images: int, is_saved: bool) -> None:
+        """A `tune` stacks nothing. Its fitting grows as the square of the number of `images`."""
+        self.fitting = _LEAST_FITTING_SECONDS + _FITTING_SECONDS * (images / 1000) ** 2
+        self.is_saved = is_saved
 
     def gathering_end(self) -> Deadline:
         """When validation makes do with the images at hand, however few."""
@@ -67,7 +74,7 @@ class Budget:
 
     def training_end(self, weights: int) -> Deadline:
         """When workers that still run are killed."""
-        return self.selection_end(weights).earlier(_for_selection(self.total) + self.fitting)
+        return self.selection_end(weights).earlier(self._for_selection(self.total))
 
     def selection_end(self, weights: int) -> Deadline:
         """When the winners must be chosen. What remains is for saving."""
@@ -89,12 +96,14 @@ class Budget:
         return int(min(1500, max(100, _IMAGES_A_ROOT_SECOND * (cores * self.total) ** 0.5)))
 
     def _for_saving(self, weights: int, total: float) -> float:
-        return min(0.15 * total, 1.5) + weights / min(self.saving_speed, _FASTEST_SAVING)
+        writing = weights / min(self.saving_speed, _FASTEST_SAVING) if self.is_saved else 0.0
+        return min(0.15 * total, 1.5) + writing
+
+    def _for_selection(self, total: float) -> float:
+        if self.fitting is not None:
+            return min(0.4 * total, self.fitting)
+        return min(0.25 * total, 5 + 0.02 * total, 60)
 
 
 def _for_last_checkpoints(total: float) -> float:
     return min(0.1 * total, 2 + 0.005 * total)
-
-
-def _for_selection(total: float) -> float:
-    return min(0.25 * total, 5 + 0.02 * total, 60)

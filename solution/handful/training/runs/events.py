@@ -61,6 +61,7 @@ def summarise(events: Sequence[Entry]) -> dict[str, Any]:
         },
         "validation": trained["validation"],
         "fallbacks": list(dict.fromkeys(event["text"] for event in of("fallback"))),
+        "shortfall": next((event["warning"] for event in of("shortfall")), None),
         "stale_replies": len(of("stale")),
         "learners": [record(spec) for spec in start["settings"]["learners"]],
         "decisions": {

@@ -35,7 +35,8 @@ class EpisodeWorker(LearnerWorker):
         assert isinstance(request.validation, ValidationEpisodes)
         self._validator = Validator(request.validation, start.heads, start.spec.metric, start.seed)
         if self._best is None:
-            self._shrink_to_fit(self._images[:_PROBE_IMAGES], len(self._images) / self._pass_share)
+            cost = len(self._images) / self._pass_share
+            self._shrink_to_fit(self._images[:_PROBE_IMAGES], cost, self._pace.seconds_left())
             score = self._check()
             if self._config.max_steps is None and not self._learner.frozen:
                 self._time_a_later_check()

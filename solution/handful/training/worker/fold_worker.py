@@ -58,10 +58,12 @@ class FoldWorker(LearnerWorker):
             self._plan_embedding()
             return None
         if held_out is None:
-            pace.progress, cost = 1, task.required / _FROZEN_PASS_SHARE
+            # These make the instant answer, so they give up no pixels for the others' training.
+            pace.progress, cost, seconds = 1, task.required / _FROZEN_PASS_SHARE, pace.deadline.left
         else:
             cost = max(_TRAINING_COST, task.required / _TRAINED_PASS_SHARE)
-        self._shrink_to_fit(self._images[:_PROBE_IMAGES], cost)
+            seconds = pace.seconds_left()
+        self._shrink_to_fit(self._images[:_PROBE_IMAGES], cost, seconds)
         while self._embedded < len(task.classes):
             self._embed_more()
         score = self._commit()

@@ -132,11 +132,11 @@ class LearnerWorker(ABC):
         self._loss = None if step.loss is None else float(step.loss)
         return step
 
-    def _shrink_to_fit(self, probe: Pixels, images: float) -> None:
-        """Lower the resolution until so many `images` fit its time, and one the latency limit."""
+    def _shrink_to_fit(self, probe: Pixels, images: float, seconds: float) -> None:
+        """Lower the resolution until the `images` fit the `seconds`, and one the latency limit."""
         affordable = self._config.latency_limit / self._threads
         if self._config.max_steps is None:
-            affordable = min(affordable, self._pace.seconds_left() / images)
+            affordable = min(affordable, seconds / images)
         if self._start.device != "cpu":  # A few images would time only its latency.
             probe = np.resize(probe, (_GPU_PROBE_IMAGES, *probe.shape[1:]))
         while affordable < math.inf:

@@ -9,12 +9,18 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
-from handful.core.errors import HandfulError
+from handful.core.errors import HandfulError, WeightsError
 from handful.core.plugins import is_own
 from handful.core.system import PACKAGE
 from handful.hosts.environment import BUNDLED_CONFIG
-from handful.methods.encoders.hub import fetching, model_files, processor_file, read_json
-from handful.methods.learners.registry import is_built_in
+from handful.methods.encoders.hub import (
+    download_size,
+    fetching,
+    model_files,
+    processor_file,
+    read_json,
+    require_weights,
+)
 from handful.model.config.fallbacks import with_available_encoders
 from handful.model.config.hyperparameters import preset_path, read_config, read_values
 from handful.model.own_code import is_installed, own_code
@@ -22,6 +28,7 @@ from handful.sorting.outputs import replacing
 
 CODALAB_LIMIT = 300_000_000
 _MARK = b"Made by handful bundle"
+_WITHOUT_WEIGHTS = "warning: with no network on the platform, this submission will be far weaker."
 _SUBMITTED = "hosts", "training", "model", "methods", "core"  # `hosts`, and all below it.
 _AROUND = ("model.py", "metadata", "config.gin", "config.json", BUNDLED_CONFIG)
 # For 2020 and 2021, and for 2022.
@@ -46,7 +53,13 @@ def main(arguments: Namespace) -> None:
     if arguments.part == "submission":
         config = arguments.config or preset_path(arguments.preset or "default")
         room = CODALAB_LIMIT if arguments.platform == "codalab" else math.inf
-        contents = _submission(config, arguments.time_limit, arguments.weights, room)
+        weights = arguments.weights is not False
+        try:
+            contents = _submission(config, arguments.time_limit, weights, room)
+        except WeightsError as error:
+            raise WeightsError(
+                f"{error} For a platform with a network, --no-weights will do."
+            ) from error
     elif arguments.weights or arguments.config or arguments.preset:
         raise HandfulError("--weights, --preset and --config apply only to the submission.")
     elif arguments.time_limit and arguments.part == "scoring":
@@ -58,12 +71,18 @@ def main(arguments: Namespace) -> None:
     size = out.stat().st_size
     print(f"Wrote {out} ({size / 1e6:.1f} MB).")
     if size > CODALAB_LIMIT and arguments.platform == "codalab":
-        print("warning: that is above CodaLab's default upload limit of 300 MB.", file=sys.stderr)
+        remedy = "Choose a smaller --preset, or --no-weights if the platform has a network."
+        print(
+            f"warning: that is above CodaLab's default upload limit of 300 MB. {remedy}",
+            file=sys.stderr,
+        )
 
 
 def _submission(path: Path, time_limit: float | None, weights: bool, room: float) -> Contents:
     config = read_config(path)
     config, notes = with_available_encoders(config) if weights else (config, [])
+    if weights:
+        require_weights(s.pretrained for s in config.learners if s.pretrained and not s.spare)
     values, files = read_values(path), submission_files()
     for kind in sorted(filter(is_own, config.kinds)):
         files |= _own_code(kind)
@@ -71,16 +90,18 @@ def _submission(path: Path, time_limit: float | None, weights: bool, room: float
     folders: dict[str, str] = {}
     kept = {spec.name for spec in config.learners}
     for spec in sorted(config.learners, key=lambda spec: spec.spare is not None):
-        encoder = spec.settings["encoder"] if is_built_in(spec.kind) else "convnet"
+        encoder = spec.pretrained
         # A local folder would not exist on the platform, so it always goes in.
-        if encoder == "convnet" or not (weights or Path(encoder).is_dir()):
+        if encoder is None or not (weights or Path(encoder).is_dir()):
             continue
         name = re.sub(r"[^\w.-]", "-", Path(encoder).name)
         folder = folders.get(encoder, f"weights/{len(folders) + 1}-{name}")
         try:
+            if spec.spare:  # Before a download that would be for nothing.
+                _check_room(files, room - download_size(encoder))
             more = files | _weights(encoder, folder)
-            if spec.spare and sum(file.stat().st_size for file in more.values()) > room:
-                raise HandfulError("Its weights would pass CodaLab's limit, unlike Codabench's.")
+            if spec.spare:
+                _check_room(more, room)
         except HandfulError as error:
             if not spec.spare:
                 raise
@@ -89,12 +110,23 @@ def _submission(path: Path, time_limit: float | None, weights: bool, room: float
             continue
         files, folders[encoder] = more, folder
         entries[spec.name]["settings"] |= {"encoder": folder, "fallback_encoders": []}
+    if not weights and any(
+        spec.pretrained and spec.pretrained not in folders
+        for spec in config.learners
+        if spec.name in kept
+    ):
+        notes.append(_WITHOUT_WEIGHTS)
     for note in notes:
         print(note, file=sys.stderr)
     values["learners"] = [entry for name, entry in entries.items() if name in kept]
     if time_limit:
         values["time_limit"] = time_limit
     return {**files, BUNDLED_CONFIG: json.dumps(values, indent=2).encode()}
+
+
+def _check_room(files: Mapping[str, Path], room: float) -> None:
+    if sum(file.stat().st_size for file in files.values()) > room:
+        raise HandfulError("Its weights would pass CodaLab's limit, unlike Codabench's.")
 
 
 def _own_code(kind: str) -> dict[str, Path]:
@@ -112,6 +144,7 @@ def _weights(encoder: str, prefix: str) -> dict[str, Path]:
     if Path(encoder).is_dir():
         return folder_files(Path(encoder), prefix)
     with fetching(encoder, "Save the model to a folder, and give that as the learner's encoder."):
+        require_weights([encoder])
         config, *weights = model_files(encoder)
         if not weights:
             raise FileNotFoundError("it has no weights that we know")

@@ -87,6 +87,7 @@ class RayBackend(Backend):
             raise HandfulError('The Ray back end needs its extra: pip install "handful[ray]".')
         given = (workload.address or os.environ.get("RAY_ADDRESS", "")).strip()
         address = None if given in ("", "local") else given
+        self.is_local = address is None
         self._why_waiting = (
             f"The Ray cluster at {address} did not let us in" if address else "Ray did not start"
         )
