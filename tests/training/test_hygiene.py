@@ -113,7 +113,7 @@ def test_a_tiny_dev_shm_is_no_obstacle_and_stays_empty(tmp_path):
 
 
 @pytest.mark.parametrize("behaviour", ["stalls", "refuses"])
-def test_a_bad_download_costs_one_learner_and_the_remedy_is_told(
+def test_under_a_host_a_bad_download_costs_one_learner_and_the_remedy_is_told(
     tmp_path, monkeypatch, clock, behaviour
 ):
     release, asked = threading.Event(), threading.Event()
@@ -137,11 +137,12 @@ def test_a_bad_download_costs_one_learner_and_the_remedy_is_told(
         if behaviour == "stalls":
             clock.runs_once(lambda: asked.is_set() and clock.saw("finish", "other"))
         try:
-            model = meta_fit(tmp_path, [remote, tiny("other")], clock=clock)
+            model = meta_fit(tmp_path, [remote, tiny("other")], clock=clock, must_answer=True)
             assert clock.elapsed < 120
         finally:
             release.set()
             hub.shutdown()
     assert asked.is_set()
-    assert "give its folder as the learner's encoder" in leaderboard_of(model)["net"]["verdict"]
+    remedy = "`hf download some/model`" if behaviour == "stalls" else "give its folder"
+    assert remedy in leaderboard_of(model)["net"]["verdict"]
     assert list(model.members) == ["other"]

@@ -9,8 +9,7 @@ import pytest
 import handful
 from handful.core.errors import TrainingError, WeightsError
 from handful.methods.learners.network import NetworkLearner
-from handful.training import meta_learner
-from handful.training.backends.inline import InlineBackend
+from handful.training.backends import base
 from handful.training.worker import fold_worker
 from support import (
     class_images,
@@ -66,7 +65,7 @@ def test_weights_that_only_a_worker_finds_wanting_end_the_run_too(tmp_path, monk
     (tmp_path / "broken" / "config.json").write_text("{")
     with pytest.raises(WeightsError, match=r"Cannot read .*config\.json"):
         meta_fit(tmp_path, [tiny("fine"), pretrained("net", "broken")], backend="inline")
-    monkeypatch.setattr(InlineBackend, "is_local", False)  # As on a cluster.
+    monkeypatch.setattr(base, "require_weights", lambda names: None)  # As on a cluster.
     with pytest.raises(WeightsError, match=f"`hf download {ABSENT}`"):
         meta_fit(tmp_path, [tiny("fine"), pretrained("net", ABSENT)], backend="inline")
 
@@ -74,7 +73,7 @@ def test_weights_that_only_a_worker_finds_wanting_end_the_run_too(tmp_path, monk
 def test_a_download_that_outlasts_the_run_is_blamed_and_not_the_time_limit(
     tmp_path, monkeypatch, clock
 ):
-    monkeypatch.setattr(meta_learner, "require_weights", lambda names: None)  # It began well.
+    monkeypatch.setattr(base, "require_weights", lambda names: None)  # It began well.
     clock.runs_once(lambda: clock.saw("worker", "net"))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")

@@ -11,7 +11,6 @@ from handful.core.choices import Mode
 from handful.core.devices import Device
 from handful.core.episodes import Source
 from handful.core.version import __version__
-from handful.methods.encoders.hub import require_weights
 from handful.model.config.fallbacks import with_available_encoders, without_weak_standbys
 from handful.model.config.hyperparameters import Config
 from handful.model.model import MetaModel
@@ -88,11 +87,8 @@ class MetaTrainer:
             log.record("fallback", text=note)
         with make_backend(self.backend) as backend:
             where = self.address, self.devices
-            backend.open(Workload(config.learners, budget.end.left, *where, config.kinds))
-            if (
-                backend.is_local
-            ):  # A cluster's nodes have their own caches, and report for themselves.
-                require_weights(needed.values())
+            uses = config.kinds, list(needed.values())
+            backend.open(Workload(config.learners, budget.end.left, *where, *uses))
             supervisor = Supervisor(config, self.modes, self.seed, backend, budget, log, folder)
             with closing(progress):
                 training = supervisor.run(job, needed)

@@ -7,7 +7,12 @@ import numpy as np
 
 from handful.core.devices import Device
 from handful.core.errors import WeightsError
-from handful.methods.encoders.hub import missing_weights, needs_download
+from handful.methods.encoders.hub import (
+    download_remedy,
+    local_folder,
+    missing_weights,
+    needs_download,
+)
 from handful.model.config.hyperparameters import Config
 from .backends.base import Backend, DeviceRequest, Failed
 from .feed import Feed
@@ -220,10 +225,6 @@ class Roster:
             cause = f"the download had not ended after {self._budget.elapsed:.0f} s"
             raise missing_weights(late, cause)
 
-    def _may_be_downloading(self, learner: LearnerState) -> bool:
-        encoder = learner.spec.pretrained
-        return encoder is not None and (not self._backend.is_local or needs_download(encoder))
-
     def finish_the_rest(self) -> None:
         """Once training has ended, give each unfinished learner the reason as its outcome."""
         for learner in self.learners:
@@ -236,8 +237,10 @@ class Roster:
                 outcome = "lost its cluster"
             elif learner.phase is Phase.STARTING and silent > self._budget.slow_start:
                 outcome = f"did not start in {silent:.0f} s"
-                if self._may_be_downloading(learner):
-                    outcome += ", perhaps because its weights were still being downloaded"
+                encoder = learner.spec.pretrained
+                is_cached = self._backend.is_local and not (encoder and needs_download(encoder))
+                if encoder and not (is_cached or local_folder(encoder)):
+                    outcome += f". Was a download stalled? {download_remedy([encoder])}"
                 self._log.record("note", text=f"{learner.name} {outcome}")
             else:
                 outcome = "ran out of time" if learner.device else "had no device to run on"

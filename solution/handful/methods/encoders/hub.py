@@ -46,10 +46,10 @@ def fetching(encoder: str, remedy: str | None = None) -> Iterator[None]:
 
 def missing_weights(encoders: Sequence[str], cause: str, remedy: str | None = None) -> WeightsError:
     problem = f"Cannot get the weights of {' and '.join(encoders)} ({cause})."
-    return WeightsError(f"{problem} {remedy or _remedy(encoders)}")
+    return WeightsError(f"{problem} {remedy or download_remedy(encoders)}")
 
 
-def _remedy(encoders: Sequence[str]) -> str:
+def download_remedy(encoders: Sequence[str]) -> str:
     from huggingface_hub import constants
 
     commands = " and ".join(

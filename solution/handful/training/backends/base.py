@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 from handful.core.choices import BACKENDS
 from handful.core.devices import Device, Needs, check_needs, detect_devices, own_device
 from handful.core.errors import HandfulError, WeightsError
+from handful.methods.encoders.hub import require_weights
 
 if TYPE_CHECKING:
     from handful.model.config.hyperparameters import LearnerSpec
@@ -36,6 +37,8 @@ class Workload:
     """Used instead of detecting this machine's devices."""
     kinds: Collection[str] = ()
     """Of any heads and stackers too, since a user's own code must reach the workers."""
+    encoders: Collection[str] = ()
+    """Those whose weights workers must have. A cluster's nodes find that out for themselves."""
 
     @property
     def probe_seconds(self) -> float:
@@ -114,6 +117,7 @@ class Backend(ABC):
 
     def open(self, workload: Workload) -> None:
         """Wait for the first devices, or raise the reason that the workload cannot run."""
+        require_weights(workload.encoders)
         if self.concurrent:
             self.devices = workload.devices or detect_devices(workload.probe_seconds)
         else:

@@ -88,6 +88,7 @@ class RayBackend(Backend):
         given = (workload.address or os.environ.get("RAY_ADDRESS", "")).strip()
         address = None if given in ("", "local") else given
         self.is_local = address is None
+        hub.require_weights(workload.encoders if self.is_local else ())
         self._why_waiting = (
             f"The Ray cluster at {address} did not let us in" if address else "Ray did not start"
         )
