@@ -56,9 +56,12 @@ class Tab:
             self.page.keyboard.press(key)
 
     def answer(self, text: str) -> None:
-        self.page.fill("#answer", text)
+        """Types into the dialog that is open, and presses Enter."""
+        self.page.fill("dialog[open] input", text)
         self.press("Enter")
-        self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        self.page.wait_for_selector(
+            "body:not([data-busy]), body:has(#question[open], #asking[open] output:not(:empty))"
+        )
 
     def open(self, view: str) -> None:
         self.click(
@@ -70,19 +73,23 @@ class Tab:
         return self.page.locator(f"#tile-{place}")
 
     def wait_for_list(self) -> None:
-        self.page.wait_for_selector("#grid[aria-busy=false]:not(:has(.tile[data-fresh=false]))")
+        fresh = "#grid[aria-busy=false]:not(:has(.tile[data-fresh=false]))"
+        self.page.wait_for_selector(f"body:not([data-busy]) {fresh}", state="attached")
 
     def wait_until_saved(self) -> None:
-        self.page.wait_for_selector("#saved[data-state=saved]", state="attached")
+        self.page.wait_for_selector("body:not([data-busy]) #saved[data-state=saved]")
 
     def wait_for_guesses(self) -> dict:
         """Until the whole pile is read and the guesses follow the labels. Returns the state."""
         self.wait_until_saved()
+        last = None
         while True:
             state = self.page.request.get(f"{self.address}api/state/0").json()
             assert not state["problems"], state["problems"]
             done, total = state["embedded"]
             shown = self.page.evaluate("document.body.dataset.version")
-            if done == total and state["is_settled"] and shown == str(state["version"]):
+            if not (done == total and state["is_settled"] and shown == str(state["version"])):
+                self.page.wait_for_timeout(50 + total / 100)
+            elif state == last:  # Threads change a state while it is put together.
                 return state
-            self.page.wait_for_timeout(50 + total / 100)
+            last = state

@@ -28,7 +28,7 @@ _BY_KEY, _A_ROUND = 0.16, 16  # The share of the pile that gets a key each, and 
 _READ_LIST = """async () => {
   const grid = document.getElementById("grid"), tiles = new Map(), tops = new Set();
   const topOf = (node) => parseFloat(node.style.translate.split(" ")[1] ?? 0);
-  const captionOf = (tile) => tile.querySelector(".name").textContent;
+  const captionOf = (tile) => tile.querySelector(".name").title;
   for (let top = 0; top < grid.scrollHeight; top += grid.clientHeight) {
     grid.scrollTop = top;
     do await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));

@@ -27,12 +27,7 @@ def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder)
     tab.press("-")
     state = tab.wait_for_guesses()
 
-    def ask(action, **data):
-        response = tab.page.request.post(f"{tab.address}api/{action}", data=data, timeout=120_000)
-        assert response.ok, response.text()
-        return response.json()
-
-    described = ask("describe", images=list(range(state["images"])))["images"]
+    described = tab.ask("describe", images=list(range(state["images"])))["images"]
     guesses = {one["name"]: one["guess"] for one in described if one["mark"] in OPEN_OR_SKIPPED}
     paths, labels = (
         [here / name for name in guesses],
@@ -50,7 +45,7 @@ def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder)
     assert_same(*zip(*((row["label"], row["confidence"]) for row in predicted), strict=True))
 
     for name in ("csv", "predictor", "onnx"):
-        ask("export", name=name, path=f"exported.{name}")
+        tab.ask("export", name=name, path=f"exported.{name}")
     exported = by_path((here / "exported.csv").read_text("utf-8"), guesses)
     assert_same(*zip(*((row["guess"], row["confidence"]) for row in exported), strict=True))
     predictor = handful.load_predictor(here / "exported.predictor")

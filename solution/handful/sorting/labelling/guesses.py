@@ -25,6 +25,7 @@ from .project.marks import NONE, Mark, mark_for
 
 _DRAFT_EXAMPLES, _DRAFT_FITTED = 200, 600
 _PRECISION = 0.95
+_UNNAMED = 0.05  # The odds that an image is of a class which has no example yet.
 _LATEST = 50  # Labels that a draft always has, so that a correction counts.
 
 
@@ -104,21 +105,25 @@ class Fit:
         answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
         marks = {label: mark_for(label) for label in answerer.support.labels}
         order = [marks[label] for label in answerer.classes.tolist()]
-        self._rule_out(answers.probabilities, order)
+        second_tries = self._rule_out(answers.probabilities, order)
         accepted = accepted_at(
             _PRECISION, chances(answers.probabilities, answers.classes.astype(np.intp))
         )
+        accepted[second_tries] = False
         facts = answerer.column_shares, answerer.classifier.calibrations, accepted
         return Guesses(self._pile, images, order, answers, *facts)
 
-    def _rule_out(self, probabilities: Floats, order: Sequence[Mark]) -> None:
-        """Give the probability of the classes that an image is not of to the others."""
-        keys = self._pile.keys
+    def _rule_out(self, probabilities: Floats, order: Sequence[Mark]) -> list[int]:
+        """Zero the classes that an image is not of. Returns the rows whose answer was one."""
+        keys, wrong = self._pile.keys, list[int]()
         rejected = {keys[row]: marks for row, marks in self._rejected.items()}
         for row, key in enumerate(keys[: len(probabilities)] if rejected else ()):
-            if key in rejected and any(allowed := [own not in rejected[key] for own in order]):
+            allowed = [own not in rejected.get(key, ()) for own in order]
+            wrong += [row] * (not allowed[probabilities[row].argmax()])
+            if any(allowed) and not all(allowed):
                 left = (probabilities[row] + np.finfo(np.float32).tiny) * allowed
-                probabilities[row] = left / left.sum()
+                probabilities[row] = left / min(1, left.sum() + _UNNAMED)
+        return wrong
 
     def estimate(self, guesses: Guesses) -> Estimate:
         """Its suspects are named by their ids, and include the labels that the fit left out."""

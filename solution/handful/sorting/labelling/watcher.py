@@ -54,13 +54,14 @@ class Watcher:
                 return
             listing, pile = catalogue.list_again(), catalogue.pile - catalogue.gone
             left = pile.difference(listing.present)
-            replaced = sum(catalogue.id_of(item.name) in left for item in listing.new)
+            readable = left.difference(catalogue.unreadable)
+            replaced = sum(catalogue.id_of(item.name) in readable for item in listing.new)
             with labels.lock:
                 if left:
                     labels.pin()
                 catalogue.update(listing)
                 self.pile_version += pile != catalogue.pile - catalogue.gone
-        if replaced := min(replaced, len(left.difference(catalogue.unreadable))):
+        if replaced:
             self._notices.add(
                 f"Other images have taken the place of {counted(replaced, 'file')} of the pile. "
                 "Labels stay with the images that they were given to, and go on teaching."

@@ -1,23 +1,69 @@
 // Builds elements. Names only ever become text nodes, so none can be read as markup.
 
-export const $ = (id) => document.getElementById(id);
+/** @typedef {Node | string | false | null | undefined} Child */
 
+/**
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} kind
+ * @param {ParentNode} within
+ */
+export function find(selector, kind, within = document) {
+  const node = within.querySelector(selector);
+  if (node instanceof kind) return node;
+  throw new Error(`The page has no ${kind.name} at ${selector}.`);
+}
+
+/** @param {string} id */
+export const $ = (id) => find(`#${id}`, HTMLElement);
+/** @param {string} id */
+export const $button = (id) => find(`#${id}`, HTMLButtonElement);
+/** @param {string} id */
+export const $input = (id) => find(`#${id}`, HTMLInputElement);
+/** @param {string} id */
+export const $dialog = (id) => find(`#${id}`, HTMLDialogElement);
+
+export const isAsking = () => document.querySelector("dialog[open]") !== null;
+
+/**
+ * The element that an event came from or through, if one matches.
+ * @param {Event} event
+ * @param {string} selector
+ * @returns {HTMLElement | null}
+ */
+export const closest = ({ target }, selector) => (target instanceof Element ? target.closest(selector) : null);
+
+/** @param {Child[]} children */
+const present = (children) => children.flatMap((child) => child || []);
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Child[]} children
+ */
 export function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter((child) => child || child === 0));
+  const node = document.createElement(tag);
+  Object.assign(node, properties);
+  node.append(...present(children));
   return node;
 }
 
-/** Replaces a node's children only if `signature` is new, so focus and hover survive. */
+/** @type {WeakMap<Element, string>} */
+const signatures = new WeakMap();
+
+/**
+ * Replaces a node's children only if `signature` is new, so focus, hover and a press survive.
+ * @param {Element} node
+ * @param {unknown} signature
+ * @param {() => Child[]} children
+ */
 export function redraw(node, signature, children) {
   const text = JSON.stringify(signature);
-  if (node.signature === text) return;
-  node.signature = text;
-  const focused = [...node.children].indexOf(document.activeElement);
-  node.replaceChildren(...children());
-  node.children[focused]?.focus();
+  if (signatures.get(node) === text) return;
+  signatures.set(node, text);
+  const focused = [...node.children].findIndex((child) => child.matches(":focus"));
+  node.replaceChildren(...present(children()));
+  const heir = node.children[focused];
+  if (heir instanceof HTMLElement) heir.focus();
 }
-
-export const number = (value) => value.toLocaleString("en");
-export const percent = (share) => `${Math.round(100 * share)}%`;
-export const range = (from, to) => Array.from({ length: to - from + 1 }, (_, step) => from + step);
