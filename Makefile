@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH_BACKEND ?= auto
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run tune test test-quick test-lowest lint install
+.PHONY: run tune test test-quick test-lowest lint lint-page install
 
 run: $(INSTALLED)
 	$(VENV)/bin/python run.py $(ARGS)
@@ -38,13 +38,21 @@ test-lowest: $(INSTALLED)
 	$(VENV)/bin/uv pip install --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct -r requirements.txt -e .
 	$(call all_tests,$(VENV)-lowest)
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) lint-page
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/mypy --config-file .ci/mypy-systems.ini --cache-dir .mypy_cache/win32 --platform win32
 	$(VENV)/bin/mypy --config-file .ci/mypy-systems.ini --cache-dir .mypy_cache/darwin --platform darwin
 	PYTHONPATH=solution:ingestion:scoring $(VENV)/bin/lint-imports --no-cache
+
+# The labelling page's scripts. Only this needs Node.
+lint-page: node_modules/.package-lock.json
+	npm exec --no -- tsc
+	npm exec --no -- biome ci --error-on-warnings
+
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --no-audit --no-fund
 
 install: $(INSTALLED)
 
