@@ -106,6 +106,11 @@ def test_nothing_is_labelled_out_of_sight_or_after_the_last_tile(tab):
         act()
         tab.expect("#said").to_contain_text("out of sight")
         assert tab.is_uncovered(tab.tile(0))
+    tab.page.locator("#grid").evaluate("""grid => {
+      grid.scrollTop = grid.scrollHeight;
+      for (const key of "222") dispatchEvent(new KeyboardEvent("keydown", { key }));
+    }""")  # A quick typist has not seen the list jump.
+    tab.page.wait_for_timeout(700)
     tab.press("End", "1", "2")
     tab.expect("#said").to_contain_text("That was the last image")
     tab.press("ArrowLeft", "v", "1", "2")

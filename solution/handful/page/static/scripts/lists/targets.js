@@ -9,6 +9,10 @@ import { grid, list, selection } from "./list.js";
 /** @import { List } from "./list.js" */
 /** @typedef {{ id: number, place: number | null }} Target A burst's neighbour has no place. */
 
+/** Once the list has jumped, keys that come without this pause, in ms, were meant for the images shown before. */
+const TIME_TO_LOOK = 600;
+let lookingUntil = 0;
+
 /** @type {(places: number[]) => Target[]} */
 export const targetsAt = (places) =>
   places.flatMap((place) => {
@@ -34,7 +38,8 @@ export function withTargets(act) {
     return viewer.loaded.then(() => (viewer.isShowing(target.id) && list === own ? act([target], own) : unseen()));
   }
   if (grid.tiles.get(selection.cursor)?.node.classList.contains("broken")) return unseen();
-  if (grid.isInSight(selection.cursor)) return act([target], own);
+  if (grid.isInSight(selection.cursor) && performance.now() > lookingUntil) return act([target], own);
+  lookingUntil = performance.now() + TIME_TO_LOOK;
   selection.moveTo(selection.cursor);
   return say("The outlined image was out of sight, so nothing was done to it. Here it is.", true);
 }
