@@ -1,6 +1,7 @@
 """The work itself, in a real browser."""
 
 import csv
+import re
 import shutil
 from pathlib import Path
 
@@ -165,7 +166,7 @@ def test_improving_and_an_export_can_be_cancelled_and_the_user_chooses_the_model
 ):
     here = pile.parent
     table = write_labels(here / "labels.csv", **THREE_CLASSES)
-    server = start("--config", write_config(here, [tiny("own")], max_steps=4))
+    server = start(*(flags := ("--config", write_config(here, [tiny("own")], max_steps=4))))
     tab, process = visit(server), psutil.Process(server.process.pid)
     tab.wait_for_guesses()
     tab.click("#improve")
@@ -192,7 +193,15 @@ def test_improving_and_an_export_can_be_cancelled_and_the_user_chooses_the_model
 
     tab.click("#improve")
     tab.choose("Start")
-    tab.expect(".message").to_contain_text("the guesses stay as they were")
+    wait_until(process.children)
+    process.children()[0].kill()
+    tab.expect(".message span").to_have_text(re.compile(r"^Improving failed[^.\n]*\.$"))
+    tab.click(".message button")
+    tab.expect("#improve").to_have_text("Improve…")
+
+    tab.click("#improve")
+    tab.choose("Start")
+    tab.expect(".message").to_contain_text("100%, so the guesses stay as they were")
     tab.expect("#improve").to_have_text("Improve…")
     for used, button in (("First", "Use the fine-tuned model"), ("Fine-tuned", "Go back")):
         tab.expect(".model.used").to_contain_text(f"{used} model (in use)")
@@ -200,6 +209,12 @@ def test_improving_and_an_export_can_be_cancelled_and_the_user_chooses_the_model
         tab.click("#improve")
         tab.expect(".model b").to_have_text(["100%", "100%"])
         tab.choose(button)
+        if used == "First":  # Next day.
+            tab.expect(".model.used").to_contain_text("Fine-tuned")
+            tab.expect("#improve").to_have_text("Improve…")
+            server.process.kill()
+            tab = visit(start(*flags))
+            tab.wait_for_guesses()
     tab.expect(".model.used").to_contain_text("First")
 
 
@@ -211,6 +226,7 @@ def test_it_starts_from_class_folders_and_exports_onnx(start, visit, pile, encod
     assert sum(own["guessed"] for own in tab.wait_for_guesses()["classes"]) == 27
     assert labels_in(pile.parent / "labels.csv") == THREE_CLASSES
     tab.click("#export")
+    assert "apart from the originals" in tab.export("folders", "few/sorted")
     assert tab.export("onnx").startswith("✓")
     assert (pile.parent / "predictor.onnx").stat().st_size > 10_000
 

@@ -35,6 +35,8 @@ def test_another_card_with_the_same_names_is_unlabelled_and_well_guessed(project
         assert page.stems("elsewhere")[0] == "IMG_8"
         assert page.jpeg(page.ids("elsewhere")[0], 320)
         page.label("ba")
+    with project.open() as page:
+        assert page.state()["notices"] == []  # It has been said.
     assert [row["label"] for row in project.rows() if row["path"] == "pile/IMG_0.png"] == ["a", "b"]
     assert project.predict() == (SECOND, "")
 

@@ -71,17 +71,17 @@ def tell_of_other_piles(catalogue: Catalogue, labels: Labels, notices: Notices) 
         whose = ", ".join(settings.piles or folders[:3])
         name = Path(os.path.abspath(catalogue.sources[0])).stem
         notices.add(
-            f"{table.name} already has {counted(len(others), 'label')} from {whose}. Those teach "
-            "the guesses here, and are kept out of this pile's lists. If this is another project, "
-            f"stop, and add --labels {name}-labels.csv."
+            f"{table.name} already has {counted(len(others), 'label')} from {whose}. Earlier "
+            "labels teach the guesses here, and are kept out of this pile's lists. If this is "
+            f"another project, stop, and add --labels {name}-labels.csv."
         )
-    elif count := sum(replaced):
+    elif (count := sum(replaced)) and count != settings.replaced:
         notices.add(
             f"Other images have taken the place of {counted(count, 'labelled file')}. Labels stay "
             "with the images that they were given to, and go on teaching."
         )
-    if settings.piles != piles:
-        settings.model_copy(update={"piles": piles}).save(table)
+    if (now := settings.model_copy(update={"piles": piles, "replaced": sum(replaced)})) != settings:
+        now.save(table)
 
 
 def _take_examples(support: Support, labels: Labels) -> Support:

@@ -243,7 +243,9 @@ class Workspace:
                 for image in [self._catalogue.current(earlier)]
             ]
         images = [own["id"] for own in changes if own["id"] in self._catalogue.usable()]
-        facts = {"text": edit.text, "renamed": edit.renamed, "count": len(edit.said)}
+        is_elsewhere = changes and self._catalogue.listed().isdisjoint(images) and not edit.classes
+        text = f"{edit.text}, in another pile" if is_elsewhere else edit.text
+        facts = {"text": text, "renamed": edit.renamed, "count": len(edit.said)}
         return facts | {"images": images, "changes": changes}
 
     def mark(self, markings: list[Marking], tab: str, seen: int, only_open: bool = False) -> int:

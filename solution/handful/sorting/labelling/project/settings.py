@@ -26,6 +26,8 @@ class Settings(BaseModel, defer_build=True):
     version: Literal[1] = 1
     piles: list[str] = []
     """Relative to the table's folder."""
+    replaced: int = 0
+    """How many labelled files other images had replaced at the last start."""
     origin: str = ""
     """What named the first model, when the improved one was made or chosen."""
     uses_improved: bool = False

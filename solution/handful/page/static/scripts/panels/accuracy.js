@@ -19,9 +19,9 @@ export function drawAccuracy() {
   const action = spot?.left ? `Spot check: ${number(spot.left)} left` : spot ? "Check more" : "Spot check";
   redraw($("warnings"), warnings, () => warnings.map((text) => element("p", {}, text)));
   redraw($("accuracy-title"), title, () => [title]);
-  redraw($("estimate"), estimate, () =>
-    estimate ? recalls(estimate) : ["Label a few images of two classes or more."],
-  );
+  const isComing = !state.is_settled && state.classes.filter((own) => own.count).length > 1;
+  const wait = isComing ? "It is being worked out…" : "Label a few images of two classes or more.";
+  redraw($("estimate"), estimate ?? wait, () => (estimate ? recalls(estimate) : [wait]));
   redraw($("spot-result"), [spot, Boolean(estimate)], () => checked(spot, Boolean(estimate)));
   redraw($("spot-check"), action, () => [action]);
   $button("spot-check").disabled = !state.has_guesses;

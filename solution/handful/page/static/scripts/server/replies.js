@@ -41,6 +41,7 @@
  * @property {number} answered
  * @property {number} pile_version
  * @property {boolean} is_answered
+ * @property {boolean} is_settled
  * @property {boolean} is_ready
  * @property {boolean} has_guesses
  * @property {"ok" | "absent" | "empty" | "unreadable"} pile
