@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
@@ -15,7 +14,9 @@ from .errors import InputError, NoLabelsError
 from .files import Files, open_files, read_file
 from .folders import ClassFolders
 from .images.rasters import Decoding
-from .images.reading import fit_decoding, is_image, read_image, read_sample
+from .images.reading import fit_decoding, read_image, read_sample
+from .labels import almost_alike
+from .listing import left_out, list_files
 from .records import SPEC, read_records
 from .tables.label_table import Labelled, LabelTable, TableOptions
 from .tables.sheets import TABLE_SUFFIXES
@@ -36,6 +37,8 @@ class DatasetPath(os.PathLike[str]):
         path: A folder, a zip or a label table.
         image_column, label_column: A heading of its table, or a column's number from 1.
         encoding: That of its table, or of the names in its zip, such as "cp1251".
+        class_depth: Which level of folders are the classes, from 1.
+        keep_classes: Names that are classes as they stand, such as "NA". They may have wildcards.
     """
 
     path: str | os.PathLike[str]
@@ -43,6 +46,12 @@ class DatasetPath(os.PathLike[str]):
     image_column: str | int | None = None
     label_column: str | int | None = None
     encoding: str | None = None
+    class_depth: int | None = None
+    keep_classes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        names = [self.keep_classes] if isinstance(self.keep_classes, str) else self.keep_classes
+        object.__setattr__(self, "keep_classes", tuple(map(tidy, names)))
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -84,25 +93,34 @@ def read_dataset(place: str | os.PathLike[str], pile: Iterable[str] = ()) -> Dat
     given, path = DatasetPath.of(place), Path(place)
     if os.path.isfile(path / SPEC):
         return Dataset(path.resolve().name, *read_records(path))
-    table: LabelTable | None
+    if (depth := given.class_depth) is not None and depth < 1:
+        raise InputError(f"The depth of the classes' folders is a number from 1, not {depth}.")
     if os.path.isfile(path) and path.suffix.lower() in TABLE_SUFFIXES:
         files = open_files(path.parent)
-        table = _open_table(files, path.name, given)
-        labelled = table.read(pile)
+        labelled = _open_table(files, path.name, given).read(pile)
         root, names = "", os.listdir(files.path)
     else:
         files = open_files(path, given.encoding)
-        images = [name for name in files.names if is_image(files, name)]
-        folders = ClassFolders(files, images)
-        table = _choose_table(files, folders, len(images), given)
-        labelled = table.read(pile) if table else Labelled(dict(folders.read()), {})
-        root, names = table.name if table else folders.root, files.names
+        listing = list_files(files)
+        for note in left_out(files, listing):
+            log.warning(note)
+        folders = ClassFolders(files, listing.images)
+        if depth is None and (table := _choose_table(files, folders, len(listing.images), given)):
+            labelled, root = table.read(pile), table.name
+        else:
+            labelled, root = (
+                Labelled(dict(folders.read(depth, given.keep_classes)), {}),
+                folders.root,
+            )
+        names = files.names
     if not (classes := labelled.classes):
         raise NoLabelsError(
             f"{path} holds no labelled images. Expected a folder of images for each class, "
             "or a table that names images and their classes."
         )
-    _warn_of_spellings(classes, path)
+    if alike := [" and ".join(own) for own in almost_alike(classes)]:
+        text = "These classes of %s are spelt almost alike, and are kept apart: %s"
+        log.warning(text, path, "; ".join(alike[:10]))
     splits = None
     if declared := [n for n in _at_or_above(root, names) if _is_named(n, "splits.json")]:
         where = str(files.path / declared[0])
@@ -112,17 +130,6 @@ def read_dataset(place: str | os.PathLike[str], pile: Iterable[str] = ()) -> Dat
     return Dataset(
         name, files, classes, splits, labelled.groups, labelled.of_no_class, labelled.drawn
     )
-
-
-def _warn_of_spellings(classes: Iterable[str], path: Path) -> None:
-    """They may be meant, as `a` and `A` are among letters, so they are not joined."""
-    spellings: dict[str, list[str]] = {}
-    for name in classes:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
-        spellings.setdefault(" ".join(plain.replace("_", " ").split()), []).append(name)
-    if alike := [" and ".join(own) for key, own in spellings.items() if own[1:] and key[1:]]:
-        text = "These classes of %s are spelt almost alike, and are kept apart: %s"
-        log.warning(text, path, "; ".join(alike[:10]))
 
 
 def _at_or_above(root: str, names: Sequence[str]) -> list[str]:
@@ -143,7 +150,8 @@ def _open_table(files: Files, name: str, given: DatasetPath) -> LabelTable:
     image = given.image_column or info.get("image_column_name")
     label = given.label_column or info.get("category_column_name")
     columns = (None if column is None else str(column) for column in (image, label))
-    return LabelTable(files, name, TableOptions(next(columns), next(columns), given.encoding))
+    options = TableOptions(next(columns), next(columns), given.encoding, tuple(given.keep_classes))
+    return LabelTable(files, name, options)
 
 
 def _choose_table(

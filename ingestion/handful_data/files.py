@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import re
+import struct
 import tempfile
 import zipfile
 import zlib
@@ -23,7 +24,7 @@ MAX_ARCHIVE_BYTES = 1 << 40  # Once unpacked.
 MAX_DEPTH = 100
 _MOST_IN_MEMORY = 64 << 20
 _BLOCK = 8 << 10  # zipfile unpacks all that it has read of an LZMA file, at up to 7,000 to 1.
-_UTF8_FLAG = 0x800
+_UTF8_FLAG, _UNICODE_PATH = 0x800, 0x7075
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, EOFError
 # What macOS, Windows, Linux and network drives keep among a user's files.
 _SYSTEM_NAMES = {
@@ -207,18 +208,34 @@ class _Archive:
 
 def _names_of(entries: list[zipfile.ZipInfo], path: Path, encoding: str | None) -> list[str]:
     """Most archivers store names in their system's encoding, without saying which."""
+    stated = {entry: _stated_name(entry) for entry in entries}
     stored = {
         entry: entry.orig_filename.encode("cp437").split(b"/")
         for entry in entries
-        if not (entry.flag_bits & _UTF8_FLAG or entry.orig_filename.isascii())
+        if stated[entry] is None
     }
     parts = sorted({part for own in stored.values() for part in own if not part.isascii()})
     text = decode_text(b" / ".join(parts), f"the list of names in {path}", encoding, ZIP_ENCODINGS)
     decoded = dict(zip(parts, text.split(" / "), strict=False))
     names = (
-        "/".join(decoded.get(part) or part.decode("cp437") for part in stored[entry])
-        if entry in stored
-        else entry.filename
+        stated[entry]
+        or "/".join(decoded.get(part) or part.decode("cp437") for part in stored.get(entry, ()))
         for entry in entries
     )
     return [name.replace("\\", "/").removeprefix("./").lstrip("/") for name in names]
+
+
+def _stated_name(entry: zipfile.ZipInfo) -> str | None:
+    """Its name, if that needs no guess. Info-ZIP's field counts while its checksum holds."""
+    if entry.flag_bits & _UTF8_FLAG:
+        return entry.filename
+    start, extra = (
+        struct.pack("<BI", 1, zlib.crc32(entry.orig_filename.encode("cp437"))),
+        entry.extra,
+    )
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _UNICODE_PATH and field.startswith(start) and field != start:
+            return field.removeprefix(start).decode(errors="replace")
+    return entry.filename if entry.orig_filename.isascii() else None

@@ -3,9 +3,10 @@
 import os
 import posixpath
 import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
+from . import labels
 from .errors import InputError
 from .files import Files
 from .terminal import printable_logger
@@ -17,6 +18,7 @@ _SPLIT_WORDS = {
     "test": re.compile("(meta)?(test(ing)?|eval(uation)?|holdout)(set|data|images?|imgs)?"),
 }
 _PART = re.compile(r"(fold|split|part|batch|set)[\W_]*(\d+|[a-z])", re.IGNORECASE)
+_CAMERA_FOLDER = re.compile(r"DCIM|\d{3}[A-Z_][A-Z\d_]{4}")
 _MOST_BESIDE_SPLITS = 2  # Such as `ground_truth` or `seg_pred`.
 DOUBTFUL, UNKNOWN, RECORD = "_doubtful", "_unknown", ".handful-sorted.json"
 """What Handful adds beside the classes when it sorts images into folders."""
@@ -54,10 +56,52 @@ class ClassFolders:
         if len(set(kinds) - {None}) > 1:
             return kinds.count(None) <= _MOST_BESIDE_SPLITS
         named = any(kinds) or all(map(_PART.fullmatch, self.classes))
-        return named and bool(self._shared_subfolders())
+        return named and self._inner_classes() is not None
 
-    def read(self) -> Mapping[str, list[str]]:
-        """Each class's files. It says what it leaves out or joins."""
+    def read(self, depth: int | None, kept: Sequence[str]) -> Mapping[str, list[str]]:
+        """The files of each folder at that `depth`, from 1. It says what it leaves out or joins."""
+        path, depth = self._files.path, depth or self._only_depth()
+        folders, loose = defaultdict[str, list[str]](list), list(self._loose)
+        for name in (name for held in self.classes.values() for name in held):
+            parts = self._parts(name)
+            (folders[parts[depth - 1]] if len(parts) > depth else loose).append(name)
+        if not folders:
+            return {}
+        spellings = Counter(map(tidy, folders))
+        respelt = labels.respellings(spellings, kept)
+        classes = defaultdict[str, list[str]](list)
+        for folder, held in folders.items():
+            classes[respelt.get(tidy(folder), tidy(folder))] += held
+        for name in [
+            n for n in classes if labels.says_unlabelled(n) and not labels.is_kept(n, kept)
+        ]:
+            text = "Taking the folder %s of %s for images with no label. %s"
+            log.warning(text, name, path, labels.how_to_keep(name))
+            del classes[name]
+        for name in (
+            n for n in classes if labels.is_missing_value(n) and not labels.is_kept(n, kept)
+        ):
+            text = (
+                "Taking the folder %s of %s for a class. If its images have no label, move it away."
+            )
+            log.warning(text, name, path)
+        every = (parts for parts in map(self._parts, self._files.names) if len(parts) > depth)
+        if self._own:
+            log.warning("Left out of %s, being no class: %s", path, " and ".join(self._own))
+        if bare := {tidy(p[depth - 1]) for p in every if p[0] not in self._own} - spellings.keys():
+            log.warning("These folders of %s hold no images: %s", path, ", ".join(sorted(bare)))
+        if twins := sorted(name for name, count in spellings.items() if count > 1):
+            text = "Folders of %s that differ only in spaces or accents are one class: %s"
+            log.warning(text, path, ", ".join(twins))
+        if respelt:
+            log.warning(labels.joined_note(path, respelt))
+        if loose:
+            text = "Left out of %s, being in no class's folder: %s and %d more."
+            log.warning(text, path, loose[0], len(loose) - 1)
+        return dict(classes)
+
+    def _only_depth(self) -> int:
+        """Raises InputError unless the top folders are plainly the classes."""
         path = self._files.path
         if self.are_splits:
             example = os.path.join(path, self.root, max(self.classes, key=_is_train))
@@ -65,36 +109,30 @@ class ClassFolders:
                 f"The folders of {path} ({', '.join(self.classes)}) are splits, not classes. "
                 f"Give one of them, such as {example}."
             )
-        if not self.classes:
-            return {}
-        tops = {parts[0] for parts in map(self._parts, self._files.names) if len(parts) > 1}
-        spellings = sorted(map(tidy, tops.difference(self._own)))
-        if self._own:
-            log.warning("Left out of %s, being no class: %s", path, " and ".join(self._own))
-        if bare := sorted(set(spellings) - self.classes.keys()):
-            log.warning("These folders of %s hold no images: %s", path, ", ".join(bare))
-        if twins := sorted({one for one, other in pairwise(spellings) if one == other}):
-            text = "Folders of %s that differ only in spaces or accents are one class: %s"
-            log.warning(text, path, ", ".join(twins))
-        if self._loose:
-            text = "Left out of %s, being in no class's folder: %s and %d more."
-            log.warning(text, path, self._loose[0], len(self._loose) - 1)
-        if shared := self._shared_subfolders():
-            log.warning(
-                "The classes of %s are its folders, such as %s. If you mean the folders within "
-                "them, such as %s, give one of the outer ones.",
-                *(path, next(iter(self.classes)), min(shared)),
+        if inner := self._inner_classes():
+            raise InputError(
+                f"Which folders of {path} are the classes? Give --class-depth 1 for those like "
+                f"{next(iter(self.classes))}, or --class-depth {inner[0]} for those like "
+                f"{inner[1]}, which recur within them."
             )
-        return self.classes
+        return 1
 
-    def _shared_subfolders(self) -> set[str]:
-        """Those that every class has, if each has nothing but subfolders, and two at least."""
-        below = [
-            {tidy(parts[1]) if len(parts) > 2 else "" for parts in map(self._parts, names)}
-            for names in self.classes.values()
-        ]
-        shared = set.intersection(*below) if len(below) > 1 else set()
-        return shared if len(shared) > 1 and not any("" in own for own in below) else set()
+    def _inner_classes(self) -> tuple[int, str] | None:
+        """The deepest level whose folders could be the classes too, and one of those.
+
+        Most images lie at or below it, and its names recur from one top folder to the next.
+        """
+        paths = Counter(
+            tuple(self._parts(name)[:-1]) for held in self.classes.values() for name in held
+        )
+        for depth in range(max(map(len, paths), default=0), 1, -1):
+            deep = [path for path in paths if len(path) >= depth and _may_be_class(path[depth - 1])]
+            pairs = {(tidy(path[0]), tidy(path[depth - 1])) for path in deep}
+            names = Counter(name for _, name in pairs)
+            recurring = [name for name, count in names.items() if count > 1]
+            if recurring and len(names) > 1 and 2 * sum(paths[own] for own in deep) > paths.total():
+                return depth, min(recurring)
+        return None
 
     def _parts(self, name: str) -> list[str]:
         return name.removeprefix(self.root).split("/") if name.startswith(self.root) else [name]
@@ -104,6 +142,10 @@ def _split_of(folder: str) -> str | None:
     """By any word of its name, as in `seg_train`, `TrainImages` or `val2017`."""
     words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder)]
     return next((s for s, word in _SPLIT_WORDS.items() if any(map(word.fullmatch, words))), None)
+
+
+def _may_be_class(folder: str) -> bool:
+    return not (_split_of(folder) or _PART.fullmatch(folder) or _CAMERA_FOLDER.fullmatch(folder))
 
 
 def _is_train(folder: str) -> bool:

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from .terminal import printable_logger
 _UNICODE = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _TEXT_ENCODINGS = *_UNICODE, "cp1252", "cp1254", "cp1251", "cp866", "cp1253"
 ZIP_ENCODINGS = "ascii", "utf-8", "cp437", "cp850", "cp866", "cp1251"
+_EAST_ASIAN = "cp932", "gb18030", "cp949", "cp950"
+_WORD = re.compile(rb"[0-9@-\xff]+")  # With every byte that can be the second of a character.
 _ODD_SPACES = str.maketrans("\xa0\u202f\0", "   ")
 
 log = printable_logger(__name__)
@@ -27,13 +30,7 @@ def decode_text(
 ) -> str:
     """With no `encoding`, the likeliest `among` those is taken, and named unless it is Unicode."""
     encoding = None if raw.startswith(codecs.BOM_UTF8) else encoding  # We may have rewritten it.
-    found = encoding or chardet.detect(
-        raw,
-        max_bytes=len(raw) + 1,
-        include_encodings=among,
-        no_match_encoding="utf-8",
-        compat_names=False,
-    ).get("encoding")
+    found = encoding or _likeliest(raw, among)
     try:
         text = raw.decode(found or "utf-8")
     except LookupError:
@@ -47,6 +44,24 @@ def decode_text(
     return text.removeprefix("\ufeff")
 
 
+def _likeliest(raw: bytes, among: Sequence[str]) -> str | None:
+    # A few names in another script would drown in a table's paths and repeats.
+    words = b"" if b"\0" in raw or raw.isascii() else b"\n".join(_foreign_words(raw))
+    if 5 * sum(byte > 127 for byte in words) > 2 * len(words):
+        raw, among = words + b"\n", (*among, *_EAST_ASIAN)
+    return chardet.detect(
+        raw,
+        max_bytes=len(raw) + 1,
+        include_encodings=among,
+        no_match_encoding="utf-8",
+        compat_names=False,
+    ).get("encoding")
+
+
+def _foreign_words(raw: bytes) -> list[bytes]:
+    return [word for word in dict.fromkeys(_WORD.findall(raw)) if not word.isascii()]
+
+
 def tidy(name: str) -> str:
     """Normalise a name: macOS stores accents decomposed, and pasted text brings odd spaces."""
     return unicodedata.normalize("NFC", name.translate(_ODD_SPACES).strip())
@@ -58,8 +73,10 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
+    if not (text := decode_text(raw, where)).strip():
+        raise InputError(f"{where} is empty.")
     try:
-        value = json.loads(decode_text(raw, where))
+        value = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{where}, line {error.lineno}: not valid JSON ({error.msg}).") from error
     except (RecursionError, ValueError):
@@ -78,6 +95,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 def whole_number(key: str, value: object, least: int, most: float = float("inf")) -> int:
     """A count from a JSON file. The `ValueError` names the key, and callers add the file."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     if type(value) is not int or not least <= value <= most:
         bounds = f"from {least} to {most}" if most < float("inf") else f"of at least {least}"
         raise ValueError(f"{key} must be a whole number {bounds}, not {value!r}")

@@ -12,8 +12,8 @@ from handful_data.glyphs import write_glyphs
 from handful_data.layouts import read_datasets
 from support import write_class_folders
 
-TABLE = "FILE_NAME,CATEGORY\na.png,NA\nb.png,007\nc.png,NA\n"
-CLASSES = {"NA": ["images/a.png", "images/c.png"], "007": ["images/b.png"]}
+TABLE = "FILE_NAME,CATEGORY\na.png,None\nb.png,007\nc.png,None\n"
+CLASSES = {"None": ["images/a.png", "images/c.png"], "007": ["images/b.png"]}
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_strays_are_ignored_and_nested_folders_belong_to_their_class(tmp_path):
         "sep=;\n" + TABLE.replace(",", ";"),
         "My labels\n\n" + TABLE.replace("\n", "\r\n\r\n"),
         TABLE.replace("FILE_NAME,CATEGORY", "File name,category").replace(",", " , "),
-        TABLE.replace("a.png", "images\\a.png") + "a.png,NA\n,\n",
+        TABLE.replace("a.png", "images\\a.png") + "a.png,None\n,\n",
     ],
 )
 def test_a_table_as_people_type_it(album, table):
@@ -108,12 +108,12 @@ def test_info_names_the_columns(album):
         ("labels.csv", TABLE + "d.png,x", "line 5: there is no image d.png"),
         ("labels.csv", TABLE + "a.png,cat, tabby", "line 5: the row has more cells"),
         ("labels.csv", TABLE + 'a.png,"cat\nb.png,x', "Is a quote open"),
-        ("labels.csv", TABLE + "a.png,x", "labelled both 'NA' and 'x'"),
+        ("labels.csv", TABLE + "a.png,x", "labelled both 'None' and 'x'"),
         ("labels.csv", TABLE + ",x", "line 5: the row has no file name"),
         ("splits.json", "[" * 100_000, "splits.json is nested too deeply"),
         ("info.json", "{", "info.json, line 1: not valid JSON"),
         ("splits.json", '{"train": ["cat"]}', "'cat' is not in the dataset"),
-        ("splits.json", '{"train": ["NA"], "test": ["NA"]}', "in both train and test"),
+        ("splits.json", '{"train": ["None"], "test": ["None"]}', "in both train and test"),
         ("splits.json", '{"val": []}', "not 'val'"),
     ],
     ids=lambda value: value[:40],

@@ -1,8 +1,11 @@
 """Class folders as they lie on people's disks and in their zips."""
 
 import os
+import struct
 import unicodedata
 import zipfile
+import zlib
+from collections import Counter
 
 import pytest
 
@@ -52,10 +55,62 @@ def test_classes_that_only_sound_like_splits_are_classes(tmp_path, classes):
     assert sizes(lay_out(tmp_path, [f"{c}/1.png" for c in classes])) == dict.fromkeys(classes, 1)
 
 
-def test_the_same_subfolders_in_every_class_are_pointed_out(tmp_path, caplog):
-    names = [f"{outer}/{inner}/1.png" for outer in ("north", "south") for inner in ("cat", "dog")]
-    assert sizes(lay_out(tmp_path, names)) == {"north": 2, "south": 2}
-    assert "If you mean the folders within them, such as cat" in caplog.text
+@pytest.mark.parametrize(
+    ("folders", "depth", "classes"),
+    [
+        ("north/cat north/dog south/cat south/dog", 2, {"cat": 2, "dog": 2}),
+        (
+            "north/cat north/dog south/cat south/fox west/hen",
+            2,
+            {"cat": 2, "dog": 1, "fox": 1, "hen": 1},
+        ),
+        ("a/cam1/cat a/cam2/dog b/cam1/cat b/cam1/dog", 3, {"cat": 2, "dog": 2}),
+        ("p1/0 p1/1 p2/0 p2/1/more", 2, {"0": 2, "1": 2}),
+    ],
+)
+def test_folders_that_recur_within_others_may_be_the_classes(tmp_path, folders, depth, classes):
+    lay_out(tmp_path, [f"{folder}/1.png" for folder in folders.split()])
+    with pytest.raises(InputError, match=f"--class-depth 1 .* or --class-depth {depth} "):
+        read_dataset(tmp_path)
+    assert sizes(DatasetPath(tmp_path, class_depth=depth)) == classes
+    tops = Counter(folder.partition("/")[0] for folder in folders.split())
+    assert sizes(DatasetPath(tmp_path, class_depth=1)) == tops
+
+
+@pytest.mark.parametrize("inner", ["train test", "100CANON 101CANON", "batch1 batch2", "images"])
+def test_subfolders_that_are_plainly_no_classes_raise_no_question(tmp_path, inner):
+    lay_out(tmp_path, [f"{c}/{own}/1.png" for c in ("cat", "dog") for own in inner.split()])
+    assert list(sizes(tmp_path)) == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("name", ["no_label", "Unlabeled", "_untagged", "not labelled"])
+def test_a_tools_folder_of_untagged_images_is_no_class_unless_it_is_kept(tmp_path, caplog, name):
+    assert sizes(lay_out(tmp_path, [*PETS, f"{name}/5.png"])) == {"cat": 2, "dog": 2}
+    assert f"Taking the folder {name} of" in caplog.text
+    assert sizes(DatasetPath(tmp_path, keep_classes=[name]))[name] == 1
+
+
+def test_a_folder_that_a_program_spelt_otherwise_is_the_same_class(tmp_path):
+    lay_out(tmp_path, [f"{name}/1.png" for name in ("1", "1.0", "NA", "Möwe", "MÃ¶we")])
+    assert sizes(tmp_path) == {"1": 2, "NA": 1, "Möwe": 2}
+
+
+def test_every_file_that_is_left_out_is_accounted_for(tmp_path, caplog):
+    others = ["cat/a.MP4", "cat/b.mp4", "dog/c.newformat", "README", "cat/0.xmp", "notes.txt"]
+    (lay_out(tmp_path, PETS + others) / "fox").symlink_to(tmp_path / "unmounted")
+    assert sizes(tmp_path) == {"cat": 2, "dog": 2}
+    assert "lead nowhere: fox." in caplog.text
+    assert "3 files (2 .mp4, 1 .newformat)" in caplog.text
+
+
+def test_a_zips_unicode_path_counts_while_its_checksum_holds(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "data.zip", "w") as archive:
+        for stored, was, name in (("__/1.png", "__/1.png", "żubr"), ("dog/1.png", "x/1.png", "x")):
+            field = struct.pack("<BI", 1, zlib.crc32(was.encode())) + f"{name}/1.png".encode()
+            entry = zipfile.ZipInfo(stored)
+            entry.extra = struct.pack("<HHHH", 0xCAFE, 0, 0x7075, len(field)) + field
+            archive.writestr(entry, b"")
+    assert sizes(path) == {"żubr": 1, "dog": 1}
 
 
 def test_system_folders_and_links_that_lead_nowhere_or_back_change_nothing(tmp_path):
@@ -120,6 +175,8 @@ def test_folders_too_deep_get_one_message(tmp_path):
         ("cp1251", None, ("песчаный пляж", "хвойный лес")),
         ("cp850", None, ("Käfer", "grüne Blätter")),
         ("utf-8", None, ("猫", "犬")),
+        ("cp932", None, ("ニホンジカ", "イノシシ")),
+        ("gbk", None, ("海滩", "森林")),
         ("cp932", "cp932", ("表", "猫")),  # The first has the byte of a backslash.
     ],
 )

@@ -49,7 +49,7 @@ def test_records_of_any_spec_and_numbering_hold_the_same_images(original, tmp_pa
             assert dataset.image(files[-1]) == original.image(original.classes[name][-1])
 
 
-@pytest.mark.parametrize("value", [3.0, "3", None, -1, True])
+@pytest.mark.parametrize("value", [3.5, "3", None, -1, True])
 @pytest.mark.parametrize(
     ("form", "table", "key"),
     [

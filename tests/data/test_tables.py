@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import shutil
 import unicodedata
@@ -67,6 +68,9 @@ UPLOAD = "{n},1,{label},2026-01-0{n},{n},/data/upload/1/8a3b2c1{n}-{id}.png,1.{n
         ("path,label", "/home/old/Photos/{id}.png,{label}", "set/photos/{id}.png"),
         ("path,label", r"D:\survey\{id}.png,{label}", "set/photos/{id}.png"),
         ("url,label", "https://example.org/a%20b/{id}.png?size=2,{label}", "set/a b/{id}.png"),
+        ("img_file,kind\n[t],[t]", "{id}.png,{label}", "set/{id}.png"),
+        ("path,label\nstring,category", "{id}.png,{label}", "set/{id}.png"),
+        ("path,label,size\n<chr>,<fct>,(mm)", "{id}.png,{label},{n}", "set/{id}.png"),
         ("", "{id}.png,{label}", "set/{id}.png"),
         ("", "{label}\t{id}", "set/{id}.png"),
         ("My survey", "{id}.png {label}", "set/{id}.png"),
@@ -193,6 +197,7 @@ def test_of_two_files_of_one_name_the_plainly_better_is_taken_and_told(
         ("photo,kind\na/0009,x\na/0001,y", "line 2: there is no image a/0009"),
         ("photo,kind\nmissing,x\na/0001,x\na/0002,y", "line 2: there is no image missing"),
         ("image,x,y\na/0001,1,0\na/0002,0,1\na/0003,1,1", "line 4: the image is both 'x' and 'y'"),
+        (" \n", "t.csv is empty"),
         ('image,choice\na/0001,"{""choices"": [""x"", ""y""]}"', "only one class"),
     ],
 )
@@ -211,6 +216,13 @@ def test_what_cannot_be_told_is_named(tmp_path, text, words):
         ("cp1252", ("forêt", "Größe 5 µm")),
         ("cp1252", ("zèbre", "año")),
         ("cp1253", ("γάτα", "σκύλος")),
+        ("cp1252", ("café", "tea")),
+        ("cp1252", ("5°C", "Löwe")),
+        ("cp932", ("良品", "不良品")),
+        ("cp932", ("ニホンジカ", "イノシシ")),
+        ("cp936", ("正常", "异常")),
+        ("cp949", ("고양이", "개")),
+        ("cp950", ("刮痕", "裂紋")),
         ("utf-16", ("猫", "犬")),
         ("utf-8-sig", ("猫", "犬")),
     ],
@@ -245,7 +257,7 @@ def test_any_class_name_survives_any_dialect(tmp_path_factory, names, delimiter,
     rows = [("path", "label"), *((stem, as_cell(name)) for stem, name in labels.items())]
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
     (folder / "t.csv").write_bytes(text.getvalue().encode(encoding))
-    assert labels_of(folder / "t.csv") == labels
+    assert labels_of(DatasetPath(folder / "t.csv", keep_classes="*")) == labels
 
 
 def test_files_whose_names_differ_only_in_unicode_form_are_told_apart(tmp_path):
@@ -261,3 +273,110 @@ def test_the_columns_that_info_names_give_way_to_the_users(tmp_path):
     write_table(tmp_path / "labels.csv", "FILE_NAME,CATEGORY,kind", "{id}.png,{n},{label}")
     (tmp_path / "info.json").write_text(json.dumps({"category_column_name": "CATEGORY"}))
     assert labels_of(DatasetPath(tmp_path, label_column="kind")) == LABELS
+
+
+def table_of(folder, labels, header="path,label"):
+    write_images(folder, "{id}.png")
+    rows = (f"{stem}.png,{label}" for stem, label in zip(LABELS, labels, strict=True))
+    (folder / "t.csv").write_text("\n".join([header, *rows]), "utf-8")
+    return folder / "t.csv"
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("NA", "nan", "<NA>", "NULL", r"\N", "#N/A", "#REF!", "#DIV/0!", "#NV", "#ИМЯ?"),
+        "Unlabeled",
+    ],
+)
+def test_a_programs_word_for_no_label_is_no_class_unless_it_is_kept(tmp_path, caplog, cell):
+    table = table_of(tmp_path, ["cat", "dog", cell, cell])
+    assert list(read_dataset(table).classes) == ["cat", "dog"]
+    assert f"Taking {cell} for no label, in 2 rows" in caplog.text
+    assert list(read_dataset(DatasetPath(table, keep_classes=cell)).classes) == ["cat", "dog", cell]
+
+
+@pytest.mark.parametrize("cell", ["Na", "none", "None", "#1", "#blue", "unknown", "unripe"])
+def test_a_class_that_only_sounds_like_no_label_is_one(tmp_path, cell):
+    assert cell in read_dataset(table_of(tmp_path, ["cat", "dog", cell, cell])).classes
+
+
+def test_quotes_tell_a_class_called_na_from_no_value_in_any_column(tmp_path):
+    cells = '"NA",NA', 'NA,"NA"', '"EU","NA"', '"unlabeled",NA'
+    dataset = read_dataset(table_of(tmp_path, cells, '"path","label","group"'))
+    assert dataset.classes == {"NA": ["0001.png"], "EU": ["0003.png"]}
+    assert dataset.groups == {"0003.png": "NA"}
+
+
+def test_a_one_hot_column_for_untagged_images_is_no_class(tmp_path):
+    cells = "1,0,0", "0,1,0", "0,0,1", "NA,NA,NA"
+    assert labels_of(table_of(tmp_path, cells, "filename, Unlabeled, cat, dog")) == {
+        "0002": "cat",
+        "0003": "dog",
+    }
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (("1.0", "1", "2.00", "2"), ["1", "2"]),
+        (("007", "7", '"10,0"', "1.00E+01"), ["7", "10,0"]),
+        (("TRUE", "True", "FALSE", "x"), ["TRUE", "FALSE", "x"]),
+        (("MÃ¶we", "Möwe", "\u200bx", "x"), ["Möwe", "x"]),
+        (("1.1", "1.10", "1.0", "007"), ["1.1", "1.10", "1.0", "007"]),
+    ],
+)
+def test_spellings_that_programs_make_of_one_class_are_joined(tmp_path, caplog, cells, classes):
+    assert list(read_dataset(table := table_of(tmp_path, cells)).classes) == classes
+    assert ("two spellings" in caplog.text) == (len(classes) < 4)
+    assert len(read_dataset(DatasetPath(table, keep_classes="*")).classes) == 4
+
+
+@pytest.mark.parametrize(
+    "cell", ["cat|dog", "dog; cat", '"cat,dog"', "cat dog", "cat and dog", "\"['cat', 'dog']\""]
+)
+def test_a_cell_that_lists_two_classes_is_refused_unless_it_is_kept(tmp_path, cell):
+    table = table_of(tmp_path, ["cat", "dog", cell, "cat"])
+    with pytest.raises(InputError, match=r"line 4: an image can have only one class.*--keep-class"):
+        read_dataset(table)
+    assert len(read_dataset(DatasetPath(table, keep_classes=cell.strip('"'))).classes) == 3
+
+
+def test_a_name_of_several_words_is_no_list_among_others(tmp_path):
+    names = ["wolf", "spider", "wolf spider", "red fox"]
+    assert list(read_dataset(table_of(tmp_path, names)).classes) == names
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "place"),
+    [
+        ("File,RelativePath,kind", "{file},{site}\\{camera},{label}", "{site}/{camera}"),
+        ("Station,Camera,File,label", "{site},{camera},{file},{label}", "{site}/{camera}"),
+        (
+            "Dir,File,kind",
+            "D:\\old\\{site}\\DCIM\\{camera}\\,{file},{label}",
+            "{site}/DCIM/{camera}",
+        ),
+        ("FileName,SourceFile,label", "{file},./{site}/{camera}/{file},{label}", "{site}/{camera}"),
+    ],
+)
+def test_a_folder_in_a_column_of_its_own_is_part_of_the_path(tmp_path, header, row, place):
+    wanted, rows = {}, [header]
+    for number, (site, camera) in enumerate(itertools.product(("north", "south"), ("c1", "c2"))):
+        write_images(tmp_path, (folder := place.format(site=site, camera=camera)) + "/{id}.png")
+        for stem in list(LABELS)[number % 2 :]:
+            label = wanted[f"{folder}/{stem}.png"] = ("cat", "dog")[(number + int(stem) // 2) % 2]
+            rows.append(row.format(file=f"{stem}.png", site=site, camera=camera, label=label))
+    write_images(tmp_path, "{id}.png")
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    assert labels_of(tmp_path / "t.csv", tmp_path) == wanted
+
+
+@pytest.mark.parametrize("text", ["folder,file,label\n{},{}", "path,label\n{}/{}"])
+def test_a_row_of_an_absent_camera_takes_no_other_cameras_photo(tmp_path, text):
+    write_images(tmp_path, "north/{id}.png")
+    header, row = text.split("\n")
+    rows = [row.format(*own) for own in zip(("north", "north", "south"), LABELS, strict=False)]
+    (tmp_path / "t.csv").write_text("\n".join([header, *(f"{own},cat" for own in rows)]))
+    with pytest.raises(InputError, match="line 4: there is no image south/0003"):
+        read_dataset(tmp_path / "t.csv")

@@ -1,9 +1,7 @@
-"""Recognises image files, decodes them to RGB and resizes them."""
+"""Decodes image files to RGB, and resizes them."""
 
 import math
 import os
-import posixpath
-import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,8 +16,10 @@ from PIL import ExifTags, Image
 
 from handful_data.errors import InputError, StackError, UnreadableImageError
 from handful_data.files import MAX_FILE_BYTES, Files
-from .colour import to_rgb
-from .png import PngStrips, can_stream
+from .cicp import nclx_in
+from .colour import EXIF_ERRORS, orientation_in, to_rgb
+from .formats import HEIF_BRANDS, RAW, TIFF_SIGNATURES, why_unsupported
+from .png import PngStrips, can_stream, without_huge_notes
 from .rasters import Decoding, Raster, Sample, join_strips
 
 T = TypeVar("T")
@@ -30,17 +30,10 @@ _KEPT_PIXELS = 4_000_000  # Of an image that is bound for an encoder.
 _LARGE_BYTES = 64 << 20
 _one_large_image = threading.Lock()
 _SAMPLED_IMAGES = 48
+_HEADER_BYTES = 4096
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "HEIF", "AVIF")
-_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
-_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"}
-_SUFFIXES |= {".btf", ".tf8"}
-_TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", *_TIFF_SIGNATURES)
-_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1")
-# Many of these begin like TIFF files, but only their thumbnails could be read.
-_CAMERA_RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".srw"}
 
 # Takes an RGB image and a side; gives [side, side, 3] in 0..255, as uint8 or float32.
 Resize = Callable[[Image.Image, int], NDArray[Any]]
@@ -52,22 +45,6 @@ class Header(NamedTuple):
     width: int
     height: int
     taken: datetime | None
-
-
-def has_image_suffix(name: str) -> bool:
-    suffix = posixpath.splitext(name)[1].lower()
-    return suffix in _SUFFIXES or suffix in _CAMERA_RAW
-
-
-def is_image(files: Files, name: str) -> bool:
-    """Whether a file is an image, by its extension or failing that by its first bytes."""
-    if has_image_suffix(name):
-        return True
-    start = files.peek(name, 12)
-    bitmap = start[:2] == b"BM" and start[6:10] == bytes(4)
-    return (
-        start.startswith(_SIGNATURES) or start[8:] == b"WEBP" or start[4:] in _HEIF_BRANDS or bitmap
-    )
 
 
 def read_image(
@@ -91,11 +68,9 @@ def read_image(
 def read_header(files: Files, name: str, decoding: Decoding) -> Header:
     with _opened(files, name, None, decoding) as (stored, _):
         (width, height), taken, exif = stored.size, None, Image.Exif()
-        with suppress(
-            SyntaxError, TypeError, ValueError, struct.error
-        ):  # Only the EXIF is damaged.
+        with suppress(*EXIF_ERRORS):
             exif.load(stored.info.get("exif", b""))
-            if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            if orientation_in(exif.get(ExifTags.Base.Orientation)) >= 5:
                 width, height = height, width
             text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
             text = text or exif.get(ExifTags.Base.DateTime, "")
@@ -150,20 +125,23 @@ def _opened(
             stack.enter_context(_one_large_image)
 
     try:
-        if posixpath.splitext(name)[1].lower() in _CAMERA_RAW:
-            raise ValueError("camera raw files are not supported")
+        if why_unsupported(name) == RAW:
+            raise ValueError(RAW)
         with ExitStack() as stack:
             file = stack.enter_context(files.open(name))
-            start = file.read(32)
+            start = file.read(_HEADER_BYTES)
             file.seek(0)
-            if start.startswith(_TIFF_SIGNATURES):
+            if start.startswith(TIFF_SIGNATURES):
                 from .tiff import read_tiff  # Most runs need neither it nor its libraries.
 
                 yield _by_high_byte(read_tiff(file, decoding, admit), decoding), file
                 return
-            image = _open(file, start)
+            file = without_huge_notes(file) if start.startswith(b"\x89PNG") else file
+            image = _open(file, start, name)
             stack.callback(image.close)  # Frees its pixels before the next large image has a turn.
             _check_pixels(*image.size)
+            if image.format == "AVIF":
+                image.info["nclx_profile"] = nclx_in(start)
             if side and image.format in ("JPEG", "MPO"):  # In a HEIC, it would take the thumbnail.
                 image.draft(None, (2 * side, 2 * side))
             is_deep_png, pixels = image.format == "PNG" and start[24] == 16, math.prod(image.size)
@@ -195,14 +173,14 @@ def _by_high_byte(raster: Raster, decoding: Decoding) -> Raster:
     return raster
 
 
-def _open(file: IO[bytes], start: bytes) -> Image.Image:
+def _open(file: IO[bytes], start: bytes, name: str) -> Image.Image:
     """Like `Image.open`, whose lower limit on pixels can be changed only for the whole process."""
-    if start[4:12] in _HEIF_BRANDS and not _has_heif():
+    if start[4:12] in HEIF_BRANDS and not _has_heif():
         raise ValueError("HEIC needs the `heic` extra, which installs pillow-heif")
-    problem = "it is not an image" if start else "it is empty"
+    problem = (why_unsupported(name) or "it is not an image") if start else "it is empty"
     for load_plugins in (Image.preinit, Image.init):
         load_plugins()
-        for factory, accept in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        for factory, accept in (Image.OPEN[own] for own in _FORMATS if own in Image.OPEN):
             if accept is not None and accept(start[:16]) is True:
                 try:
                     file.seek(0)

@@ -11,6 +11,8 @@ from PIL import ExifTags, Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from handful_data.errors import StackError
+from .colour import orientation_in
+from .formats import RAW
 from .rasters import CHANNEL_COLOURS, CHANNELS, Decoding, Raster
 
 _COLOUR_SPACES = {
@@ -19,6 +21,8 @@ _COLOUR_SPACES = {
     PHOTOMETRIC.YCBCR: ("YCbCr", 3),
     PHOTOMETRIC.CIELAB: ("LAB", 3),
 }
+_SENSOR_VALUES = PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW
+_RAW_TAGS = {ExifTags.Base.DNGVersion, ExifTags.Base.CFARepeatPatternDim}
 _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 _MOST_UNNAMED_CHANNELS = 3
 _MOST_IN_MEMORY = 512 << 20  # A larger image is decoded to a temporary file.
@@ -31,9 +35,11 @@ def read_tiff(
     file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, int], None]
 ) -> Raster:
     """`admit` is given the width, height and decoded bytes first, and may refuse them."""
-    with tifffile.TiffFile(file, name="image") as tiff:
+    with _by_itself(file) as tiff:
         if not tiff.series:
             raise ValueError("it has no pages")
+        if _is_raw(tiff):
+            raise ValueError(RAW)
         # Smaller series are thumbnails and labels.
         main = max(tiff.series, key=lambda series: series.keyframe.imagewidth)
         alike = [s for s in tiff.series if (s.shape, s.dtype) == (main.shape, main.dtype)]
@@ -47,6 +53,28 @@ def read_tiff(
         values = np.moveaxis(values, last, range(-len(last), 0))
         values = values.reshape(-1, *(shape.get(axis, 1) for axis in "CYXS"))
         return _raster(values, page, decoding, is_named=bool({"Z", "T"} & set(axes)))
+
+
+def _by_itself(file: IO[bytes]) -> tifffile.TiffFile:
+    """Its own pages. A microscope's file may describe a whole series, which others continue.
+
+    tifffile would look for those in the working directory, and make up what it misses as zeros.
+    """
+    tiff = tifffile.TiffFile(file, name="image", _multifile=False, is_ndtiff=False)
+    described = (series for series in tiff.series if series.kind in ("ome", "mmstack"))
+    if all(page is not None for series in described for page in series.pages):
+        return tiff
+    tiff.close()
+    file.seek(0)
+    return tifffile.TiffFile(file, name="image", is_ndtiff=False, is_ome=False, is_mmstack=False)
+
+
+def _is_raw(tiff: tifffile.TiffFile) -> bool:
+    """Whether it has a sensor's values, whatever its name. Any picture in it is a thumbnail."""
+    pages = [series.keyframe for series in tiff.series]
+    return any(
+        page.photometric in _SENSOR_VALUES or _RAW_TAGS & set(page.tags.keys()) for page in pages
+    )
 
 
 def _raster(values: NDArray[Any], page: Any, decoding: Decoding, is_named: bool) -> Raster:
@@ -72,7 +100,9 @@ def _raster(values: NDArray[Any], page: Any, decoding: Decoding, is_named: bool)
     if values.shape[1] > len(CHANNEL_COLOURS):
         raise ValueError(f"it has {channels} channels, and the limit is {len(CHANNEL_COLOURS)}")
 
-    (exif := Image.Exif())[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation_in(
+        page.tags.valueof("Orientation")
+    )
     info = {"exif": exif.tobytes(), "icc_profile": page.tags.valueof("InterColorProfile")}
     if values.shape[1] > 1:
         return Raster(_brightness(np.moveaxis(values[0, ..., 0], 0, 2), page), CHANNELS, info=info)

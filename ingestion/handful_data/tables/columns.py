@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from handful_data.errors import InputError
-from handful_data.images.reading import has_image_suffix, is_image
+from handful_data.images.formats import has_image_suffix, is_image
 from handful_data.text import tidy
-from .finder import ImageFinder
+from .finder import ImageFinder, path_within
 from .sheets import Row
 
 # Each in order of precedence, in the form that `heading` gives.
@@ -22,7 +23,14 @@ _NOT_LABELS |= {"familiarity", "setaside", "imagechecksum", "auditdraw", "notlab
 _NOT_LABELS |= {"labelconfirmed"}
 _TICKS = dict.fromkeys(("true", "yes", "x"), True)
 _TICKS |= dict.fromkeys(("false", "no", ""), False)
-_TITLE_ROWS = 20
+_TITLE_ROWS, _SAMPLED_ROWS = 20, 100
+_FOLDER_WORDS = re.compile(".*(folder|dir|directory|path)(name)?$")
+_TYPE = re.compile(
+    r"\[.*\]|<.*>|\(.*\)|:?-+:?|(u?int(eger)?|float|double|dbl|real|num(ber|eric)?|str(ing)?|chr"
+    r"|text|(var)?char(acter)?|bool(ean)?|logical|factor|fct|categor(y|ical)|object|discrete"
+    r"|continuous|date(time)?|time(stamp)?)\d*(\(\d+\))?",
+    re.IGNORECASE,
+)
 
 
 class Layout(NamedTuple):
@@ -41,6 +49,18 @@ class Layout(NamedTuple):
 
 def heading(cell: str) -> str:
     return re.sub(r"[\s_-]+", "", tidy(cell)).casefold()
+
+
+def without_types(rows: Sequence[Row]) -> list[Row]:
+    """Less a second header row, which gives each column's type or unit."""
+
+    def gives_types(above: Row, row: Row) -> bool:
+        cells = list(filter(None, row.cells))
+        is_below_header = sum(map(bool, above.cells)) >= len(cells) > 1
+        return is_below_header and all(map(_TYPE.fullmatch, cells))
+
+    types = [row for above, row in pairwise(rows[:_TITLE_ROWS]) if gives_types(above, row)]
+    return [row for row in rows if row not in types]
 
 
 def layout_by_heading(
@@ -102,6 +122,45 @@ def _images(rows: Sequence[Row], column: int, finder: ImageFinder) -> set[str]:
     return {name for name in named if is_image(finder.files, name)}
 
 
+def folder_columns(
+    titles: Sequence[str], body: Sequence[Row], image_column: int, finder: ImageFinder
+) -> list[int]:
+    """The columns that say, outermost first, which folder a row's file is in.
+
+    Unless its heading says so, a column is one only where the files' names are not enough.
+    """
+    rows = [row for row in body if row.cell(image_column)]
+    are_reused = len({row.cell(image_column) for row in rows}) < len(rows)
+    rows, found = rows[:: 1 + len(rows) // _SAMPLED_ROWS], list[int]()
+
+    def gain(column: int) -> int:
+        """How many files the column tells more of the place of."""
+        paths = ((path_in(row, [*found, image_column]), row.cell(column)) for row in rows)
+        return sum(finder.fit(path_within(own, path)) > finder.fit(path) for path, own in paths)
+
+    in_doubt = are_reused or any(len(finder.candidates(r.cell(image_column))) != 1 for r in rows)
+    others = [c for c, title in enumerate(titles) if in_doubt or names_folders(title)]
+    while others := [c for c in others if c not in (image_column, *found)]:
+        best = max(others, key=gain)
+        if 2 * gain(best) <= sum(bool(row.cell(best)) for row in rows):
+            break
+        found.insert(0, best)
+    return found
+
+
+def names_folders(title: str) -> bool:
+    return bool(_FOLDER_WORDS.match(heading(title)))
+
+
+def path_in(row: Row, columns: Sequence[int]) -> str:
+    """What these columns say together. A last cell that has folders of its own needs no more."""
+    path = row.cell(columns[-1])
+    if path and not re.search(r"[/\\]", path):
+        for column in reversed(columns[:-1]):
+            path = path_within(row.cell(column), path)
+    return path
+
+
 class LabelColumns(NamedTuple):
     """How to read a row's class, and what to tell the user of the choice."""
 
@@ -126,6 +185,7 @@ def label_columns(
     cells = {c: [tidy(r.cell(c)) for r in body] for c in range(len(titles)) if c != image_column}
     not_labels = _NOT_LABELS | {"reason"} if "auditdraw" in headings else _NOT_LABELS
     others = [c for c in cells if headings[c] not in not_labels and any(cells[c])]
+    others = [c for c in others if not names_folders(titles[c])] or others
     ticked = [c for c in others if None not in map(_is_ticked, cells[c])]
     known = [headings.index(name) for name in LABEL_HEADINGS if name in headings]
     known = [column for column in known if column in cells]

@@ -6,13 +6,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from urllib.parse import unquote
 
 from handful_data.errors import InputError
 from handful_data.files import Files, Folder
-from handful_data.images.reading import has_image_suffix, is_image
+from handful_data.images.formats import has_image_suffix, is_image
 from handful_data.text import tidy
 from .receipts import base_of
 
@@ -60,16 +62,21 @@ class ImageFinder:
             return name.startswith("../") and name in self._beside.find(path)
         return not tidy(f"/{name}").endswith("/" + tidy(path).lstrip("/"))
 
+    def fit(self, cell: str) -> int:
+        """How many of the folders that it names, from the innermost on, are those of its file."""
+        return max((_shared_folders(cell, name) for name in self.candidates(cell)), default=0)
+
     def settle(self, labels: Mapping[str, str]) -> dict[str, list[str]]:
         """The `candidates` of a whole column, given its cells' labels, less the plainly worse."""
         found = {cell: self.candidates(cell) for cell in labels}
         covered = Counter(f for own in found.values() for f in set(map(posixpath.dirname, own)))
         table = Path(self._table).stem.casefold()
 
-        def rank(name: str, label: str) -> tuple[bool, ...]:
+        def rank(name: str, cell: str) -> tuple[int, ...]:
             folder = posixpath.dirname(name)
             return (
-                tidy(posixpath.basename(folder)) == label,
+                _shared_folders(cell, name),
+                tidy(posixpath.basename(folder)) == labels[cell],
                 covered[folder] == len(found),
                 table in folder.casefold(),
                 bool(_IMAGE_FOLDER.fullmatch(posixpath.basename(folder))),
@@ -77,9 +84,9 @@ class ImageFinder:
 
         for cell, names in found.items():
             if len(names) > 1:
-                best = max(rank(name, labels[cell]) for name in names)
-                found[cell] = [name for name in names if rank(name, labels[cell]) == best]
-        return found
+                best = max(rank(name, cell) for name in names)
+                found[cell] = [name for name in names if rank(name, cell) == best]
+        return _without_neighbours(found)
 
     def _exactly(self, path: str, folders: Sequence[str]) -> list[str]:
         names = [posixpath.join(folder, path).removeprefix("./") for folder in folders]
@@ -104,6 +111,38 @@ class ImageFinder:
                 if _IMAGE_FOLDER.fullmatch(folder.name) and folder != here and folder.is_dir():
                     names += [f"../{folder.name}/{name}" for name in Folder(folder).names]
         return _Index(self.files, names)
+
+
+def path_within(folder: str, path: str) -> str:
+    """A `folder` that ends in the file's own name is its whole path."""
+    folder = folder.replace("\\", "/").rstrip("/")
+    is_whole = f"/{folder}".endswith(f"/{path}")
+    return folder if is_whole else f"{folder}/{path}" if folder else path
+
+
+def _without_neighbours(found: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """A row of one camera's folder takes no file from the folder that others call by its name."""
+
+    def claim(cell: str, name: str) -> tuple[str, int]:
+        return posixpath.dirname(name), _path_of(cell).count("/")
+
+    best = Counter[tuple[str, int]]()
+    for cell, name in ((cell, name) for cell, names in found.items() for name in names):
+        best[claim(cell, name)] = max(best[claim(cell, name)], _shared_folders(cell, name))
+    return {
+        cell: [name for name in names if _shared_folders(cell, name) == best[claim(cell, name)]]
+        for cell, names in found.items()
+    }
+
+
+def _shared_folders(cell: str, name: str) -> int:
+    return _shared_ends(posixpath.dirname(_path_of(cell)), posixpath.dirname(name))
+
+
+@lru_cache(1024)
+def _shared_ends(first: str, second: str) -> int:
+    parts = ([_folded(part) for part in own.split("/")[::-1] if part] for own in (first, second))
+    return sum(takewhile(bool, map(eq, *parts)))
 
 
 class _Index:

@@ -2,11 +2,13 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from handful_data import labels
 from handful_data.errors import InputError
 from handful_data.files import Files, read_file
 from handful_data.terminal import printable_logger
@@ -44,6 +46,7 @@ class TableOptions(NamedTuple):
     image_column: str | None = None
     label_column: str | None = None
     encoding: str | None = None
+    keep_classes: tuple[str, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -102,6 +105,8 @@ class LabelTable:
             self._body = [row for row in rows[header + 1 :] if row.cells != rows[header].cells]
             self.titles = [tidy(c) or str(n) for n, c in enumerate(rows[header].cells, 1)]
         self._headings = list(map(heading, self.titles))
+        self._blanked: dict[tuple[int, int], str] = {}
+        self._body = list(map(self._without_nulls, self._body))
 
     @property
     def is_ours(self) -> bool:
@@ -136,15 +141,12 @@ class LabelTable:
             if any(row.cells[len(self.titles) :]):
                 remedy = f"Put quotes round a name that contains {self.sheet.delimiter!r}."
                 raise self._mistake(row, f"the row has more cells than the first. {remedy}")
-        places, entries = list(map(self.column, ("path", *OWN_COLUMNS))), []
-        # Only a table with this column has `unknown` as an answer. Elsewhere it is a class.
-        no_answer = UNKNOWN if self.is_ours and FAMILIARITY in self._headings else ""
-        for row in self._body:
-            path, aside, checksum, group, *others = map(row.cell, places)
-            label = tidy(self._one_choice(row, self._labels.read(row)))
+        places, entries = list(map(self.column, OWN_COLUMNS)), []
+        for row, label in zip(self._body, self._classes(), strict=True):
+            path = columns.path_in(row, self._path_columns)
+            aside, checksum, group, *others = map(row.cell, places)
             if "\n" in label or ("\n" in path and not checksum):
                 raise self._mistake(row, "a name runs over several lines. Is a quote open?")
-            label = "" if label == no_answer else label
             own = aside.casefold(), checksum if is_checksum(checksum) else "", tidy(group)
             entries.append(Entry(row, path, label, *own, *others))
         return entries
@@ -152,6 +154,7 @@ class LabelTable:
     def read(self, pile: Iterable[str] = ()) -> Labelled:
         """`pile` has the paths among which a file may be, if it is not where its row says."""
         entries, found = self.entries(), Labelled({}, {})
+        self._check_one_class_each(entries)
         said = [entry for entry in entries if entry.label or entry.aside == OF_NO_CLASS]
         by_name = self._by_name([entry for entry in said if not entry.checksum])
         pairs = [*by_name, *self._by_content([entry for entry in said if entry.checksum], pile)]
@@ -172,10 +175,69 @@ class LabelTable:
             self.notes.append(f"Left out of {self.where}, having no class yet: {left} of its rows.")
         if self.is_ours:
             self.notes.append(f"{self.where} has Handful's own answers, except where corrected.")
-        for note in self.notes:
+        for note in dict.fromkeys(self.notes):
             log.warning(note)
         drawn = {name: entry.drawn for entry, name in pairs if entry.drawn}
         return found._replace(of_no_class=others, drawn=drawn)
+
+    def _without_nulls(self, row: Row) -> Row:
+        """With empty cells in place of a program's word for no value."""
+        cells, kept = list(row.cells), self._options.keep_classes
+        for column, cell in enumerate(row.cells):
+            is_null = labels.is_missing_value(cell) and not labels.is_kept(cell, kept)
+            if is_null and (cell.startswith("#") or not self.sheet.is_quoted(row, column)):
+                cells[column], self._blanked[row.line, column] = "", cell
+        return row._replace(cells=cells)
+
+    def _classes(self) -> list[str]:
+        """Each row's, under one spelling. It is empty if the row has none."""
+        body, column, kept = self._body, self._labels.column, self._options.keep_classes
+        names = [tidy(self._one_choice(row, self._labels.read(row))) for row in body]
+        # Only a table with this column has `unknown` as an answer. Elsewhere it is a class.
+        no_answer = UNKNOWN if self.is_ours and FAMILIARITY in self._headings else ""
+        unlabelled = Counter(cell for (_, at), cell in self._blanked.items() if at == column)
+        for place, (row, name) in enumerate(zip(body, names, strict=True)):
+            if labels.means_no_label(name) and not (
+                labels.is_kept(name, kept) or self._is_meant(row)
+            ):
+                unlabelled[name] += 1
+                names[place] = ""
+            elif name == no_answer:
+                names[place] = ""
+        for name, count in unlabelled.items():
+            self.notes.append(
+                f"Taking {name} for no label, in {counted(count, 'row')} of {self.where}. "
+                + labels.how_to_keep(name)
+            )
+        if respelt := labels.respellings(filter(None, names), kept):
+            self.notes.append(labels.joined_note(self.where, respelt))
+        return [respelt.get(name, name) for name in names]
+
+    def _is_meant(self, row: Row) -> bool:
+        """Whether quotes mark its label as a name. Where all text has them, they mark only `NA`."""
+        column, sheet = self._labels.column, self.sheet
+        if column is None or not sheet.is_quoted(row, column):
+            return False
+        is_word = labels.says_unlabelled(row.cell(column))
+        return not (is_word and self.header and sheet.is_quoted(self.header, column))
+
+    def _check_one_class_each(self, entries: Sequence[Entry]) -> None:
+        lists = labels.lists_of_classes({entry.label for entry in entries})
+        for row, _, label, _, checksum, *_ in entries if lists else ():
+            # A row with a checksum is the page's, on which an image has one class.
+            if label in lists and not (
+                checksum or labels.is_kept(label, self._options.keep_classes)
+            ):
+                both = " and ".join(lists[label])
+                text = f"an image can have only one class, and {label} is {both}."
+                raise self._mistake(row, f"{text} {labels.how_to_keep(label)}")
+
+    @cached_property
+    def _path_columns(self) -> list[int]:
+        """The column of classes is no part of a path, since a corrected label leaves its folder."""
+        column = self._layout.column
+        folders = columns.folder_columns(self.titles, self._body, column, self._finder)
+        return [*(own for own in folders if own != self._labels.column), column]
 
     def _by_name(self, entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
         """With their files. Only that of a row of no class may be missing."""
@@ -200,7 +262,8 @@ class LabelTable:
         names = [heading(given)] if given else IMAGE_HEADINGS
         seen, readings = list[tuple[Sheet, list[Row]]](), list[_Reading]()
         for sheet in sheets:
-            seen.append((sheet, rows := list(itertools.islice(sheet.rows, _FIRST_ROWS))))
+            rows = columns.without_types(list(itertools.islice(sheet.rows, _FIRST_ROWS)))
+            seen.append((sheet, rows))
             if layout := columns.layout_by_heading(rows, names, finder):
                 readings.append(_Reading(sheet, rows, layout))
                 if layout.found:

@@ -1,5 +1,6 @@
 """Reads the cells of a CSV file or a workbook as text, and writes CSV."""
 
+import codecs
 import csv
 import io
 import math
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TextIO
 
 from handful_data.errors import InputError
+from handful_data.labels import means_no_label
 from handful_data.text import decode_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
@@ -41,17 +43,30 @@ class Sheet(NamedTuple):
     is_plain: bool = True
     """Whether it will be read as UTF-8 although it has no byte-order mark."""
 
+    def is_quoted(self, row: Row, column: int) -> bool:
+        lines = self.lines[row.start : row.line]
+        if self.delimiter is None or not any(f'"{row.cell(column)}"' in line for line in lines):
+            return False
+        return isinstance(cells_in(lines, self.delimiter)[column], Quoted)
+
+
+class Quoted(str):
+    """A cell that is in quotes, though it has no delimiter: `"NA"` is text, and `NA` is not."""
+
 
 def as_cell(value: object) -> str:
     """Valid text, with a leading apostrophe if a spreadsheet would run it as a formula."""
     text = os.fsencode(str(value)).decode(errors="backslashreplace").replace("\r", " ")
-    return f"'{text}" if re.match(_FORMULA, text) else text
+    text = f"'{text}" if re.match(_FORMULA, text) else text
+    return Quoted(text) if means_no_label(text) else text
 
 
 def read_sheets(raw: bytes, where: str, encoding: str | None) -> list[Sheet]:
     if raw.startswith(b"PK\3\4"):
         return _workbook(raw, where)
     text = decode_text(raw, where, encoding)
+    if not text.strip():
+        raise InputError(f"{where} is empty.")
     lines = io.StringIO(text, newline="").readlines()
     is_plain = text.encode() == raw and not encoding
     return [Sheet(_rows(lines, own, where), own, None, lines, is_plain) for own in _DELIMITERS]
@@ -85,8 +100,31 @@ def as_workbook(rows: Iterable[Sequence[str]], figures: tuple[str, ...]) -> byte
 
 
 def line_of(cells: Iterable[str], delimiter: str = ",", ending: str = "\n") -> str:
-    csv.writer(line := io.StringIO(), delimiter=delimiter, lineterminator=ending).writerow(cells)
-    return line.getvalue()
+    def written(cell: str) -> str:
+        is_bare = not isinstance(cell, Quoted) and set(cell).isdisjoint(f'{delimiter}"\r\n')
+        return cell if is_bare else '"' + cell.replace('"', '""') + '"'
+
+    return delimiter.join(map(written, cells)) + ending
+
+
+def cells_in(lines: Sequence[str], delimiter: str) -> list[str]:
+    """Of one row, as they are written. The `csv` module does not say which are `Quoted`."""
+    cells, text = next(reader_of(lines, delimiter), list[str]()), "".join(lines)
+
+    def is_quoted(column: int, cell: str) -> bool:
+        changed = io.StringIO(text.replace(f'"{cell}"', f'"{cell}."'), newline="")
+        return bool(next(reader_of(changed, delimiter))[column] != cell)
+
+    quoted = {
+        n for n, cell in enumerate(cells) if cell and f'"{cell}"' in text and is_quoted(n, cell)
+    }
+    return [Quoted(cell) if n in quoted else cell for n, cell in enumerate(cells)]
+
+
+def marked_for_excel(content: bytes) -> bytes:
+    """Excel reads UTF-8 only after a byte-order mark. ASCII needs none, which spares scripts."""
+    is_clear = content.isascii() or content.startswith(codecs.BOM_UTF8)
+    return content if is_clear else codecs.BOM_UTF8 + content
 
 
 def reader_of(lines: Iterable[str], delimiter: str) -> Any:
