@@ -9,6 +9,9 @@ import torch
 import transformers
 from PIL import Image
 
+from handful.core.errors import HandfulError
+from handful.methods.encoders.image_text import read_names
+from handful.methods.encoders.registry import build_backbone
 from handful.methods.learners.base import Setup
 from handful.model.member import build_learner
 from networks import SMALL, saved
@@ -32,6 +35,7 @@ TRANSFORMERS = {
     "siglip2_vision_model": SMALL | {"patch_size": 16, "num_patches": 16, "intermediate_size": 32},
     "swin": WINDOWS,
     "swinv2": WINDOWS,
+    "mobilevit": {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7, "image_size": SIDE},
     "convnext": STAGES | {"hidden_sizes": [8, 16, 24], "num_stages": 3},
     "resnet": STAGES | {"embedding_size": 8, "hidden_sizes": [8, 16, 24]},
 }
@@ -70,6 +74,8 @@ def test_transformers(tmp_path, family):
     model.save_pretrained(tmp_path)
     if family == "siglip2_vision_model":
         processor = transformers.Siglip2ImageProcessor(max_num_patches=16, **INPUTS)
+    elif family == "mobilevit":  # It takes blue first, from 0 to 1.
+        processor = transformers.MobileViTImageProcessor(do_resize=False, do_center_crop=False)
     else:
         processor = transformers.ViTImageProcessor(do_resize=False, **INPUTS)
     if "siglip" in family:  # As transformers 5 saves the processor of an image-text model.
@@ -93,3 +99,49 @@ def test_timm(tmp_path, family):
     }
     transform = timm.data.create_transform(**options)
     check(tmp_path, 56, lambda own: model.forward_features(torch.stack(list(map(transform, own)))))
+
+
+def save_model(folder, family, **sizes):
+    config = transformers.AutoConfig.for_model(family, **sizes)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def test_only_patches_count_as_patches(tmp_path):
+    backbone = build_backbone(save_model(tmp_path, "deit", **VIT), None)
+    for own in (backbone, build_backbone("", backbone.blueprint)):
+        tokens = own.last_output(torch.zeros(1, 3, SIDE, SIDE)).shape[1]
+        assert tokens - own.prefix_tokens == (SIDE // 16) ** 2
+
+
+def test_a_saved_configuration_keeps_its_rates_and_names_no_path(tmp_path):
+    name = save_model(tmp_path, "swin", **WINDOWS, drop_path_rate=0.3)
+    config = build_backbone(name, None).blueprint["config"]
+    assert (config["drop_path_rate"], name in json.dumps(config)) == (0.3, False)
+
+
+def test_a_model_whose_processor_does_more_than_scale_colours_is_refused(tmp_path):
+    transformers.SuperPointImageProcessor(do_grayscale=True).save_pretrained(tmp_path)
+    with pytest.raises(HandfulError, match="does more to pixels than scale"):
+        build_backbone(save_model(tmp_path, "vit", **VIT), None)
+
+
+def test_names_are_not_read_without_the_tokenizers_files(tmp_path):
+    towers = {"vision_config": TRANSFORMERS["siglip2_vision_model"]}
+    towers["text_config"] = SMALL | {"vocab_size": 99, "intermediate_size": 32}
+    with pytest.raises(HandfulError, match="HANDFUL_NAMES_ENCODER"):
+        read_names(save_model(tmp_path, "siglip2", **towers), ["cat", "dog"])
+
+
+def test_a_timm_model_with_two_branches_embeds(tmp_path):
+    family, sizes = "crossvit_tiny_240", {"embed_dim": [6, 12], "depth": [[1, 1, 0]] * 2}
+    model = timm.create_model(family, **sizes).eval()
+    timm.models._hub.save_for_hf(model, tmp_path, model_args=sizes, safe_serialization=True)
+    transform = timm.data.create_transform((3, 240, 240), crop_pct=1)
+    check(
+        tmp_path,
+        240,
+        lambda own: model.forward_head(
+            model.forward_features(torch.stack(list(map(transform, own)))), pre_logits=True
+        ),
+    )

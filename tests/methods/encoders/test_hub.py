@@ -7,10 +7,12 @@ from unittest import mock
 
 import huggingface_hub.constants
 import pytest
+import timm
 import transformers
+from safetensors.torch import save_file
 
 from handful.core.errors import HandfulError
-from handful.methods.encoders import transformers_models
+from handful.methods.encoders import timm_models, transformers_models
 from handful.methods.encoders.hub import IMAGENET_INPUTS, needs_download
 from handful.methods.encoders.registry import build_backbone
 from networks import save_encoder
@@ -65,6 +67,14 @@ def test_a_revision_and_a_timm_repository_need_no_more_than_their_names(blob, tm
     names = NAME, f"{NAME}@other", f"hf-hub:{NAME}@{'1' * 40}"
     libraries = [build_backbone(name, None).blueprint["library"] for name in names]
     assert libraries == ["dinov2", "timm", "timm"]
+
+
+def test_cached_weights_of_a_timm_model_that_first_came_as_npz_load(blob, tmp_path):
+    name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+    root = shutil.copytree(blob.parents[1], tmp_path / f"models--timm--{name}")
+    (weights,) = root.glob("snapshots/*/model.safetensors")
+    save_file((model := timm.create_model(name)).state_dict(), weights)
+    assert timm_models.fetch(name).network.cls_token.equal(model.cls_token)
 
 
 def test_sharded_weights_load_and_are_bundled_whole(blob, encoder_folder, tmp_path):

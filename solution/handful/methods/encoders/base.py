@@ -30,7 +30,7 @@ class Backbone:
     """Runs the network up to its pooling: [n, channels, h, w] or [n, tokens, channels]."""
     stages: Sequence[nn.Module]
     blueprint: dict[str, Any]
-    """Plain data that rebuilds the network, with the `mean` and `std` of its inputs."""
+    """Plain data that rebuilds the network, with the `mean` and `std` of RGB, and any `bgr`."""
     prefix_tokens: int = 0
     channels_last: bool = False
     fixed_side: int | None = None
@@ -187,6 +187,7 @@ class Encoder(nn.Module):
     def _inputs(self, pixels: Tensor) -> Tensor:
         mean, std = self.statistics
         inputs: Tensor = (pixels - mean) / std
+        inputs = inputs.flip(1) if self.blueprint.get("bgr") else inputs
         return inputs.contiguous(memory_format=torch.channels_last)
 
     def _run(self, parts: _Parts, network: Callable[[Tensor], Tensor], inputs: Tensor) -> _Parts:
@@ -205,7 +206,9 @@ class Encoder(nn.Module):
         return [part for layer in run for part in parts[layer]]
 
     def _keep(self, layer: int, _module: nn.Module, _inputs: object, output: Any) -> None:
-        _this_pass.parts[layer] = self._pool(output[0] if isinstance(output, tuple) else output)
+        _this_pass.parts[layer] = self._pool(
+            output[0] if isinstance(output, tuple | list) else output
+        )
         # A tracer cannot unwind an exception, and drops the stages that nothing reads anyway.
         if layer == self._layers[-1] and not torch.compiler.is_compiling():
             raise _StopForward

@@ -133,14 +133,14 @@ def model_files(encoder: str) -> list[Path]:
 
 
 def processor_file(encoder: str) -> Path | None:
-    """The file that says how pixels are normalised, if the model has one."""
+    """The file that says how pixels are prepared, if the model has one."""
     is_dinov2 = read_json(encoder, _CONFIG).get("model_type") == "dinov2"
     for name in sorted(_PROCESSORS, key=lambda name: not _is_at_hand(encoder, name)):
         is_known = local_folder(encoder) or _cached(encoder, name) is not None
         # transformers caches a model without this file, and DINOv2's values are ImageNet's.
         if is_dinov2 and not (is_known or _hub_answers(encoder)):
             return None
-        if (path := find_file(encoder, name)) and _statistics_in(path):
+        if (path := find_file(encoder, name)) and _is_for_pixels(path):
             return path
     return None
 
@@ -150,7 +150,12 @@ def input_statistics(encoder: str) -> dict[str, Any]:
     if timm_config := read_json(encoder, _CONFIG).get("pretrained_cfg"):
         return {key: timm_config[key] for key in IMAGENET_INPUTS}
     path = processor_file(encoder)
-    return _statistics_in(path) if path else dict(IMAGENET_INPUTS)
+    return (_statistics_in(path) if path else None) or dict(IMAGENET_INPUTS)
+
+
+def _is_for_pixels(path: Path) -> bool:
+    saved = json.loads(path.read_bytes())
+    return any(key.startswith(("do_", "image_mean")) for key in saved.get("image_processor", saved))
 
 
 def _statistics_in(path: Path) -> dict[str, Any]:

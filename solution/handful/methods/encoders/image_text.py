@@ -1,6 +1,8 @@
 """Reads class names with the text tower of an image-text encoder, such as SigLIP."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +11,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from handful.core.arrays import Floats, Tensors
 from .execution import to_arrays
-from .hub import fetching, hub_repository, input_statistics, local_folder, model_files
+from .hub import fetching, hub_repository, local_folder, model_files
+from .processors import inputs_of
 from .transformers_models import quiet, self_contained
 
 _TEMPLATES = "a photo of a {}.", "an image of {}."
@@ -23,12 +26,12 @@ def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, An
         options = {"local_files_only": True, "trust_remote_code": False}
         with quiet():
             model = AutoModel.from_pretrained(folder, **options).float().eval()
-            tokenizer = _tokenizer(encoder)
-        text = model.config.text_config
+            text, inputs = model.config.text_config, inputs_of(encoder)
+            tokenizer = _tokenizer(encoder, text.vocab_size)
         blueprint = {
             "library": "transformers",
             "config": self_contained(model.config.vision_config.to_dict()),
-            **input_statistics(encoder),
+            **inputs,
             "pooled": True,
         }
     length = text.max_position_embeddings  # It was trained on texts padded to this.
@@ -44,9 +47,13 @@ def read_names(encoder: str, names: Sequence[str]) -> tuple[Floats, dict[str, An
     return scaled.numpy(), blueprint, to_arrays({f"network.{k}": v for k, v in tower.items()})
 
 
-def _tokenizer(encoder: str) -> Any:
+def _tokenizer(encoder: str, tokens: int) -> Any:
+    """From the cache if it is there. Without its files, transformers may make up an empty one."""
     name, revision = (encoder, None) if local_folder(encoder) else hub_repository(encoder)
-    try:
-        return AutoTokenizer.from_pretrained(name, revision=revision, local_files_only=True)
-    except (OSError, TypeError, ValueError):  # Each tokenizer says "not cached" in its own way.
-        return AutoTokenizer.from_pretrained(name, revision=revision)
+    load = partial(AutoTokenizer.from_pretrained, name, revision=revision)
+    with suppress(OSError, TypeError, ValueError):  # Each says "not cached" in its own way.
+        if 2 * len(tokenizer := load(local_files_only=True)) > tokens:
+            return tokenizer
+    if 2 * len(tokenizer := load()) <= tokens:
+        raise FileNotFoundError("the files of its tokenizer are missing")
+    return tokenizer

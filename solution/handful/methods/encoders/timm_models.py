@@ -1,10 +1,11 @@
 """Loads any timm model as a `Backbone`."""
 
 import json
-from typing import Any
+from typing import Any, cast
 
 import timm
 from huggingface_hub import hf_hub_download
+from torch import Tensor
 
 from handful.core.errors import HandfulError
 from .base import Backbone
@@ -18,7 +19,10 @@ def fetch(name: str) -> Backbone:
         source = f"local-dir:{config_file.parent}"
         model_args = json.loads(config_file.read_bytes()).get("model_args", {})
     elif cached := _cached_weights(source):
-        options["pretrained_cfg_overlay"] = {"file": cached}
+        options["pretrained_cfg_overlay"] = {
+            "file": cached,
+            "custom_load": False,
+        }  # It is no `.npz`.
     model = _create(source, pretrained=True, **options)
     config = model.pretrained_cfg
     blueprint = {
@@ -76,9 +80,18 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
     patches, is_dynamic = getattr(model, "patch_embed", None), getattr(model, "dynamic_img_size", 0)
     own_size = getattr(patches, "img_size", None) or config["input_size"]
     is_strict = config.get("fixed_input_size") or getattr(patches, "strict_img_size", False)
+
+    def last_output(pixels: Tensor) -> Tensor:
+        output = model.forward_features(pixels)
+        # Only the model knows how to join several branches, as CrossViT has.
+        return cast(
+            Tensor,
+            output if isinstance(output, Tensor) else model.forward_head(output, pre_logits=True),
+        )
+
     return Backbone(
         model,
-        model.forward_features,
+        last_output,
         stages,
         blueprint,
         prefix_tokens=getattr(model, "num_prefix_tokens", 0),

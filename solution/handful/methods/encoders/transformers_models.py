@@ -12,9 +12,11 @@ from transformers import AutoConfig, AutoModel
 from transformers.utils import logging
 
 from .base import Backbone
-from .hub import input_statistics, model_files
+from .hub import model_files
+from .processors import inputs_of
 
 # Through these a configuration can name code or weights elsewhere, and a saved one must not.
+# A rate, such as `drop_path_rate`, names nothing.
 _OUTSIDE = ("implementation", "auto_map", "quantization", "backbone", "kernel_config", "_path")
 
 
@@ -22,8 +24,10 @@ def fetch(name: str) -> Backbone:
     folder = model_files(name)[0].parent
     with quiet():
         model = AutoModel.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+        inputs = inputs_of(name)
     config = self_contained(json.loads(model.config.to_json_string(use_diff=False)))
-    blueprint = {"library": "transformers", "config": config} | input_statistics(name)
+    blueprint = {"library": "transformers", "config": config} | inputs
+    blueprint["distillation_tokens"] = sum("distillation_token" in n for n in model.state_dict())
     return _backbone(model.float(), blueprint)
 
 
@@ -53,7 +57,8 @@ def self_contained(config: dict[str, Any]) -> dict[str, Any]:
     return {
         key: self_contained(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if key not in ("id2label", "label2id") and not any(word in key for word in _OUTSIDE)
+        if key not in ("id2label", "label2id")
+        and (isinstance(value, float) or not any(word in key for word in _OUTSIDE))
     }
 
 
@@ -65,6 +70,9 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
     options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
     names = [name for name, _ in model.named_parameters()]
     has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
+    other_tokens = getattr(config, "num_register_tokens", 0) + blueprint.get(
+        "distillation_tokens", 0
+    )
     if "noise" in takes:  # A masked autoencoder would hide a random part of each image.
         config.mask_ratio = 0.0
 
@@ -90,7 +98,7 @@ def _backbone(model: Any, blueprint: dict[str, Any]) -> Backbone:
         last_output,
         stages,
         blueprint,
-        prefix_tokens=has_class_token + getattr(config, "num_register_tokens", 0),
+        prefix_tokens=has_class_token + other_tokens,
         # Its windows do not fit the last stage of a smaller image.
         fixed_side=config.image_size if config.model_type == "swin" else None,
         side_step=config.patch_size if "spatial_shapes" in takes else 1,
