@@ -12,7 +12,7 @@ from PIL import Image
 
 import handful
 from handful.sorting.outputs import replacing
-from support import class_images, handful_command, handful_here, write_class_folders
+from support import class_images, handful_command, handful_here, python_command, write_class_folders
 
 TINY = "tiny_learners:Tiny"
 HEADER = b"path,label,confidence"
@@ -97,6 +97,44 @@ def test_an_interrupted_table_stays_until_a_whole_one_replaces_it(tmp_path):
     with replacing(out, HEADER, "ours", keep=True) as path:
         path.write_bytes(b"whole")
     assert files_in(tmp_path) == {"out.csv": b"whole"}
+
+
+@pytest.mark.parametrize(("keep", "written"), [(False, b""), (False, b"half"), (True, b"")])
+def test_what_a_killed_command_leaves_goes_with_the_next(tmp_path, keep, written):
+    code = f"""import os, pathlib
+from handful.sorting.outputs import replacing
+with replacing(pathlib.Path("out.csv"), b"", "ours", {keep}) as path:
+    path.write_bytes({written})
+    os._exit(9)"""
+    assert subprocess.run(python_command(code), cwd=tmp_path).returncode == 9
+    assert keep or not files_in(tmp_path)
+    with replacing(tmp_path / "out.csv", HEADER, "ours", keep) as path:
+        path.write_bytes(b"whole")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".out.csv.handful", "out.csv"]
+
+
+def test_a_table_opens_in_excel_and_serves_again_with_its_classes_whole(run, tmp_path):
+    (tmp_path / "few/class0").rename(tmp_path / "few/Möwe")
+    (tmp_path / "few/class1").rename(tmp_path / "few/NA")
+    for _ in range(2):
+        run("predict", "--support=few", "pile", "--out=labels.csv")
+    assert files_in(tmp_path).keys() == {"labels.csv"}
+    assert (tmp_path / "labels.csv").read_bytes().startswith(b"\xef\xbb\xbf" + HEADER)
+    assert set(answers(run("predict", "--support=labels.csv", "pile").stdout)) == {
+        "Möwe",
+        "NA",
+        "'-1",
+    }
+
+
+def test_every_file_of_a_pile_gets_a_row_or_a_word(run, tmp_path):
+    for name in ("clip.MOV", "scan.dcm", "shot.rw2", "stack.newformat", "notes.txt"):
+        (tmp_path / "pile" / name).write_bytes(bytes(200))
+    (tmp_path / "pile/card2").symlink_to(tmp_path / "unmounted")
+    result = run("predict", "--support=few", "pile")
+    assert answers(result.stdout)[9:] == [""] * 3
+    for words in ("clip.MOV: videos", "3 of 12", "lead nowhere: card2", "1 file (1 .newformat)"):
+        assert words in result.stderr
 
 
 def test_commands_that_add_to_one_predictor_at_once_lose_no_class(run, tmp_path):

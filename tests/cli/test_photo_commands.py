@@ -8,7 +8,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from support import class_images, handful, python_command, run, write_class_folders
+from support import class_images, handful, handful_here, python_command, run, write_class_folders
 
 CLASSES = ["007", "=1+1", "<b>é", "NA"]
 
@@ -106,6 +106,19 @@ def test_check_has_nothing_to_say_of_a_few_examples_a_class(tmp_path):
     for file in sorted((data / "class0").iterdir())[1:]:
         file.unlink()
     assert "No problems found" in handful("check", data).stdout
+
+
+def test_check_reports_what_predict_would_warn_of_or_refuse(tmp_path):
+    data = write_class_folders(tmp_path / "few", 3, 2)
+    (data / "class2").rename(data / "no_label")
+    Image.new("L", (16, 16)).save(data / "class0" / "black.png")
+    told = handful_here("check", data).stdout
+    assert ("Warnings: 2" in told, "No problems" in told) == (True, False)
+    for file in (data / "class1").iterdir():
+        file.write_bytes(b"")
+    found = json.loads(handful_here("check", data, "--json").stdout)
+    assert "'class1' has no readable image" in found["datasets"][0]["refusal"]
+    assert ["no_label" in found["warnings"][0], "blank" in found["warnings"][1]] == [True, True]
 
 
 def test_check_finds_what_is_wrong_and_nothing_else(tmp_path):

@@ -1,12 +1,16 @@
 """Finding devices, and sharing out their threads."""
 
 import os
+import sys
+from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
 from handful.core import gpus as probing
 from handful.core.devices import Device, detect_devices, own_device
-from handful.core.gpus import Check, visible_gpus
+from handful.core.gpus import Check, only_gpus, visible_gpus
+from handful.training.backends.ray import connection
 
 
 @pytest.mark.parametrize(
@@ -37,16 +41,74 @@ def test_a_gpu_that_fails_its_check_is_left_out_and_a_slow_one_is_not(monkeypatc
     assert capsys.readouterr().err == "GPU b is left out: no kernel image.\n"
 
 
-@pytest.mark.parametrize(("build", "gpus"), [({"hip": "6.4"}, ("0", "1")), ({"hip": None}, ())])
-def test_amd_s_gpus_count_with_a_rocm_build(tmp_path, monkeypatch, build, gpus):
-    for node, units in enumerate((0, 120, 120)):
+@pytest.mark.parametrize(
+    ("script", "gpus", "said"),
+    [
+        ("echo 'GPU 0: Mock'", ("0",), ""),
+        ("exec sleep 60", (), "did not answer"),
+        ("echo 'Driver/library version mismatch'; exit 18", (), "version mismatch"),
+    ],
+)
+def test_nvidia_smi_is_asked_once_and_its_failure_is_told(
+    tmp_path, monkeypatch, capsys, script, gpus, said
+):
+    (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho >> {tmp_path}/calls\n{script}\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if "sleep" in script:
+        monkeypatch.setattr(probing, "_LISTING_SECONDS", 1)
+    assert visible_gpus() == visible_gpus() == gpus
+    told = capsys.readouterr().err
+    assert ((tmp_path / "calls").read_text(), told.count("\n"), said in told) == (
+        "\n",
+        bool(said),
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("hip", "masks", "gpus"),
+    [
+        ("6.4", {}, "012"),
+        (None, {}, ""),
+        ("6.4", {"HIP": "2,1", "CUDA": "0"}, "21"),
+        ("6.4", {"ROCR": "1,2"}, "01"),
+        ("6.4", {"ROCR": "1,2", "HIP": "1"}, "1"),
+        ("6.4", {"ROCR": ""}, ""),
+    ],
+)
+def test_amd_s_gpus_count_with_a_rocm_build_as_its_masks_say(
+    tmp_path, monkeypatch, hip, masks, gpus
+):
+    for node, units in enumerate((0, 120, 120, 120)):
         (tmp_path / str(node)).mkdir()
         (tmp_path / str(node) / "properties").write_text(f"cpu_cores_count 0\nsimd_count {units}\n")
     monkeypatch.setattr(probing, "_AMD_NODES", tmp_path)
-    monkeypatch.setattr(probing, "_count_nvidia", lambda: 0)
-    monkeypatch.setattr(probing, "_torch_build", lambda: build)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert visible_gpus() == gpus
+    monkeypatch.setattr(probing, "_count_nvidia", lambda _: 0)
+    monkeypatch.setattr(probing, "_torch_build", lambda: {"hip": hip})
+    with mock.patch.dict(
+        os.environ, {f"{k}_VISIBLE_DEVICES": v for k, v in masks.items()}, clear=True
+    ):
+        assert visible_gpus() == tuple(gpus)
+        for gpu in (*gpus, None):  # As each worker is started.
+            os.environ.update(only_gpus(gpu))
+            assert visible_gpus() == tuple(gpu or "")
+
+
+def test_a_private_ray_sees_only_the_gpus_that_work(tmp_path, monkeypatch):
+    seen = {}
+    ray = mock.Mock(init=lambda _, **options: seen.update(options, **os.environ))
+    working = [Device("GPU", 1, "0"), Device("GPU", 1, "2")]
+    monkeypatch.setattr(connection, "detect_devices", lambda _: working)
+    monkeypatch.setattr(connection, "without_api_server", nullcontext)
+    with mock.patch.dict(os.environ), mock.patch.dict(sys.modules, ray=ray):
+        connection.connect(mock.Mock(address=None, folder=str(tmp_path)))
+    assert (seen["num_gpus"], seen["CUDA_VISIBLE_DEVICES"], seen["HIP_VISIBLE_DEVICES"]) == (
+        2,
+        "0,2",
+        "0,2",
+    )
 
 
 def test_apple_s_gpu_is_offered_unless_it_is_turned_off(monkeypatch):

@@ -66,3 +66,24 @@ def test_the_same_encoding_serves_once_the_table_has_been_rewritten(tmp_path, fi
         table = Table(path, TableOptions(encoding="cp1251"), "")
         table.write({len(table): {"path": f"{number}.png", "label": "пёс"}})
     assert path.read_text("utf-8-sig") == f"path,label\n0.png,{first}\n1.png,пёс\n2.png,пёс\n"
+
+
+def test_a_class_called_na_and_a_missing_label_both_survive_a_rewrite(tmp_path):
+    (path := tmp_path / "labels.csv").write_text('path,label\n0.png,NA\n1.png,"NA"\n')
+    table = Table(path, TableOptions(), "")
+    new = {
+        len(table) + n: {"path": f"{n + 2}.png", "label": c}
+        for n, c in enumerate(["NA", "untagged"])
+    }
+    table.write({number: {"group": "a"} for number in table.entries} | new)
+    entries = Table(path, TableOptions(), "").entries.values()
+    assert [entry.label for entry in entries] == ["", "NA", "NA", "untagged"]
+
+
+@pytest.mark.parametrize(("old", "is_marked"), [("cat", True), ("Bär", False)])
+def test_a_table_is_marked_as_utf8_when_it_first_needs_to_be(tmp_path, old, is_marked):
+    (path := tmp_path / "labels.csv").write_text(f"path,label\n0.png,{old}\n", "utf-8")
+    for label, expected in (("dog", False), ("Möwe", is_marked), ("hen", is_marked)):
+        table = Table(path, TableOptions(), "")
+        table.write({len(table): {"path": f"{label}.png", "label": label}})
+        assert path.read_text("utf-8").count("\ufeff") == expected

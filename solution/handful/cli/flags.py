@@ -17,11 +17,13 @@ from handful_data.tables.label_table import TableOptions
 
 
 def places(arguments: Namespace, paths: Sequence[Path]) -> list[DatasetPath]:
-    return [DatasetPath(path, **table_options(arguments)._asdict()) for path in paths]
+    options = table_options(arguments)._asdict()
+    return [DatasetPath(path, class_depth=arguments.class_depth, **options) for path in paths]
 
 
 def table_options(arguments: Namespace) -> TableOptions:
-    return TableOptions(arguments.image_column, arguments.label_column, arguments.encoding)
+    columns = arguments.image_column, arguments.label_column
+    return TableOptions(*columns, arguments.encoding, tuple(arguments.keep_class))
 
 
 def decoding_of(arguments: Namespace) -> Decoding:

@@ -202,6 +202,9 @@ def _reading(flags: _Flags) -> None:
     add("--image-column", metavar="COLUMN", help=f"{column} names the images")
     add("--label-column", metavar="COLUMN", help=f"{column} has the classes")
     add("--encoding", help="of a table or of the names in a zip, such as cp1251")
+    add("--class-depth", type=int, metavar="N", help="the level of folders that are the classes")
+    odd = "a name that is a class as it stands, such as NA; repeat it, or use wildcards"
+    add("--keep-class", action="append", default=[], metavar="NAME", help=odd)
     deep = "for images of more than 8 bits (default: chosen from the examples)"
     add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help=deep)
     add("--page", type=_page, metavar="N|max", help="of TIFF stacks, from 1")

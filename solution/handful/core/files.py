@@ -123,12 +123,18 @@ def _lock_of(path: Path) -> Iterator[Callable[[], bool]]:
     if path.is_dir():  # Windows cannot open a folder, so a file elsewhere stands in for it.
         key = hashlib.sha256(os.fsencode(os.path.normcase(path))).hexdigest()
         place = Path(tempfile.gettempdir(), f"handful-{key[:20]}.lock")
-    lock = filelock.FileLock(place, thread_local=False)
+    # A lock that is only a file's existence would outlive a kill.
+    lock = filelock.FileLock(place, thread_local=False, fallback_to_soft=False)
 
     def take() -> bool:
-        with suppress(filelock.Timeout):
+        try:
             lock.acquire(blocking=False)
-        return lock.is_locked
+        except filelock.Timeout:
+            return False
+        except OSError:
+            place.unlink(missing_ok=True)
+            raise
+        return True
 
     try:
         yield take

@@ -3,8 +3,11 @@
 import os
 import platform
 import runpy
+import shutil
 import subprocess
+import sys
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -13,6 +16,7 @@ from typing import Any, NamedTuple
 from .system import python_command
 
 APPLE_GPU = "mps"
+_LISTING_SECONDS = 30.0  # A driver that nothing keeps loaded takes seconds for each GPU.
 _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
@@ -24,16 +28,31 @@ class Check(NamedTuple):
 
 
 def visible_gpus() -> tuple[str, ...]:
-    """As `CUDA_VISIBLE_DEVICES` names them, which ROCm follows too, or else `APPLE_GPU`."""
+    """As `only_gpus` takes them: by their numbers or UUIDs, or else as `APPLE_GPU`."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible in ("", "-1"):
+        return ()
     if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
-        return () if visible in ("", "-1") else (APPLE_GPU,)
-    present = [str(number) for number in range(_count_nvidia() or _count_amd())]
+        return (APPLE_GPU,)
+    if count := _count_amd():
+        # ROCm applies its own mask first, numbers the rest from 0, and prefers HIP's to CUDA's.
+        mask = os.environ.get("ROCR_VISIBLE_DEVICES")
+        count = count if mask is None else min(count, len(list(filter(None, mask.split(",")))))
+        visible = os.environ.get("HIP_VISIBLE_DEVICES", visible)
+    else:
+        count = _count_nvidia(shutil.which("nvidia-smi"))
+    present = [str(number) for number in range(count)]
     if visible is None or not present:
         return tuple(present)
     # CUDA itself stops at the first entry that names no device.
     names = (name.strip() for name in visible.split(","))
     return tuple(takewhile(lambda name: name in present or name[:4] in ("GPU-", "MIG-"), names))
+
+
+def only_gpus(*gpus: str | None) -> dict[str, str]:
+    """The environment in which a child sees no other GPU, whoever made it."""
+    names = ",".join(filter(None, gpus))
+    return {"CUDA_VISIBLE_DEVICES": names, "HIP_VISIBLE_DEVICES": names or "-1"}
 
 
 def kind_of(gpu: str | None) -> str:
@@ -48,7 +67,7 @@ def check(gpu: str | None, seconds: float) -> Check:
     try:
         result = subprocess.run(
             [*python_command("handful.methods.learners.device_check"), kind_of(gpu)],
-            env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu or ""},
+            env=os.environ | only_gpus(gpu),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -62,10 +81,24 @@ def check(gpu: str | None, seconds: float) -> Check:
     return Check(float(result.stdout.split()[-1]))
 
 
-def _count_nvidia() -> int:
-    with suppress(OSError, subprocess.SubprocessError):
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=5, check=True)
-        return sum(line.startswith(b"GPU") for line in listing.stdout.splitlines())
+@cache
+def _count_nvidia(tool: str | None) -> int:
+    if tool is None:
+        return 0
+    try:
+        listing = subprocess.run(
+            [tool, "-L"], capture_output=True, errors="replace", timeout=_LISTING_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        cause = f"nvidia-smi did not answer in {_LISTING_SECONDS:g} s"
+    except OSError as error:
+        cause = f"nvidia-smi cannot be run ({error.strerror})"
+    else:
+        if count := sum(line.startswith("GPU") for line in listing.stdout.splitlines()):
+            return count
+        said = (listing.stdout + listing.stderr).strip().partition("\n")[0]
+        cause = f"nvidia-smi lists none ({said})"
+    print(f"No GPU is used: {cause}. Set CUDA_VISIBLE_DEVICES=-1 not to ask it.", file=sys.stderr)
     return 0
 
 

@@ -69,12 +69,24 @@ def parse_settings(kind: type[S], values: object, where: str) -> S:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
+        wrong = {key for problem in error.errors() for key in problem["loc"][:1]} & values.keys()
+        if (whole := {key: _as_whole(values[key]) for key in wrong}) and any(
+            repr(own) != repr(values[key]) for key, own in whole.items()
+        ):
+            return parse_settings(kind, values | whole, where)
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"][:1]))
         if problem["type"] == "missing":
             raise HandfulError(f"{where}{key} is missing.") from None
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
         raise HandfulError(f"{where}{key}: {reason}, not {problem['input']!r}.") from None
+
+
+def _as_whole(value: object) -> object:
+    """Many programs write 32 as `32.0`."""
+    if isinstance(value, list):
+        return list(map(_as_whole, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def parse_space(kind: type[S], values: Mapping[str, Any], where: str) -> Space[S]:

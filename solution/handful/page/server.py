@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Scope
@@ -31,6 +31,12 @@ _ACTIONS = (
     *("start_spot_check", "improve", "use_model", "cancel_improving", "export", "cancel_export"),
 )
 _SIDES = {"small": 320, "large": 1600, "full": None}
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
 _LONGEST_WAIT, _POLL = 2.0, 0.02
 
 
@@ -106,8 +112,9 @@ def _application(workspace: Workspace, token: str) -> ASGIApp:
 class _Static(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
-        if path.endswith(".js"):  # Windows' registry may call it plain text, which browsers refuse.
-            response.headers["content-type"] = "text/javascript; charset=utf-8"
+        # Python asks Windows' registry, which may call any of them plain text, under `nosniff`.
+        if isinstance(response, FileResponse):
+            response.headers["content-type"] = _TYPES[Path(response.path).suffix]
         return response
 
 

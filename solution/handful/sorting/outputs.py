@@ -5,14 +5,14 @@ import filecmp
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from handful.core.errors import HandfulError, trying_to
-from handful.core.files import locked, name_to_keep, publish, writing
+from handful.core.files import PARTIAL, locked, name_to_keep, publish, writing
 from handful_data.tables.receipts import is_untouched, receipt_for, receipt_of
-from handful_data.tables.sheets import as_workbook
+from handful_data.tables.sheets import as_workbook, marked_for_excel
 from handful_data.terminal import printable_logger
 from .images.items import as_handful_error
 
@@ -40,15 +40,15 @@ def replacing(path: Path, mark: bytes, what: str, keep: bool = False) -> Iterato
         if path.exists() and not _was_ours(path, mark):
             raise HandfulError(f"{path} exists and is not {what}. Choose another place.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = _new_partial(path)
-        try:
-            yield partial
-            _publish(partial, path)
-        finally:
-            if partial.exists() and keep and partial.stat().st_size:
-                _write_receipt(partial)
-            else:
-                partial.unlink(missing_ok=True)
+        with _own_partial(path, keep) as partial:
+            try:
+                yield partial
+                _publish(partial, path)
+            finally:
+                if partial.exists() and keep and partial.stat().st_size:
+                    _write_receipt(partial)
+                else:
+                    partial.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -58,10 +58,15 @@ def new_table(
     """`replacing`, for CSV that starts with those `columns`. An `.xlsx` becomes a workbook."""
     check_table_name(path)
     with replacing(path, ",".join(columns).encode(), f"a table of {what}", keep) as partial:
-        with partial.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
+        try:
+            with partial.open("w", encoding="utf-8", newline="") as stream:
+                yield stream
+        finally:
+            if partial != path and not (content := partial.read_bytes()).isascii():
+                with writing(partial) as marked:
+                    marked.write_bytes(marked_for_excel(content))
         if path.suffix.lower() == _WORKBOOK and partial != path:
-            with as_handful_error(), partial.open(encoding="utf-8", newline="") as stream:
+            with as_handful_error(), partial.open(encoding="utf-8-sig", newline="") as stream:
                 content = as_workbook(csv.reader(stream), _FIGURES)
             partial.write_bytes(content)
 
@@ -80,14 +85,26 @@ def _was_ours(path: Path, mark: bytes) -> bool:
         return not start or mark in start or mark in file.read() or receipt_of(path).exists()
 
 
-def _new_partial(path: Path) -> Path:
-    """A file that nobody else has: not the user, and not another command with this `path`."""
+@contextmanager
+def _own_partial(path: Path, keep: bool) -> Iterator[Path]:
+    """A file that no other command is writing. One that a killed command has left is taken over.
+
+    It is hidden, unless it is to be kept. Then it is taken over only if it is empty.
+    """
     for number in itertools.count(1):
-        partial = Path(f"{path}{f'.{number}' * (number > 1)}.partial")
-        with suppress(FileExistsError):
+        name = path.name + f".{number}" * (number > 1)
+        partial = path.with_name(f"{name}.partial" if keep else f".{name}{PARTIAL}")
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(partial, refusal="It is in use."))
+            except HandfulError:
+                continue
+            if keep and os.path.lexists(partial) and partial.lstat().st_size:
+                continue
+            partial.unlink(missing_ok=True)
             partial.touch(exist_ok=False)
-            break
-    return partial
+            yield partial
+            return
 
 
 def _publish(partial: Path, path: Path) -> None:

@@ -15,7 +15,7 @@ from handful_data.files import Folder
 from handful_data.tables import label_table
 from handful_data.tables.label_table import Entry, LabelTable, TableOptions
 from handful_data.tables.receipts import base_of, relative_path
-from handful_data.tables.sheets import Row, as_cell, line_of, reader_of
+from handful_data.tables.sheets import Row, as_cell, cells_in, line_of, marked_for_excel
 from .images.items import as_handful_error
 
 _NEW = b"path,label\n"
@@ -48,7 +48,8 @@ class Table:
         fields = *label_table.SUGGESTION_COLUMNS, *label_table.OWN_COLUMNS
         self._columns = {field: at for field in fields if (at := table.column(field)) is not None}
         self._lines, self._delimiter = list(sheet.lines), sheet.delimiter
-        # Excel reads UTF-8 only after this mark, and whatever lacks it is left as it is.
+        # Other programs may rely on UTF-8 that has no byte-order mark, so it is left without.
+        self._is_bare = sheet.is_plain and not content.isascii()
         self._start = "" if sheet.is_plain else _BOM
         self.is_utf8 = content.endswith("".join(self._lines).encode())
         """Whether it is in UTF-8 already, as it will be once it is written."""
@@ -99,11 +100,15 @@ class Table:
     def keep_copy(self) -> Path:
         """Write what it holds under a new name. Raises OSError."""
         with writing(kept := name_to_keep(self.path)) as partial:
-            partial.write_bytes("".join([self._start, *self._lines]).encode())
+            partial.write_bytes(self._content(self._lines))
         return kept
 
+    def _content(self, lines: list[str]) -> bytes:
+        content = "".join([self._start, *lines]).encode()
+        return content if self._is_bare else marked_for_excel(content)
+
     def _cells(self, lines: list[str], row: Row) -> list[str]:
-        return next(reader_of(lines[row.start : row.line], self._delimiter), [])
+        return cells_in(lines[row.start : row.line], self._delimiter)
 
     def _change(self, lines: list[str], row: Row, changes: Mapping[int, str], width: int) -> None:
         cells = self._cells(lines, row)
@@ -121,7 +126,7 @@ class Table:
         if self.stamp and not os.access(self.path, os.W_OK):
             raise PermissionError(errno.EACCES, "it is read-only")
         with writing(self.path, check) as partial:
-            partial.write_bytes("".join([self._start, *lines]).encode())
+            partial.write_bytes(self._content(lines))
             with suppress(OSError):
                 shutil.copymode(self.path, partial)
             return stamp_of(partial)
@@ -130,7 +135,7 @@ class Table:
 def _read(path: Path, options: TableOptions, content: bytes, remedy: str) -> LabelTable:
     """The options may be meant for another table, so one that they do not fit is read without."""
     causes = []
-    for own in dict.fromkeys([options, TableOptions(encoding=options.encoding)]):
+    for own in dict.fromkeys([options, options._replace(image_column=None, label_column=None)]):
         try:
             table = LabelTable(Folder(path.parent), path.name, own, content)
             taken = None, *map(table.column, ("path", *label_table.OWN_COLUMNS))

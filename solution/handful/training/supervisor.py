@@ -190,6 +190,7 @@ class Supervisor:
                 learning_rate=learner.learning_rate,
                 stop=self._steering.stop_by is not None,
                 resend=learner.lacks_best,
+                takes_turns=len(group) > slots,
             )
             self._send_next(learner, device, instructions)
 

@@ -1,18 +1,20 @@
 """The GPU's branches, as far as they can be run without one."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
+from handful.core.devices import Device
 from handful.core.errors import HandfulError
-from handful.methods.encoders.execution import is_out_of_memory
+from handful.methods.encoders.execution import choose_precision, is_out_of_memory
 from handful.methods.encoders.kernels import int8
 from handful.methods.learners.device_check import check_device
 from handful.methods.learners.network import NetworkLearner
 from in_ci import skip_unless_in_ci
-from support import handful_here, python_command, run
+from support import handful_here, meta_fit, python_command, run, tiny
 
 
 def test_every_learner_trains_and_embeds_on_fake_cuda_tensors():
@@ -67,3 +69,40 @@ def test_the_doctor_shows_each_device_and_fails_for_a_broken_one(monkeypatch):
     assert ("int8 kernels" in result.stdout) == int8.is_available()
     assert f"torch {torch.__version__.partition('+')[0]}" in result.stdout
     assert "facebook/dinov2-small: " in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("chip", "precision"),
+    [
+        ("gfx906:sramecc+", "fp32"),
+        ("gfx1032", "fp32"),
+        ("gfx90a:xnack-", "bf16"),
+        ("gfx1100", "bf16"),
+    ],
+)
+def test_rocm_uses_bf16_only_where_it_is_native(monkeypatch, chip, precision):
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: mock.Mock(gcnArchName=chip))
+    assert choose_precision("auto", torch.device("cuda")) == precision
+
+
+def test_tf32_is_turned_off_and_back_for_a_caller_of_the_newer_setting():
+    if torch.__version__ < "2.9":
+        pytest.skip("fp32_precision came with torch 2.9")
+    code = """import torch
+from handful.methods.encoders.execution import without_tf32
+conv, matmul = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+matmul.fp32_precision, torch.backends.cudnn.rnn.fp32_precision = "tf32", "ieee"
+with without_tf32(torch.device("cuda"), "fp32"):
+    print(conv.fp32_precision, matmul.fp32_precision)
+print(conv.fp32_precision, matmul.fp32_precision)"""
+    result = run(python_command(code))  # The setting cannot be undone.
+    assert result.stdout == "ieee ieee\ntf32 tf32\n", result.stderr
+
+
+@pytest.mark.parametrize("learners", [1, 2])
+def test_workers_that_take_turns_on_a_gpu_free_its_memory(tmp_path, monkeypatch, learners):
+    monkeypatch.setattr("support.Device", lambda *_: Device("GPU", 2, "0"))
+    monkeypatch.setattr(torch.cuda, "empty_cache", freed := mock.Mock())
+    meta_fit(tmp_path, [tiny(f"net{n}") for n in range(learners)], backend="inline")
+    assert freed.call_count >= 4 if learners > 1 else not freed.called

@@ -64,7 +64,7 @@ def test_comments_trailing_commas_and_encodings_are_tolerated(tmp_path, encoding
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("{\n'a': }", "line 2"), ("", "not valid JSON"), ('{"pin": 1, "pin": 2}', "Duplicate key")],
+    [("{\n'a': }", "line 2"), ("", "is empty"), ('{"pin": 1, "pin": 2}', "Duplicate key")],
 )
 def test_broken_json_is_named(tmp_path, text, words):
     (tmp_path / "plan").write_text(text)
@@ -86,3 +86,14 @@ def test_a_range_spans_its_ends_and_keeps_whole_numbers_whole(tmp_path):
 def test_an_escaped_emoji_is_one_character(tmp_path):
     (tmp_path / "plan").write_text(r'{"learners": [{"name": "\ud83d\ude00", "kind": "convnet"}]}')
     assert read_config(tmp_path / "plan").learners[0].name == "\U0001f600"
+
+
+def test_a_whole_number_may_be_written_as_a_float(tmp_path):
+    def read(number):
+        settings = {"batch_size": number, "resolution": [number]}
+        keys = {"max_steps": number, "validation": {"episodes": number}}
+        return read_config(write_config(tmp_path, [NET | {"settings": settings}], **keys))
+
+    assert repr((read(32.0).max_steps, read(32.0).validation.episodes)) == "(32, 32)"
+    with pytest.raises(HandfulError, match="valid integer"):
+        read(32.5)

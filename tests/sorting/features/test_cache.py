@@ -170,6 +170,24 @@ def test_the_limit_drops_what_was_used_longest_ago(cache):
     assert 500_000 < cache.stat().st_size <= 1_000_000
 
 
+def test_others_can_write_while_a_lowered_limit_is_met(cache, monkeypatch):
+    def write_meanwhile(_):
+        with closing(sqlite3.connect(cache, timeout=0)) as other, other:
+            other.execute("UPDATE entries SET used = used WHERE key = x'00'")
+        sizes.append(cache.stat().st_size)
+
+    sizes = []
+    with DiskCache() as store:
+        store.put({b"%d" % number: bytes(10_000) for number in range(300)})
+    handful.set_cache(cache.parent, size_limit=0.0005)
+    monkeypatch.setattr("handful.sorting.features.cache._BYTES_A_TRANSACTION", 500_000)
+    monkeypatch.setattr("time.sleep", write_meanwhile)
+    with DiskCache() as store:
+        store.put({b"new": b"value"})
+    assert (len(sizes) >= 3, sizes) == (True, sorted(set(sizes), reverse=True))
+    assert cache.stat().st_size <= 500_000
+
+
 def test_processes_share_it(cache):
     code = """from handful.sorting.features.cache import DiskCache
 with DiskCache() as store:

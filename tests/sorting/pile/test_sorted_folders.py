@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from handful import HandfulError
 from handful.sorting.images.items import items_of
-from handful.sorting.pile.sorted_folders import RECORD, folder_names, sort_files
+from handful.sorting.pile.sorted_folders import RECORD, check_destination, folder_names, sort_files
 from support import ROOT
 
 
@@ -141,3 +142,15 @@ def test_every_class_gets_one_visible_folder_of_its_own(classes):
     for name in names:
         assert Path(name).parts == (name,)
         assert (name[0] != ".", name != "CON", len(os.fsencode(name)) < 255) == (True,) * 3
+
+
+@pytest.mark.parametrize("into", ["Pile/sorted", "PILE", "Pile/.."])
+def test_a_disk_that_ignores_case_gets_no_copies_among_the_originals(tmp_path, monkeypatch, into):
+    def ignoring_case(path, stat=os.stat, **options):
+        return stat(re.sub("(?i)/pile", "/pile", str(path)), **options)
+
+    (tmp_path / "pile").mkdir()
+    check_destination(tmp_path / "Pile" / "sorted", [tmp_path / "pile"])
+    monkeypatch.setattr(os, "stat", ignoring_case)
+    with pytest.raises(HandfulError, match="would mix copies"):
+        check_destination(tmp_path / into, [tmp_path / "pile"])

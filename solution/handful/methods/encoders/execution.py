@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -25,6 +25,7 @@ _OUT_OF_MEMORY = re.compile(
     "out of memory|can't allocate memory|not enough memory|bad_alloc|ALLOC(ATION)?_FAILED"
     "|unable to find (an engine|a valid cuDNN algorithm)|could not (create|execute) a primitive$"
 )
+_AMD_WITHOUT_BF16 = re.compile("gfx(8|90[0-79c]|10)")  # Before the MI100, and RDNA 1 and 2.
 _threads_lock = threading.Lock()  # A new thread inherits whichever thread count was set last.
 
 
@@ -39,8 +40,7 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     if device.type != "cpu":
         if wanted in ("fp32", "bf16"):
             return wanted
-        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return "bf16" if native else "fp32"
+        return "bf16" if device.type == "cuda" and _gpu_has_bf16() else "fp32"
     if wanted != "auto":
         return wanted
     if instructions.has_amx():  # Its products are too quick to repay quantising their inputs.
@@ -48,19 +48,35 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     return "int8" if int8.is_available() else "bf16" if instructions.has_bf16() else "fp32"
 
 
+def _gpu_has_bf16() -> bool:
+    if torch.version.hip:  # There, torch says yes for every GPU.
+        return not _AMD_WITHOUT_BF16.match(torch.cuda.get_device_properties().gcnArchName)
+    return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+
+
 @contextmanager
 def without_tf32(device: torch.device, precision: str) -> Iterator[None]:
     """In fp32 on CUDA, where convolutions would otherwise keep only 10 bits of their inputs."""
-    backends = (torch.backends.cudnn, torch.backends.cuda.matmul)
-    is_wanted = (device.type, precision) == ("cuda", "fp32")
-    changed: list[Any] = [backend for backend in backends if is_wanted and backend.allow_tf32]
-    for backend in changed:
-        backend.allow_tf32 = False
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    with ExitStack() as stack:
+        for backend in (cudnn, matmul) if (device.type, precision) == ("cuda", "fp32") else ():
+            try:
+                stack.enter_context(_changed(backend, "allow_tf32", True, False))
+            except RuntimeError:  # The caller has used the newer setting, and torch allows no mix.
+                owner = getattr(backend, "conv") if backend is cudnn else backend  # noqa: B009
+                stack.enter_context(_changed(owner, "fp32_precision", "tf32", "ieee"))
+        yield
+
+
+@contextmanager
+def _changed(owner: Any, name: str, old: object, new: object) -> Iterator[None]:
+    if is_old := getattr(owner, name) == old:
+        setattr(owner, name, new)
     try:
         yield
     finally:
-        for backend in changed:
-            backend.allow_tf32 = True
+        if is_old:
+            setattr(owner, name, old)
 
 
 def arithmetic(wanted: str, kind: str) -> tuple[str, str, bool]:

@@ -175,8 +175,10 @@ def read_config(path: str | os.PathLike[str]) -> Config:
 def read_values(path: Path, what: str = "hyperparameter file") -> Any:
     """The file's JSON, unchecked."""
     try:
+        if not (text := _text(path)).strip():
+            raise HandfulError(f"The {what} {path} is empty.")
         # Through json, which joins the halves of an escaped emoji as json5 does not.
-        return json.loads(json.dumps(json5.loads(_text(path), allow_duplicate_keys=False)))
+        return json.loads(json.dumps(json5.loads(text, allow_duplicate_keys=False)))
     except OSError as error:
         raise HandfulError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

@@ -21,6 +21,8 @@ _FILE = "features-1.sqlite"  # The number is the format's version.
 _DEFAULT_GB = 8.0
 _PATIENCE = 10.0  # Seconds that another process may hold the file.
 _DROPPED_AT_ONCE = 16
+_BYTES_A_TRANSACTION = 64 << 20
+_PAUSE = 0.11  # SQLite has those who wait try again every 0.1 s.
 _DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -99,16 +101,25 @@ class DiskCache:
                 table.executemany("UPDATE entries SET used = ? WHERE key = ?", uses)
                 rows = ((key, now, _checksum(key, value), value) for key, value in entries.items())
                 table.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
-                self._make_room(table)
+                fits = self._make_room(table)
+            while (
+                not fits
+            ):  # The limit has been lowered, and others must get their turns meanwhile.
+                time.sleep(_PAUSE)
+                with table:
+                    fits = self._make_room(table)
 
-    def _make_room(self, table: sqlite3.Connection) -> None:
+    def _make_room(self, table: sqlite3.Connection) -> bool:
+        """Drop as much as one short transaction may. Returns whether that was enough."""
         size = """SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
         drop = """DELETE FROM entries
             WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT ?)"""
-        while table.execute(size).fetchone()[0] > self._limit:
+        goal = max(self._limit, table.execute(size).fetchone()[0] - _BYTES_A_TRANSACTION)
+        while table.execute(size).fetchone()[0] > goal:
             if not table.execute(drop, [_DROPPED_AT_ONCE]).rowcount:
-                break
+                return True
+        return bool(goal == self._limit)
 
     def _open(self) -> sqlite3.Connection | None:
         if self._connection is None and self._path is not None:

@@ -25,7 +25,7 @@ from handful.sorting.images.items import Item
 from handful.sorting.images.reading import Seen, in_chunks, read_item, report_unreadable
 from .cache import DiskCache
 
-_PIPELINE = "0.1.0/1"  # Change it whenever a file becomes other pixels, or pixels other features.
+_PIPELINE = "0.1.0/2"  # Change it whenever a file becomes other pixels, or pixels other features.
 _LIBRARIES = "torch", "timm", "transformers", "pillow", "pillow-heif", "tifffile", "imagecodecs"
 _MOST_REMEMBERED = 1024  # A longer stream would only flush the model's own cache in memory.
 

@@ -15,11 +15,15 @@ from PIL import Image
 from handful.core.errors import HandfulError
 from handful_data.datasets import DatasetPath
 from handful_data.errors import InputError, UnreadableImageError
-from handful_data.files import Files, Folder, open_files
+from handful_data.files import Files, Folder, natural_order, open_files
 from handful_data.images.colour import to_rgb
 from handful_data.images.rasters import Decoding, Raster, Sample
-from handful_data.images.reading import fit_decoding, is_image, read_image, read_sample
+from handful_data.images.reading import fit_decoding, read_image, read_sample
+from handful_data.listing import left_out, list_files
+from handful_data.terminal import printable_logger
 from .arrays import CHANNELS, array_of, kept, reduced
+
+log = printable_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -128,14 +132,18 @@ def items_in(source: Any, place: int, side: int) -> Iterable[Item]:
     return [Item(name, digest=digest, pixels=pixels)]
 
 
-def items_at(given: DatasetPath, may_be_empty: bool = False) -> Iterable[Item]:
+def items_at(given: DatasetPath, again: bool = False) -> Iterable[Item]:
+    """Videos and the like are among them, as unreadable. Listed `again`, it may hold nothing."""
     path = Path(given)
     if os.path.isfile(path) and path.suffix.lower() != ".zip":
         return [file_item(Folder(path.parent), path.name)]
     with as_handful_error():
         files = open_files(path, given.encoding)
-        names = [name for name in files.names if is_image(files, name)]
-    if not (names or may_be_empty):
+        listing = list_files(files)
+    for note in () if again else left_out(files, listing._replace(unsupported=[])):
+        log.warning(note)
+    names = sorted([*listing.images, *listing.unsupported], key=natural_order)
+    if not (names or again):
         raise HandfulError(f"{path} holds no images.")
     return (file_item(files, name) for name in names)
 

@@ -11,6 +11,7 @@ import shutil
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -61,16 +62,26 @@ def folder_names(classes: Iterable[Any]) -> dict[Any, str]:
 
 def check_destination(folder: Path, sources: Iterable[str | os.PathLike[str]]) -> None:
     """`sources` are files or folders that are read."""
-    real = Path(os.path.realpath(folder))
     if os.path.lexists(folder) and not folder.is_dir():
         raise HandfulError(f"{folder} exists and is not a folder. Choose another place.")
+    identity = cache(_identity)  # A pile's files share their folders.
+    real = Path(os.path.realpath(folder))
+    around = {identity(place) for place in (real, *real.parents)}
     for source in sources:
         own = Path(os.path.realpath(source))
-        if real.is_relative_to(own) or own.is_relative_to(real):
+        if identity(own) in around or identity(real) in map(identity, own.parents):
             raise HandfulError(
                 f"Sorting into {folder} would mix copies with {os.fspath(source)}, which is read. "
                 "Choose a folder apart from the originals."
             )
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of a place, as on a disk that ignores case."""
+    with suppress(OSError):
+        if (status := os.stat(path)).st_ino:  # Some network drives number no file.
+            return status.st_dev, status.st_ino
+    return _folded(str(path))
 
 
 def sort_into(

@@ -8,6 +8,7 @@ import threading
 from handful.core.allocator import release_free_memory
 from handful.core.deadline import Deadline
 from handful.core.devices import Device
+from handful.core.gpus import only_gpus
 from .base import GRACE, Backend, Died, Ready, WorkerRunner, worker_environment
 from .launcher import make_launcher, pipe_to_parent
 from .pipes import Channel
@@ -30,7 +31,7 @@ class LocalBackend(Backend):
             self._children[worker] = ChildProcess(
                 __name__,
                 [str(worker), handler],
-                worker_environment(threads) | {"CUDA_VISIBLE_DEVICES": device.gpu or ""},
+                worker_environment(threads) | only_gpus(device.gpu),
                 self._launcher,
                 self._events.put,
                 lambda cause: self._events.put(Died(worker, cause)),

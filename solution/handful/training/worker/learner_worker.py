@@ -46,6 +46,8 @@ class LearnerWorker(ABC):
         overdue = pace.used - self._snapshot_at > self.snapshot_share * instructions.time_limit
         if self._outcome is None and (score or (overdue and pace.unchecked_steps)):
             snapshot, self._snapshot_at = self._snapshot(), pace.used
+        if instructions.takes_turns:
+            self._free_gpu_memory()
         seconds = time.monotonic() - began
         pace.used += seconds
         return Report(
@@ -110,6 +112,11 @@ class LearnerWorker(ABC):
         if instructions.learning_rate is not None:
             change = {"learning_rate": instructions.learning_rate}
             self._learner.settings = self._learner.settings.model_copy(update=change)
+
+    def _free_gpu_memory(self) -> None:
+        """Torch keeps what a step has used, and the next worker would halve its batch for good."""
+        if (device := self._start.device) != "cpu" and (torch := sys.modules.get("torch")):
+            getattr(torch, device).empty_cache()
 
     def _snapshot(self) -> Snapshot | None:
         if (kept := self._state_to_keep()) is None:

@@ -62,6 +62,8 @@ class Instructions:
     stop: bool
     resend: bool
     """Send the best checkpoint again, because its reply was lost."""
+    takes_turns: bool = False
+    """Whether other workers wait for its device."""
 
 
 class Role(NamedTuple):

@@ -16,6 +16,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from handful.core.devices import Device
+from handful.core.gpus import only_gpus
 from handful.training.backends.base import Died, Ready, WorkerRunner, worker_environment
 from .backend import Bytes, FromGateway
 
@@ -65,7 +66,7 @@ class ActorPool:
             self._send(("event", Died(worker, _NODE_LOST)))
             return
         on_gpu = device.gpu is not None
-        hidden = {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
+        hidden = {} if on_gpu else only_gpus()
         handle = self._class.options(
             num_cpus=self._fraction,
             num_gpus=self._fraction * on_gpu,

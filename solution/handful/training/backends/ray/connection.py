@@ -13,6 +13,7 @@ import psutil
 
 from handful.core.devices import detect_devices
 from handful.core.errors import HandfulError
+from handful.core.gpus import only_gpus
 from handful.training.backends.base import worker_environment
 from .backend import Connect
 
@@ -106,13 +107,15 @@ def _start_own(options: Connect) -> None:
     paths = {"PYTHONPATH": os.pathsep.join(sys.path), "RAY_TMPDIR": options.folder}
     os.environ.update(ON_LOOPBACK | token | paths | worker_environment(1))
     devices = detect_devices(options.probe_seconds)
+    gpus = [device.gpu for device in devices if device.kind == "cuda"]
+    os.environ.update(only_gpus(*gpus))  # Or Ray would take the first so many, working or not.
     import ray
 
     with without_api_server():
         ray.init(
             "local",
             num_cpus=sum(device.cores for device in devices),
-            num_gpus=sum(device.kind == "cuda" for device in devices),
+            num_gpus=len(gpus),
             resources=NO_TPU,
             include_dashboard=False,
             logging_level=logging.ERROR,
