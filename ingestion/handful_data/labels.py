@@ -17,7 +17,8 @@ _DONE = "(labell?ed|tagged|annotated|assigned|classified|categori[sz]ed|sorted)"
 _NOT_YET = re.compile(
     f"(un|non|not|notyet|tobe){_DONE}(images?|data)?|(no|without|to)(label|tag)s?"
 )
-_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,15}([.,]0{1,2}|\.0*|\.[0-9]+[eE]\+?[0-9]{1,2})?")
+# `1.000` is not among them: it is one in some countries, and a thousand in others.
+_WHOLE_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]0{1,2}|\.0{4,}|\.|\.\d+[eE]\+?\d{1,2})?")
 _JOINTS = re.compile(r"\s*[|;,+&/\\]\s*|\s+and\s+")
 _LIST_MARKS = str.maketrans("", "", "[]{}'\"")
 

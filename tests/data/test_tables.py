@@ -197,6 +197,7 @@ def test_of_two_files_of_one_name_the_plainly_better_is_taken_and_told(
         ("photo,kind\na/0009,x\na/0001,y", "line 2: there is no image a/0009"),
         ("photo,kind\nmissing,x\na/0001,x\na/0002,y", "line 2: there is no image missing"),
         ("image,x,y\na/0001,1,0\na/0002,0,1\na/0003,1,1", "line 4: the image is both 'x' and 'y'"),
+        ("image,x,y,z\na/1,1,0,0\na/2,0,1,0\na/3,0,0,1\na/4,0,0,?", "line 5: z is '\\?'"),
         (" \n", "t.csv is empty"),
         ('image,choice\na/0001,"{""choices"": [""x"", ""y""]}"', "only one class"),
     ],
@@ -301,11 +302,12 @@ def test_a_class_that_only_sounds_like_no_label_is_one(tmp_path, cell):
     assert cell in read_dataset(table_of(tmp_path, ["cat", "dog", cell, cell])).classes
 
 
-def test_quotes_tell_a_class_called_na_from_no_value_in_any_column(tmp_path):
+def test_quotes_tell_a_class_called_na_from_no_value_in_any_column(tmp_path, caplog):
     cells = '"NA",NA', 'NA,"NA"', '"EU","NA"', '"unlabeled",NA'
     dataset = read_dataset(table_of(tmp_path, cells, '"path","label","group"'))
     assert dataset.classes == {"NA": ["0001.png"], "EU": ["0003.png"]}
     assert dataset.groups == {"0003.png": "NA"}
+    assert "Taking NA for a class" in caplog.text
 
 
 def test_a_one_hot_column_for_untagged_images_is_no_class(tmp_path):
@@ -323,7 +325,7 @@ def test_a_one_hot_column_for_untagged_images_is_no_class(tmp_path):
         (("007", "7", '"10,0"', "1.00E+01"), ["7", "10,0"]),
         (("TRUE", "True", "FALSE", "x"), ["TRUE", "FALSE", "x"]),
         (("MÃ¶we", "Möwe", "\u200bx", "x"), ["Möwe", "x"]),
-        (("1.1", "1.10", "1.0", "007"), ["1.1", "1.10", "1.0", "007"]),
+        (("1.1", "1.10", "1.000", "1"), ["1.1", "1.10", "1.000", "1"]),
     ],
 )
 def test_spellings_that_programs_make_of_one_class_are_joined(tmp_path, caplog, cells, classes):

@@ -192,6 +192,8 @@ def label_columns(
     if headings[image_column] == "filename" and "CATEGORY" in titles:  # As in Meta-Album.
         return LabelColumns.at(titles.index("CATEGORY"))
     if not known and _is_one_hot(body, ticked) and not titles[0].isdigit():
+        for column in (column for column in others if column not in ticked):
+            _check_is_no_class(body, column, ticked, titles, where)
         return LabelColumns(lambda row: _ticked_title(row, ticked, titles, where))
     possible = known or others
     likely = [column for column in possible if _makes_classes(cells[column])] or possible
@@ -237,6 +239,18 @@ def _is_one_hot(body: Sequence[Row], columns: Sequence[int]) -> bool:
     ticks = [own for row in body if (own := _ticks(row, columns))]
     single = [own[0] for own in ticks if len(own) == 1]
     return len(set(single)) > 1 and len(single) > len(ticks) / 2
+
+
+def _check_is_no_class(
+    body: Sequence[Row], column: int, ticked: Sequence[int], titles: Sequence[str], where: str
+) -> None:
+    """A column that ticks the rows which the others leave is one of them, despite a stray cell."""
+    own = [row for row in body if _is_ticked(row.cell(column))]
+    has_zeros = any(row.cell(column) and _is_ticked(row.cell(column)) is False for row in body)
+    if own and has_zeros and not any(_ticks(row, ticked) for row in own):
+        stray = next(row for row in body if _is_ticked(row.cell(column)) is None)
+        cell = f"{titles[column]} is {stray.cell(column)!r}"
+        raise InputError(f"{where}, line {stray.line}: {cell}, and must be 0 or 1.")
 
 
 def _ticked_title(row: Row, columns: Sequence[int], titles: Sequence[str], where: str) -> str:

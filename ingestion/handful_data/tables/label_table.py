@@ -204,6 +204,12 @@ class LabelTable:
                 names[place] = ""
             elif name == no_answer:
                 names[place] = ""
+        if self._quotes_all_text:  # Then some programs put them round `NA` too.
+            meant = (
+                n for n in set(names) if labels.is_missing_value(n) and not labels.is_kept(n, kept)
+            )
+            text = "Taking {} for a class of {}, as it is in quotes. For no label, empty its cells."
+            self.notes += [text.format(name, self.where) for name in sorted(meant)]
         for name, count in unlabelled.items():
             self.notes.append(
                 f"Taking {name} for no label, in {counted(count, 'row')} of {self.where}. "
@@ -215,11 +221,14 @@ class LabelTable:
 
     def _is_meant(self, row: Row) -> bool:
         """Whether quotes mark its label as a name. Where all text has them, they mark only `NA`."""
-        column, sheet = self._labels.column, self.sheet
-        if column is None or not sheet.is_quoted(row, column):
+        column = self._labels.column
+        if column is None or not self.sheet.is_quoted(row, column):
             return False
-        is_word = labels.says_unlabelled(row.cell(column))
-        return not (is_word and self.header and sheet.is_quoted(self.header, column))
+        return not (self._quotes_all_text and labels.says_unlabelled(row.cell(column)))
+
+    @cached_property
+    def _quotes_all_text(self) -> bool:
+        return bool(self.header and self.sheet.is_quoted(self.header, self._layout.column))
 
     def _check_one_class_each(self, entries: Sequence[Entry]) -> None:
         lists = labels.lists_of_classes({entry.label for entry in entries})
