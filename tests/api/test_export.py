@@ -6,26 +6,48 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
+from onnx import TensorProto, helper
 from PIL import Image
 
 import handful
 from handful.core.arrays import log_softmax, one_hot
 from handful.methods.ensemble.stackers import STACKERS, pair_rows
 from handful.methods.heads.readout import MetricSettings, fit_metrics
+from handful.sorting.images.items import items_of
+from handful.sorting.images.reading import read_item
+from handful.sorting.predictor.onnx_resize import add_squeezing
 from support import leaderboard_of, meta_fit, source, tiny, unseen_task, write_config
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
 LABELS = np.array(["a", "b", "c", "d", "é"])[NUMBERS]
 
 
-def assert_agrees(path, predictor, resized=True):
+def assert_agrees(path, predictor):
     session = onnxruntime.InferenceSession(path)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list("abcdé")
     wide = np.stack([np.asarray(Image.fromarray(x).resize((50, 37))) for x in QUERIES[:3]])
-    for pixels, tolerance in [(QUERIES, 1e-3), (QUERIES[:1], 1e-3)] + [(wide, 0.03)] * resized:
+    for pixels in (QUERIES, QUERIES[:1], wide):
         probabilities, labels = session.run(None, {"pixels": pixels})
-        np.testing.assert_allclose(probabilities, predictor.predict_proba(pixels), atol=tolerance)
+        np.testing.assert_allclose(probabilities, predictor.predict_proba(pixels), atol=1e-3)
         assert list(labels) == list(predictor.classes_[probabilities.argmax(axis=1)])
+
+
+@pytest.mark.parametrize("sides", [[16], [224], [100, 300]])
+def test_the_graph_resizes_as_the_reader_does_to_the_last_level(sides):
+    pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["n", "h", "w", 3])
+    squares = [helper.make_empty_tensor_value_info(f"squeezed_{side}") for side in sides]
+    graph = helper.make_graph([], "squeezing", [pixels], squares)
+    graph.node.extend(add_squeezing(graph, sides))
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for size in [(300, 200), (224, 224), (2, 7), (448, 160), (1001, 897), (1351, 1400)]:
+        smooth = np.asarray(Image.fromarray(QUERIES[0]).resize(size, Image.Resampling.BICUBIC))
+        noise = np.random.default_rng(0).integers(0, 256, smooth.shape, np.uint8)
+        results = session.run(None, {"pixels": np.stack([smooth, noise])})
+        for place, item in enumerate(items_of([smooth, noise], max(sides))):
+            _, views = read_item(item, sides[0], sides)
+            for side, result in zip(sides, results, strict=True):
+                np.testing.assert_array_equal(result[place].transpose(1, 2, 0), views[side])
 
 
 def test_an_untrained_encoder_exports(encoder_folder, tmp_path):
@@ -68,8 +90,7 @@ def test_every_kind_of_winner_exports(pair, tmp_path, kind):
         winner = replace(winner, kind=kind, head=head, priors=(), scale=1.0)
     predictor = handful.Model(replace(pair, winners={"independent": winner})).fit(SUPPORT, LABELS)
     predictor.export(tmp_path / "winner.onnx")
-    # A tree's answer can jump where resizing moves a pixel by one grey level.
-    assert_agrees(tmp_path / "winner.onnx", predictor, resized=kind not in ("gbm", "random_forest"))
+    assert_agrees(tmp_path / "winner.onnx", predictor)
 
 
 def test_a_winner_with_one_s_own_learner_is_refused_and_the_next_best_is_offered(tmp_path):

@@ -41,7 +41,12 @@ def kept(image: Image.Image | NDArray[Any], side: int) -> tuple[Image.Image | Ra
 
 
 def _factor(size: tuple[int, ...], side: int) -> int:
-    return max(1, min(size) // max(_KEPT_SIDE, 2 * side))
+    return max(1, min(size) // kept_side(side))
+
+
+def kept_side(side: int) -> int:
+    """The least that an image's shorter side is `reduced` to."""
+    return max(_KEPT_SIDE, 2 * side)
 
 
 def _digest(values: NDArray[Any]) -> str:

@@ -24,12 +24,13 @@ from handful.model.member import Member
 from handful.model.model import MetaModel, can_be_exported
 from handful.sorting.outputs import replacing
 from .answers import Answerer
+from .onnx_resize import add_squeezing
 from .support import Support
 
 _PRODUCER = "handful"
 _MARK = bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()  # As protobuf writes that field.
 _OWN = "a learner of your own, or a head or stacker"
-_OPSET = 18  # The first whose Resize antialiases.
+_OPSET = 18
 _MOST_BYTES = 2_000_000_000
 _MOST_IMAGES = 1 << 20  # Only for tracing: older versions of torch need a bound.
 
@@ -174,18 +175,9 @@ def _finish(model: Any, support: Support, sides: Sequence[int], classes: Sequenc
 
     graph, node = model.graph, helper.make_node
     names = [str(name).encode(errors="backslashreplace") for name in classes]
-    graph.initializer.extend(
-        [
-            *(helper.make_tensor(f"square_{n}", TensorProto.INT64, [2], [n, n]) for n in sides),
-            helper.make_tensor("classes", TensorProto.STRING, [len(names)], names),
-        ]
-    )
-    resize = {"mode": "linear", "antialias": 1, "exclude_outside": 1, "axes": [2, 3]}
+    graph.initializer.append(helper.make_tensor("classes", TensorProto.STRING, [len(names)], names))
     nodes = [
-        node("Cast", ["pixels"], ["real"], to=TensorProto.FLOAT),
-        node("Transpose", ["real"], ["planes"], perm=[0, 3, 1, 2]),
-        *(node("Resize", ["planes", "", "", f"square_{n}"], [f"at_{n}"], **resize) for n in sides),
-        *(node("Round", [f"at_{n}"], [f"squeezed_{n}"]) for n in sides),
+        *add_squeezing(graph, sides),
         *graph.node,
         node("ArgMax", ["probabilities"], ["column"], axis=1, keepdims=0),
         node("Gather", ["classes", "column"], ["label"]),
