@@ -1,11 +1,10 @@
 """Sorting a pile with a simulated labeller, on the own-classes suite. See docs/benchmarks.md.
 
-python benchmarks/pile.py DATA [--seeds 0 1 2 3 4] [--parts suggest discover counts accept names]
+python benchmarks/pile.py DATA [--seeds 0 1 2 3 4] [--parts suggest discover names]
 """
 
 import argparse
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,7 +16,7 @@ from common import Figures, tabulate
 from handful.sorting.images.items import Item
 from own_draws import DATASETS, draw, read_classes
 
-_ROUNDS, _PRECISION = 5, 0.95
+_ROUNDS = 5
 
 
 def suggested(pool: Sequence[Item], truth: dict, batch: int, seed: int) -> Iterator[Item]:
@@ -68,39 +67,6 @@ def discover(classes: dict, seed: int) -> Figures:
     )
 
 
-def counts(classes: dict, seed: int) -> Figures:
-    own = draw(classes, seed, "long-tailed")
-    review = handful.load().fit(own.examples, own.labels).review(own.pile)
-    true, plain = Counter(own.truth), Counter(answer.label for answer in review.predictions)
-    size, corrected = len(own.pile), review.counts
-    yield (
-        "Error of shares, counting labels",
-        50 * sum(abs(plain[c] - true[c]) for c in classes) / size,
-    )
-    yield (
-        "Error of shares, `--counts`",
-        50 * sum(abs(corrected[c].images - true[c]) for c in classes) / size,
-    )
-    holds = [
-        low <= true[c] / size <= high for c in classes for low, high in [corrected[c].interval]
-    ]
-    yield "% of shares' intervals that hold", 100 * float(np.mean(holds))
-
-
-def accept(classes: dict, seed: int) -> Figures:
-    for mode in ("independent", "joint"):
-        for pile in ("even", "long-tailed"):
-            own = draw(classes, seed, pile)
-            predictor = handful.load().fit(own.examples, own.labels, mode=mode)
-            review = predictor.review(own.pile, accept=_PRECISION)
-            yield f"% accepted, `{mode}`", 100 * float(review.accepted.mean())
-            for answer, truth, taken in zip(
-                review.predictions, own.truth, review.accepted, strict=True
-            ):
-                if taken:
-                    yield f"% right of those, `{mode}`", 100.0 * (answer.label == truth)
-
-
 def names(classes: dict, seed: int) -> Figures:
     own, model, words = draw(classes, seed, shots=1), handful.load(), list(classes)
     yield "Names alone", own.accuracy(model.fit(classes=words).predict(own.pile))
@@ -109,7 +75,7 @@ def names(classes: dict, seed: int) -> Figures:
     yield "Names and one example", own.accuracy(both.predict(own.pile))
 
 
-PARTS = {part.__name__: part for part in (suggest, discover, counts, accept, names)}
+PARTS = {part.__name__: part for part in (suggest, discover, names)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

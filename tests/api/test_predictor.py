@@ -74,8 +74,9 @@ def test_every_form_of_labels_gives_the_same_answers(model, expected, tmp_path):
         np.testing.assert_allclose(predictor.predict_proba(QUERIES), expected, atol=1e-5)
 
 
-def test_one_image_is_answered_as_in_a_batch(model, expected):
-    predictor = model.fit(SUPPORT, LABELS)
+def test_one_image_is_answered_as_in_a_batch(model):
+    predictor = model.fit(SUPPORT, LABELS, mode="independent")
+    expected = predictor.predict_proba(QUERIES)
     for image in (QUERIES[0], Image.fromarray(QUERIES[0]), torch.tensor(QUERIES[0].T).mT):
         np.testing.assert_allclose(predictor.predict_proba(image), expected[:1], atol=1e-5)
     assert predictor.predict_proba([]).shape == (0, 5)
@@ -104,15 +105,14 @@ def test_a_saved_predictor_needs_no_images_and_can_grow(model, expected, tmp_pat
         handful.load_predictor(moved)
 
 
-def test_a_corrupt_image_is_named_keeps_its_row_and_gets_no_class(
-    model, expected, tmp_path, caplog
-):
+def test_a_corrupt_image_is_named_keeps_its_row_and_gets_no_class(model, tmp_path, caplog):
     paths = write(tmp_path, QUERIES, [""] * len(QUERIES))
     paths[1].write_bytes(paths[1].read_bytes()[:80])
     predictor = model.fit([*SUPPORT, paths[1]], [*LABELS, "NA"])
     rows = predictor.predict_proba(paths)
     assert np.isnan(rows[1]).all()
-    np.testing.assert_allclose(np.delete(rows, 1, 0), np.delete(expected, 1, 0), atol=1e-5)
+    expected = model.fit(SUPPORT, LABELS).predict_proba(np.delete(QUERIES, 1, 0))
+    np.testing.assert_allclose(np.delete(rows, 1, 0), expected, atol=1e-5)
     assert predictor.predict(paths)[1] is None
     assert str(paths[1]) in caplog.text
     with pytest.raises(handful.HandfulError, match="'lost' has no readable image"):
@@ -144,12 +144,15 @@ def test_top_classes_and_nearest_examples(model, expected):
     assert [name for name, _ in answers[1].top] == list(NAMES[np.argsort(-expected[0])[:2]])
 
 
-@pytest.mark.parametrize(("noise", "shots"), [(45, 1), (45, 5), (90, 12)])
-def test_confidence_matches_accuracy_also_in_a_harder_domain(model, noise, shots):
+@pytest.mark.parametrize(
+    ("noise", "shots", "mode"),
+    [(45, 1, "independent"), (45, 5, "independent"), (45, 5, "auto"), (90, 12, "auto")],
+)
+def test_confidence_matches_accuracy_also_in_a_harder_domain(model, noise, shots, mode):
     gaps = []
     for first in range(600, 660, 5):
         images = np.stack([class_images(first + c, shots + 20, noise) for c in range(5)])
-        predictor = model.fit(dict(enumerate(images[:, :shots])))
+        predictor = model.fit(dict(enumerate(images[:, :shots])), mode=mode)
         rows = predictor.predict_proba(np.concatenate(images[:, shots:]))
         gaps.append(np.mean(rows.max(axis=1) - (rows.argmax(axis=1) == np.arange(5).repeat(20))))
     assert abs(np.mean(gaps)) < 0.05

@@ -10,6 +10,7 @@ from PIL import Image
 from tqdm import tqdm
 
 import handful
+from handful.methods.heads.teaching import taught_map
 from handful.model.storage import load_model
 from support import class_images, handful_here
 
@@ -48,7 +49,7 @@ def test_reversing_or_renaming_a_pile_of_5000_changes_no_answer(model, tmp_path)
 
 def test_it_helps_on_new_images_too_and_is_not_sure_of_what_it_told_itself(model):
     examples, pile, truth = draw(100)
-    alone, taught = model.fit(examples), model.fit(examples).teach(pile[::2])
+    alone, taught = model.fit(examples, mode="independent"), model.fit(examples).teach(pile[::2])
     before, after = (np.mean(one.predict(pile[1::2]) == truth[1::2]) for one in (alone, taught))
     assert after > before + 0.05
     rows = taught.predict_proba(pile[::2])
@@ -64,6 +65,35 @@ def test_joint_mode_is_teaching_by_the_images_that_are_asked_about(model):
     np.testing.assert_allclose([p.probabilities for p in joint.review(pile).predictions], expected)
     few = model.fit(examples).predict_proba(pile[:9])
     np.testing.assert_allclose(joint.predict_proba(pile[:9]), few)
+
+
+def test_by_default_a_pile_teaches_unless_it_is_a_stream(model):
+    examples, pile, _ = draw(20)
+    default, joint, alone = (model.fit(examples, mode=x) for x in ("auto", "joint", "independent"))
+    assert model.fit(examples).mode == "auto"
+    for images in (pile, iter(pile)):
+        np.testing.assert_allclose(default.predict_proba(images), joint.predict_proba(pile))
+    streamed = [one.probabilities for one in default.explain(iter(pile))]
+    np.testing.assert_allclose(streamed, alone.predict_proba(pile))
+
+
+def test_by_default_a_pile_that_misleads_is_dropped(model, monkeypatch):
+    def backwards(gram, labels):
+        return taught_map(gram, labels[..., ::-1])
+
+    monkeypatch.setattr("handful.methods.ensemble.fitted.taught_map", backwards)
+    examples, pile, truth = draw(20, noise=30)
+    right = [np.mean(model.fit(examples, mode=x).predict(pile) == truth) for x in ("joint", "auto")]
+    assert right[0] < 0.2 < 0.8 < right[1]
+
+
+def test_copies_that_differ_by_a_grey_level_count_once(model):
+    examples, pile, _ = draw(20)
+    plain = model.fit(examples).predict_proba(pile)
+    more = examples | {0: np.concatenate([examples[0], examples[0] ^ 1, examples[0][:, :, ::-1]])}
+    assert len(model.fit(more)._support.rows_in_use) == 18
+    thrice = model.fit(examples).predict_proba([*pile, *(pile ^ 1), *(pile ^ 2)])
+    np.testing.assert_allclose(thrice[: len(pile)], plain, atol=0.1)
 
 
 def test_copies_examples_and_unreadable_files_teach_nothing(model, tmp_path, monkeypatch):
@@ -90,7 +120,9 @@ def test_the_command_saves_what_the_pile_has_taught(model_folder, tmp_path):
 
     fitting = "--support=few", f"--model={model_folder}"
     taught = rows("pile", *fitting, "--mode=joint", "--save=saved")
-    assert rows("pile", "--predictor=saved") == taught != rows("pile", *fitting)
+    assert (
+        rows("pile", "--predictor=saved") == taught != rows("pile", *fitting, "--mode=independent")
+    )
     assert rows("pile/0007.bmp", "--predictor=saved") == [taught[7]]
 
 

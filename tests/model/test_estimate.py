@@ -45,7 +45,8 @@ def test_it_names_the_confused_pair_and_what_it_could_not_test(model):
     estimate = model.fit(support).estimate()
     assert {pair for pair in estimate.confusions if pair[0] != pair[1]} == {("a", "b"), ("b", "a")}
     assert (estimate.recall["c"], "d" in estimate.recall) == (1, False)
-    assert estimate.warnings == [
+    assert estimate.unrecognised == {"a": ["b"]}
+    assert estimate.warnings[-2:] == [
         "With only 19 examples to test on, this is rough.",
         "It leaves out 1 of the classes, which have too few examples.",
     ]
@@ -54,10 +55,7 @@ def test_it_names_the_confused_pair_and_what_it_could_not_test(model):
 def test_evaluate_needs_only_the_support_set(tmp_path, model_folder):
     flags = "evaluate", "--model", model_folder, "--allow", TINY, "--support"
     few = write_class_folders(tmp_path / "few", 3, 8)
-    assert (
-        "Expected accuracy on new images: 100% (95% interval 79% to 100%)"
-        in handful_here(*flags, few).stdout
-    )
+    assert "new images like the examples: 100%." in handful_here(*flags, few).stdout
     lone = write_class_folders(tmp_path / "lone", 3, 1)
     found = json.loads(handful_here(*flags, lone, "--json", "--report", tmp_path / "p.html").stdout)
     assert (found["accuracy"], found["ci95"], found["recall"]) == (None, None, {})

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from handful.core.arrays import Floats
-from handful.core.choices import MODES
+from handful.core.choices import PREDICTOR_MODES
 from handful.core.settings import one_of
 from handful.model.manifests import naming_damage
 from handful.model.model import MetaModel
@@ -41,7 +41,7 @@ class Model:
         labels: Iterable[Any] | None = None,
         *,
         classes: Classes | None = None,
-        mode: str = "independent",
+        mode: str = "auto",
         pixel_range: PixelRange | None = None,
         page: Page | None = None,
     ) -> Predictor:
@@ -54,8 +54,8 @@ class Model:
             classes: Names for an image-text encoder to read, or a mapping from class to
                 description. With them, a class needs no example. It needs the `names` extra.
             mode: "independent" judges each image alone. "joint" first lets the images of each call
-                teach it, as `Predictor.teach` does. "balanced" judges them together, and assumes
-                that every class has as many.
+                teach it, as `Predictor.teach` does. "auto" does so unless that does harm.
+                "balanced" judges them together, and assumes that every class has as many.
             pixel_range: The values that become black and white in images of more than 8 bits.
                 None chooses them from the examples.
             page: Of a TIFF stack, the page to read, from 1, or "max" for its brightest values.
@@ -64,8 +64,8 @@ class Model:
             HandfulError: There are under two classes, a class has no readable image, the labels do
                 not match the images, or the model does not serve the mode.
         """
-        checked = one_of(mode, MODES, "mode")
-        self._model.winner(checked)
+        checked = one_of(mode, PREDICTOR_MODES, "mode")
+        self._model.winner("independent" if checked == "auto" else checked)
         decoding = decoding_from(pixel_range, page)
         model, names = self._model, None
         images, given = labelled(support, labels, model.largest_view)
@@ -156,8 +156,8 @@ def load_predictor(
     model, support, saved_mode = read_predictor(folder, _kinds(allow))
     support = replace(support, decoding=decoding_from(pixel_range, page, support.decoding))
     with naming_damage(folder / MANIFEST):
-        checked = one_of(mode or saved_mode, MODES, "mode")
-        if checked != "independent":
+        checked = one_of(mode or saved_mode, PREDICTOR_MODES, "mode")
+        if checked not in ("auto", "independent"):
             model.winner(checked)
         predictor = Predictor(Answerer(with_precision(model, precision), support, checked))
         # Most of a manifest is first used to answer, so an edit would otherwise show only then.

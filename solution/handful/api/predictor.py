@@ -1,6 +1,8 @@
 """The public `Predictor`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,17 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handful.core.arrays import Floats
-from handful.core.choices import Mode
+from handful.core.choices import PredictorMode
 from handful.core.errors import HandfulError
 from handful.model.estimate import Estimate
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
-from handful.sorting.pile.suggestions import Suggestion, suggestions
+from handful.sorting.pile.audit import estimate_of
+from handful.sorting.pile.suggestions import Suggestion, audit_items, audited, suggestions
 from handful.sorting.predictor import editing
 from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
 from handful.sorting.predictor.loading import AnyPath
 from handful.sorting.predictor.storage import holding, revision_of, save_predictor
 from handful.sorting.predictor.support import Support, with_examples
+from handful.sorting.predictor.teaching import MOST_FITTED
 from handful.sorting.review import Review
 
 
@@ -48,7 +52,7 @@ class Predictor:
         return list(dict.fromkeys(zip(self._support.names, self._support.labels, strict=True)))
 
     @property
-    def mode(self) -> Mode:
+    def mode(self) -> PredictorMode:
         """The query mode: see `Model.fit`."""
         return self._answerer.mode
 
@@ -78,6 +82,7 @@ class Predictor:
         Raises:
             HandfulError: A path does not exist, an array is no image, or `unknown` names a class.
         """
+        images = self._gathered(images)
         answers = self.explain(images, unknown=unknown, min_familiarity=min_familiarity)
         labels = [answer.label for answer in answers]
         plain = set(labels) <= set(self.classes_.tolist())
@@ -88,7 +93,7 @@ class Predictor:
 
         An unreadable image's row is NaN. `images` and the errors are as for `predict`.
         """
-        rows = [answer.probabilities for answer in self.explain(images)]
+        rows = [answer.probabilities for answer in self.explain(self._gathered(images))]
         return np.array(rows).reshape(-1, len(self.classes_))
 
     def explain(
@@ -102,36 +107,44 @@ class Predictor:
     ) -> Iterator[Prediction]:
         """Yield a `Prediction` for each image, in order, as the images are read.
 
+        In `auto` mode a stream, such as a camera's frames, is answered as it comes, and so
+        teaches nothing.
+
         Args:
             top: How many of the likeliest classes to list.
             nearest: How many of the most similar examples to list.
             images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
         """
-        if self.mode == "joint" and not hasattr(images, "__getitem__"):  # It may be a stream.
+        if self.mode == "joint" and _is_stream(images):
             images = list(self._items(images))
-        question = Question(top, nearest, unknown, min_familiarity)
-        return self._answerer.explain(lambda: self._items(images), question)
+        question, answerer = Question(top, nearest, unknown, min_familiarity), self._answerer
+        answerer.check(question)
+        if not _is_stream(images):
+            answerer = answerer.for_pile(self._items(images))
+        return answerer.explain(self._items(images), question)
 
     def review(
         self,
         images: Any,
         *,
         accept: float | None = None,
+        may_miss: Mapping[Any, float] | None = None,
         unknown: Any = None,
         min_familiarity: float = MIN_FAMILIARITY,
     ) -> Review:
         """Answer a whole pile, and return the `Review` that counts it, sorts it and shows it.
 
         Args:
-            accept: The share of the accepted answers that should be right, such as 0.95. With None,
-                an answer is accepted if it is likelier right than wrong.
+            accept: The share of the accepted answers that should be right. None means 0.95.
+            may_miss: For a class that matters, the share of its images that may be accepted as
+                another class, such as `{"faulty": 0.05}`.
             images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
         """
         question = Question(unknown=unknown, min_familiarity=min_familiarity)
-        return Review(self._answerer, list(self._items(images)), question, accept)
+        return Review(self._answerer, list(self._items(images)), question, accept, may_miss)
 
     def suggest(
-        self, images: Any, count: int = 20, *, seed: int = 0, skip: Any = ()
+        self, images: Any, count: int = 20, *, audit: int = 0, seed: int = 0, skip: Any = ()
     ) -> list[Suggestion]:
         """Return the `count` images that are most worth labelling next, best first.
 
@@ -140,18 +153,26 @@ class Predictor:
 
         Args:
             images: As for `predict`, whose errors it raises too.
-            seed: It matters only for a pile of thousands, of which a part is compared.
+            audit: Return this many images that are drawn at random instead. Once you `add` them
+                with their labels, `review` and `estimate` rest on them.
+            seed: It matters only for an audit, and for a pile of thousands.
             skip: More images that are not to be offered, such as those that you passed over.
         """
         pile, skipped = list(self._items(images)), list(self._items(skip))
+        if audit:
+            earlier = self._support.drawn
+            items = audit_items(self._answerer, pile, audit, earlier.values(), seed)
+            drawn = {**earlier, **{item.digest: item.drawn for item in items}}
+            self._use(replace(self._support, drawn=drawn))
+            return list(map(audited, items))
         return suggestions(self._answerer, pile, skipped, count, seed)
 
     def estimate(self) -> Estimate:
-        """Return the `Estimate` of this predictor's accuracy on new images, each judged alone.
+        """Return the `Estimate` of this predictor's accuracy, which needs no other images.
 
-        It cross-validates the examples, and needs no other images.
+        It cross-validates the examples. If some were drawn for an audit, it rests on those.
         """
-        return self._answerer.estimate()
+        return estimate_of(self._answerer)
 
     def teach(self, pile: Any) -> Self:
         """Learn from unlabelled images, in place of any earlier ones, and return this predictor.
@@ -239,6 +260,23 @@ class Predictor:
     def _items(self, images: Any) -> Iterator[Item]:
         return items_of(images, self._model.largest_view)
 
+    def _gathered(self, images: Any) -> Any:
+        """A stream as a list, so that it can teach, unless that would fill the memory."""
+        if self.mode != "auto" or not _is_stream(images):
+            return images
+        items, held, in_memory = self._items(images), list[Item](), 0
+        for item in items:
+            held.append(item)
+            if (in_memory := in_memory + (item.pixels is not None)) > MOST_FITTED:
+                return itertools.chain(held, items)
+        return held
+
     def _use(self, support: Support) -> Self:
         self._answerer = Answerer(self._model, support, self.mode)
         return self
+
+
+def _is_stream(images: Any) -> bool:
+    """Whether going through them may use them up."""
+    is_sequence = hasattr(images, "__getitem__") and hasattr(images, "__len__")
+    return isinstance(images, Iterable) and not (is_sequence or isinstance(images, Set))

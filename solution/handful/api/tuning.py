@@ -69,4 +69,4 @@ def tune(
     tuned, examples, _ = run_tune(run, *labelled(support, labels), pile, decoding, origin)
     if verbose:
         log.warning(tuned.history["decisions"]["independent"]["reason"])
-    return Predictor(Answerer(tuned, examples))
+    return Predictor(Answerer(tuned, examples, "auto"))

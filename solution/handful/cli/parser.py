@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from handful.core.choices import BACKENDS, MODES, PRECISIONS
+from handful.core.choices import BACKENDS, MODES, PRECISIONS, PREDICTOR_MODES
 from handful.core.version import __version__
 from handful_ingestion import options
 
@@ -98,8 +98,10 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     pile.path("--into", "DIR", "copy the images, a folder a class")
     pile.switch("--link", "with --into: link instead of copying")
     pile.switch("--counts", "print each class's corrected share")
-    accepted = "mark answers to accept unseen, of which this share is right, such as 0.95"
+    accepted = "mark answers to accept unseen, of which this share is right (default: 0.95)"
     pile.add("--accept", type=_share, metavar="PRECISION", help=accepted)
+    missed = "accept at most this share of a class as something else"
+    pile.add("--may-miss", action="append", nargs=2, metavar=("CLASS", "SHARE"), help=missed)
     _outputs(pile, "the answers and counts", "a page of galleries")
 
     summary = "Label a pile on a page in your browser, helped by guesses."
@@ -112,7 +114,10 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     summary = "List the images most worth labelling next."
     suggest = command("pile.suggest", summary, _predictor, _classes, _seed)
     suggest.path("images", None, _IMAGES, nargs="+")
-    suggest.add("--count", type=options.count, default=20, help="default: 20")
+    amount = _Flags(suggest.parser.add_mutually_exclusive_group())
+    amount.add("--count", type=options.count, default=20, help="default: 20")
+    checks = "draw this many at random instead, whose labels check the answers"
+    amount.add("--audit", type=options.count, metavar="N", help=checks)
     added = "if it is the --support table, rows are added to it (default: standard output)"
     suggest.path("--out", "CSV", added)
 
@@ -163,7 +168,9 @@ def _add_meta_commands(command: Callable[..., _Flags]) -> None:
     evaluate.add("--episodes", type=options.count, help="default: 600")
 
     summary = "Show a model's candidates, and why the winner won."
-    command("meta.leaderboard", summary, _mode, _leaderboard).path("model", None, "its folder")
+    leaderboard = command("meta.leaderboard", summary, _leaderboard)
+    leaderboard.path("model", None, "its folder")
+    leaderboard.add("--mode", choices=MODES, help="how queries are judged")
 
     summary = "Meta-train a submission and score it, as a competition does."
     run = command("meta.run", summary, _training)
@@ -259,4 +266,5 @@ def _seed(flags: _Flags) -> None:
 
 
 def _mode(flags: _Flags) -> None:
-    flags.add("--mode", choices=MODES, help="how queries are judged")
+    how = "whether a pile teaches the classifier (default: auto, as far as it helps)"
+    flags.add("--mode", choices=PREDICTOR_MODES, help=how)

@@ -12,6 +12,7 @@ from handful.model.model import MetaModel
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import check_class_count
 from handful.sorting.predictor.loading import open_model
+from handful_data.text import tidy
 from .flags import examples_of
 
 
@@ -42,10 +43,18 @@ def predictor_from(
     reading = {"pixel_range": arguments.pixel_range, "page": arguments.page}
     if arguments.predictor is None:
         model = Model(model_from(arguments))
-        return model.fit(images, labels, classes=classes, mode=mode or "independent", **reading)
+        return model.fit(images, labels, classes=classes, mode=mode or "auto", **reading)
     check_one_model(arguments)
     if classes:
         raise HandfulError("A saved predictor has its own classes: use --support with --classes.")
     options = {"mode": mode, "precision": arguments.precision, **reading}
     predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
     return predictor.add(images, labels) if images else predictor
+
+
+def class_named(predictor: Predictor, name: str) -> Any:
+    """A predictor from Python may have numbers as classes."""
+    classes = {str(label): label for label in predictor.classes_.tolist()}
+    if name in classes or isinstance(next(iter(classes.values())), str):
+        return classes.get(name, tidy(name))
+    return int(name) if name.isdecimal() else name

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.core.arrays import Floats, Integers, softmax
+from handful.core.arrays import Floats, Integers
 from handful.methods.ensemble.combiner import Calibration, Combiner
 from handful.methods.ensemble.fitted import FittedCombiner
 from handful.methods.ensemble.image_sets import ImageSets
@@ -23,10 +23,9 @@ from handful.methods.validation.temperature import best_scales, smoothed
 _SHOTS = 1, 2, 4, 8
 _EPISODES, _WAYS = 30, 5
 _MOST_FOLDS, _ENOUGH_HELD_OUT = 10, 300
-_PRIOR_SPREAD = 0.3  # Of the logarithm of the sharpness, from one domain to another.
+_PRIOR_SPREAD, _TAUGHT_SPREAD = 0.3, 0.4  # Of the sharpness's logarithm, from domain to domain.
 _PRIOR_IMAGES = 8
 _SMOOTHING = 0.002
-_UNCHECKED_PILE = 0.4  # What that allowance comes to where no example can be held out.
 _FACTORS = np.geomspace(1 / 8, 8, 121)
 
 
@@ -56,31 +55,42 @@ class HeldOut(NamedTuple):
     labels: Integers
 
 
-def calibrate(
-    combiner: Combiner, labels: Integers, folds: Iterable[HeldOut], pile: Floats | None
-) -> list[Calibration]:
-    """One for each of the E support sets, whose classes must have the same sizes in all.
+class Trials(NamedTuple):
+    """Examples of E support sets, each as a classifier that was fitted without it answered it."""
 
-    `pile` has the logits of images that have taught the classifier their own soft labels. It may
-    be no surer of those, on average, than of held-out examples.
-    """
+    places: Integers
+    """[E, trials] places within the support sets."""
+    labels: Integers
+    logits: Floats
+    """[E, trials, N], with the prior sharpness."""
+    surprises: Floats
+    """How much more typical each is than the prior expects."""
+    kept_shares: Floats
+    """Of a class's examples, how many that classifier had."""
+
+    @classmethod
+    def of(cls, combiner: Combiner, labels: Integers, folds: Iterable[HeldOut]) -> "Trials":
+        none, sizes = labels[:, :0], np.bincount(labels[0])
+        parts = [cls(none, none, np.zeros((*none.shape, len(sizes))), 1.0 * none, 1.0 * none)]
+        for held in folds:
+            prior = prior_calibration(combiner, held.known[0])
+            logits = prior.sharpness * held.fitted.logits(held.images)
+            surprises = typicality_of(held.fitted)(held.images) - prior.typicality_mean
+            kept = np.full(held.places.shape, (np.bincount(held.known[0]) / sizes).mean())
+            parts.append(cls(held.places, held.labels, logits, surprises, kept))
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
+
+
+def calibrate(
+    combiner: Combiner, labels: Integers, trials: Trials, is_taught: bool
+) -> list[Calibration]:
+    """One for each of the E support sets, whose classes must have the same sizes in all."""
     prior = prior_calibration(combiner, labels[0])
-    logits, truth, surprises = [], [], []
-    for held in folds:
-        expected = prior_calibration(combiner, held.known[0])
-        logits.append(expected.sharpness * held.fitted.logits(held.images))
-        surprises.append(typicality_of(held.fitted)(held.images) - expected.typicality_mean)
-        truth.append(held.labels)
-    if not logits:
-        factor = 1 if pile is None else _UNCHECKED_PILE
-        return [prior._replace(sharpness=factor * prior.sharpness)] * len(labels)
-    factors = _best_factors(np.hstack(logits), np.hstack(truth), _PRIOR_SPREAD)
-    if pile is not None:
-        most = softmax(factors[0] * np.hstack(logits)).max(axis=2).mean()
-        while softmax(factors[0] * prior.sharpness * pile).max(axis=2).mean() > most + 1e-3:
-            factors *= _FACTORS[0] / _FACTORS[1]
-    errors = np.concatenate(surprises, axis=1)
-    trust = errors.shape[1] / (errors.shape[1] + _PRIOR_IMAGES)
+    if not (count := trials.places.shape[1]):
+        return [prior] * len(labels)
+    spread = _TAUGHT_SPREAD if is_taught else _PRIOR_SPREAD
+    factors = _best_factors(trials.logits, trials.labels, spread)
+    errors, trust = trials.surprises, count / (count + _PRIOR_IMAGES)
     means = prior.typicality_mean + trust * errors.mean(axis=1)
     spreads = np.sqrt(trust * errors.var(axis=1) + (1 - trust) * prior.typicality_spread**2)
     return list(map(Calibration, prior.sharpness * factors, means, spreads))

@@ -1,7 +1,8 @@
 """The one path from features to probabilities, for `predict`, `evaluate`, hosts and exports."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import starmap
 from statistics import NormalDist
 from typing import Self
 
@@ -14,11 +15,13 @@ from handful.core.threads import lazy, one_blas_thread
 from handful.methods.ensemble.combiner import Calibration, Combiner
 from handful.methods.ensemble.fitted import FittedCombiner, Unlabelled
 from handful.methods.ensemble.image_sets import ImageSets
-from handful.methods.validation.folds import splits
-from .calibration import HeldOut, calibrate, even_splits, typicality_of
+from handful.methods.validation.folds import deal_folds, splits
+from .calibration import HeldOut, Trials, calibrate, even_splits, prior_calibration, typicality_of
 from .model import MetaModel
 
 _MOST_A_FOLD = 1000  # Unlabelled images. Twice as many take five times as long, and add a point.
+_MOST_FOLDS, _FEWEST_FOLDS = 10, 4
+_MANY_IMAGES = 1000  # A fit takes seconds, and a quarter fewer examples change it little.
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +40,8 @@ class Classifier:
     """[S]: each example's fold, if members were fine-tuned on this one support set."""
     unlabelled: Unlabelled | None = None
     """A pile, from which `independent` mode learns too."""
+    groups: Integers | None = None
+    """[S]: examples of one support set that have the same number are held out together."""
 
     def __post_init__(self) -> None:
         self.classes = np.unique(self.labels)
@@ -65,32 +70,48 @@ class Classifier:
             self._fitted[mode] = FittedCombiner(combiner, self.model.readouts, *task)
         return self._fitted[mode]
 
-    def cross_validate(self, folds: Integers | None) -> Iterator[HeldOut]:
-        """Each fold, with all that `independent` mode fits fitted again without it.
+    @property
+    def is_taught(self) -> bool:
+        return self.unlabelled is not None and not self.unlabelled.by_soft_labels
 
-        With no `folds`, enough are dealt evenly to calibrate on.
-        """
-        winner, support, columns = self.combiner, self.support, self.columns
+    @lazy
+    def trials(self) -> Trials:
+        """The cross-validation of one support set, in which every example that can be is tested."""
+        labels, folds = self.columns[0], self.folds
         if folds is None:
-            parts = even_splits(columns, support.sort_keys(winner.members[0]))
-        else:
-            parts = ((n, kept[None], held[None]) for n, kept, held in splits(columns[0], folds))
-        if pile := self.unlabelled:
-            pile = pile._replace(rows=pile.rows[:_MOST_A_FOLD])
-        for fold, kept, held in parts:
-            if (combiner := winner.without_knowledge_of(fold)).members:
-                known, truth = (np.take_along_axis(columns, x, axis=1) for x in (kept, held))
-                task = support.take(kept), known
-                fitted = FittedCombiner(combiner, self.model.readouts, *task, "independent", pile)
-                yield HeldOut(fitted, known, held, support.take(held), truth)
+            groups = np.arange(len(labels)) if self.groups is None else self.groups
+            keys = self.support.sort_keys(min(self.support.features))[0]
+            most = _MOST_FOLDS if len(labels) <= _MANY_IMAGES else _FEWEST_FOLDS
+            folds = deal_folds(labels, groups, keys, min(np.bincount(labels).max(), most))
+        parts = ((n, kept[None], held[None]) for n, kept, held in splits(labels, folds))
+        return self._cross_validated(parts)
 
     @lazy
     def calibrations(self) -> list[Calibration]:
         """Each task's, for `independent` mode."""
-        logits = None
-        if (pile := self.unlabelled) and pile.is_discounted:
-            logits = self.fitted().logits(self.support.at(pile.rows[None]))
-        return calibrate(self.combiner, self.columns, self.cross_validate(self.folds), logits)
+        if self.is_taught or self.folds is not None or self.groups is not None:
+            trials = self.trials
+        else:  # Fewer will do, and all tasks can share them.
+            keys = self.support.sort_keys(self.combiner.members[0])
+            trials = self._cross_validated(even_splits(self.columns, keys))
+        return calibrate(self.combiner, self.columns, trials, self.is_taught)
+
+    @one_blas_thread()
+    def _cross_validated(self, parts: Iterable[tuple[int, Integers, Integers]]) -> Trials:
+        return Trials.of(self.combiner, self.columns, filter(None, starmap(self._without, parts)))
+
+    def _without(self, fold: int, kept: Integers, held: Integers) -> HeldOut | None:
+        """All that `independent` mode fits, fitted again without a fold."""
+        combiner, support = self.combiner.without_knowledge_of(fold), self.support
+        if not combiner.members:
+            return None
+        if pile := self.unlabelled:  # A pile's own images are what is answered, so these join it.
+            joining = support.take(held).rows[0, : held.size * self.is_taught]
+            pile = pile._replace(rows=np.append(pile.rows[:_MOST_A_FOLD], joining))
+        known, truth = (np.take_along_axis(self.columns, x, axis=1) for x in (kept, held))
+        task = support.take(kept), known
+        fitted = FittedCombiner(combiner, self.model.readouts, *task, "independent", pile)
+        return HeldOut(fitted, known, held, support.take(held), truth)
 
     @one_blas_thread()
     def probabilities(self, queries: ImageSets, mode: Mode | None = None) -> Floats:
@@ -102,6 +123,14 @@ class Classifier:
         if mode == "independent":
             logits *= np.array([own.sharpness for own in self.calibrations])[:, None, None]
         return softmax(logits)
+
+    def held_out(self) -> tuple[Floats, Floats]:
+        """The calibrated probabilities and the familiarity of each of the `trials`."""
+        trials, own = self.trials, self.calibrations[0]
+        prior = prior_calibration(self.combiner, self.columns[0])
+        normal = NormalDist(own.typicality_mean - prior.typicality_mean, own.typicality_spread)
+        familiarity = np.array(list(map(normal.cdf, trials.surprises[0].tolist())))
+        return softmax(own.sharpness / prior.sharpness * trials.logits[0]), familiarity
 
     def predict_proba(self, images: Pixels) -> Floats:
         """[Q, N] probabilities straight from pixels, where there is one support set."""

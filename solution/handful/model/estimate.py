@@ -3,41 +3,44 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, softmax
-from handful.core.threads import one_blas_thread
-from handful.methods.validation.folds import deal_folds
 from handful.methods.validation.intervals import wilson
-from .calibration import prior_calibration
 from .classifier import Classifier
 
-_MOST_FOLDS, _FEWEST_FOLDS = 10, 4
-_MANY_IMAGES = 1000  # A fit takes seconds, and a quarter fewer examples change it little.
 _INDEPENDENCE = 0.6  # Folds share most of their examples, so an answer counts as this much of one.
 _SURE = 0.8
 _FEW_IMAGES = 20
+_LEAST_RECALL = 0.5
+_FEW_EXAMPLES, _RARER = 10, 5  # A rare class has fewer, and another has that many times as many.
+_MOST_NAMED = 5
 
 Suspect = tuple[str, Any, Any, float]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """How well a predictor should do on new images like its examples, each judged alone.
+    """How well a predictor does. Every image was answered by one that was fitted without it.
 
-    Every example was answered by a predictor that was fitted without it.
+    After an audit, the figures are measured on the pile. Otherwise they come from the examples,
+    and hold only for images that are like them, in the same proportions.
 
     Attributes:
         accuracy: The expected share of right answers. NaN if no example could be held out.
         interval: The lower and upper ends of its 95% interval.
-        recall: For each class that could be tested, the share of its examples that were got right.
-        confusions: How many examples of a class got an answer, by (class, answer).
+        recall: For each class that could be tested, the share of its images that are got right.
+        confusions: How many of the tested images of a class got an answer, by (class, answer).
         suspects: Examples that look mislabelled, as (name, label, likelier label, its
             probability), surest first.
-        warnings: Sentences on what there was too little to tell.
+        warnings: Sentences on what is going wrong, and on what there was too little to tell.
+        unrecognised: Each class that is not being recognised, with those it is mistaken for.
+        checks: The number of audited images that the figures rest on. 0 without an audit.
+        recall_intervals: After an audit, the 95% interval of each `recall`.
     """
 
     accuracy: float
@@ -46,49 +49,81 @@ class Estimate:
     confusions: Mapping[tuple[Any, Any], int] = field(repr=False)
     suspects: Sequence[Suspect] = field(repr=False)
     warnings: Sequence[str]
+    unrecognised: Mapping[Any, Sequence[Any]] = field(default_factory=dict, repr=False)
+    checks: int = 0
+    recall_intervals: Mapping[Any, tuple[float, float]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def none(cls, reason: str) -> "Estimate":
+        return cls(math.nan, (0, 1), {}, {}, [], [reason])
 
     @property
     def ci95(self) -> float:
         """The longer arm of the interval."""
         return max(abs(end - self.accuracy) for end in self.interval)
 
+    @property
+    def mean_recall(self) -> float:
+        """In which a rare class counts as much as a common one. NaN if none could be tested."""
+        return fmean(self.recall.values() or [math.nan])
 
-@one_blas_thread()
-def estimate(classifier: Classifier, names: Sequence[str], groups: Integers) -> Estimate:
-    """Examples that have the same number in `groups` are held out together."""
-    winner, folds = classifier.combiner, classifier.folds
-    labels, classes = classifier.columns[0], classifier.classes.tolist()
-    if folds is None:
-        keys = classifier.support.sort_keys(winner.members[0])[0]
-        most = _MOST_FOLDS if len(labels) <= _MANY_IMAGES else _FEWEST_FOLDS
-        folds = deal_folds(labels, groups, keys, min(np.bincount(labels).max(), most))
-    probabilities, kept_shares = np.zeros((len(labels), len(classes))), np.zeros(len(labels))
-    for held in classifier.cross_validate(folds):
-        sharpness = prior_calibration(winner, held.known[0]).sharpness
-        probabilities[held.places[0]] = softmax(sharpness * held.fitted.logits(held.images)[0])
-        kept_shares[held.places[0]] = (np.bincount(held.known[0]) / np.bincount(labels)).mean()
-    tested = np.flatnonzero(kept_shares)
+    @property
+    def worst(self) -> Any:
+        """The class with the lowest recall, or None."""
+        return min(self.recall, key=self.recall.__getitem__, default=None)
+
+
+def estimate(classifier: Classifier, names: Sequence[str], is_audited: bool) -> Estimate:
+    """From the examples, which have those `names`. Unless it `is_audited`, it is more wary."""
+    trials, classes = classifier.trials, classifier.classes.tolist()
+    tested, truth, probabilities = trials.places[0], trials.labels[0], softmax(trials.logits[0])
     if not len(tested):
         reason = "every class has just one example, or one group of them"
-        return Estimate(math.nan, (0, 1), {}, {}, [], [f"There is too little to tell: {reason}."])
-
-    truth, answers = labels[tested], probabilities[tested].argmax(axis=1)
+        return Estimate.none(f"There is too little to tell: {reason}.")
+    answers = probabilities.argmax(axis=1)
     recall = {classes[c]: float(np.mean(answers[truth == c] == c)) for c in np.unique(truth)}
     confusions = Counter((classes[t], classes[a]) for t, a in zip(truth, answers, strict=True))
-    shown = [names[at] for at in tested.tolist()]
-    suspects = find_suspects(shown, truth, probabilities[tested], classes)
-    measured = np.mean(truth == answers)
-    accuracy = _with_all_examples(measured, kept_shares[tested].mean(), len(classes))
-    sizes = np.unique(groups[tested], return_counts=True)[1]
+    accuracy = _with_all_examples(
+        np.mean(truth == answers), trials.kept_shares.mean(), len(classes)
+    )
+    groups = tested if classifier.groups is None else classifier.groups[tested]
+    sizes = np.unique(groups, return_counts=True)[1]
     count = sizes.sum() ** 2 / np.square(sizes).sum()  # A group's images may all fare alike.
-    warnings = []
-    if count < _FEW_IMAGES:
+    warnings, shots = [], np.bincount(classifier.columns[0])
+    rare = [classes[c] for c in np.flatnonzero(shots < min(_FEW_EXAMPLES, shots.max() / _RARER))]
+    if rare:
+        warnings.append(
+            f"There are too few examples of {_listed(rare)} to tell how many such images are "
+            "missed. Some may be among the accepted answers of another class."
+        )
+    if count < _FEW_IMAGES and not is_audited:
         what = "examples" if len(sizes) == len(tested) else "groups of related examples"
         warnings.append(f"With only {len(sizes)} {what} to test on, this is rough.")
-    if untested := len(classes) - len(recall):
+    if (untested := len(classes) - len(recall)) and not is_audited:
         warnings.append(f"It leaves out {untested} of the classes, which have too few examples.")
+    suspects = find_suspects([names[at] for at in tested], truth, probabilities, classes)
     interval = wilson(accuracy, _INDEPENDENCE * count)
-    return Estimate(accuracy, interval, recall, dict(confusions), suspects, warnings)
+    found = Estimate(accuracy, interval, recall, dict(confusions), suspects, warnings)
+    return _with_unrecognised(found, [] if is_audited else rare)
+
+
+def _with_unrecognised(found: Estimate, rare: Sequence[Any]) -> Estimate:
+    """Adds the classes of which most images are missed, or of a `rare` one any.
+
+    Their examples look mislabelled only because they are not recognised, so none is a suspect.
+    """
+    least = dict.fromkeys(rare, 1.0)
+    poor = [own for own, share in found.recall.items() if share < least.get(own, _LEAST_RECALL)]
+    mistakes = sorted(found.confusions, key=lambda pair: -found.confusions[pair])
+    taken_for = {own: [b for a, b in mistakes if a == own != b] for own in poor}
+    others = list(dict.fromkeys(other for own in taken_for.values() for other in own))
+    warning = (
+        f"Not being recognised: {_listed(poor)}. Such images are taken for {_listed(others)}, so "
+        "none of those answers is accepted unseen. More examples would help."
+    )
+    suspects = [own for own in found.suspects if own[1] not in taken_for]
+    warnings = [*[warning] * bool(poor), *found.warnings]
+    return replace(found, suspects=suspects, warnings=warnings, unrecognised=taken_for)
 
 
 def find_suspects(
@@ -101,6 +136,11 @@ def find_suspects(
         (names[at], classes[labels[at]], classes[answers[at]], float(chances[at]))
         for at in odd[np.argsort(-chances[odd], kind="stable")]
     ]
+
+
+def _listed(classes: Sequence[Any]) -> str:
+    more = f" and {len(classes) - _MOST_NAMED} more" * (len(classes) > _MOST_NAMED)
+    return ", ".join(map(str, classes[:_MOST_NAMED])) + more
 
 
 def _with_all_examples(accuracy: float, kept_share: float, ways: int) -> float:

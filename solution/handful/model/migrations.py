@@ -57,10 +57,10 @@ def _model_to_3(model: dict[str, Any]) -> None:
 def _support_to_3(support: dict[str, Any], model: dict[str, Any]) -> None:
     """Its keys are hashes of the examples' pixels, by which an item can still be known."""
     support.setdefault("class_names", None)
+    support["drawn"] = {}
     keys = support.pop("pile_keys")
     if support["pile"]:  # It goes on teaching as it did, with the mix of `independent` mode.
-        support["pile"] = {"features": support["pile"], "keys": keys}
-        support["pile"] |= {"sharpness": 1.0, "is_discounted": False}
+        support["pile"] = {"features": support["pile"], "keys": keys, "by_soft_labels": True}
         model["winners"]["joint"]["priors"] = model["winners"]["independent"]["priors"]
 
 

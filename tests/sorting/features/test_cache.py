@@ -165,8 +165,8 @@ def test_the_limit_drops_what_was_used_longest_ago(cache):
     with DiskCache() as store:
         for number in range(300):
             store.put({b"%d" % number: bytes(10_000)})
-            assert store.get([b"0"])
-        assert (store.get([b"1"]), store.get([b"299"])) == (None, [bytes(10_000)])
+            assert all(store.get([b"0"]))
+        assert (store.get([b"1"]), store.get([b"299"])) == ([None], [bytes(10_000)])
     assert 500_000 < cache.stat().st_size <= 1_000_000
 
 

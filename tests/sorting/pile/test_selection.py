@@ -25,7 +25,7 @@ def clusters(seed, sizes):
 
 def chosen(vectors, count, labelled=(), doubt=None):
     doubt = np.ones(len(vectors)) if doubt is None else doubt
-    noise = np.random.default_rng(0).integers(0, 256, (len(vectors), 16, 16, 3), np.uint8)
+    noise = np.random.default_rng(0).integers(0, 256, (len(vectors), 32, 32, 3), np.uint8)
     rows = list(labelled)
     return among((vectors, noise), (vectors[rows], noise[rows]), doubt, count)
 
@@ -56,9 +56,9 @@ def test_no_image_is_offered_twice_or_once_labelled(seed):
     assert sorted(picks % 15) == list(range(2, 15))
 
 
-def test_frames_of_a_fixed_camera_are_told_apart_by_their_features():
+def test_frames_of_a_fixed_camera_are_told_apart_by_what_walks_by():
     random, (vectors, _) = np.random.default_rng(0), clusters(0, [1, 1, 1, 1])
-    frames = np.repeat(random.integers(0, 200, (1, 16, 16, 3), np.uint8), 4, axis=0)
+    frames = np.repeat(random.integers(0, 200, (1, 32, 32, 3), np.uint8), 4, axis=0)
     frames[range(3), range(3), 0] += 55  # Something small walks by.
     frames[3] = frames[2]
     assert len(among((vectors, frames), (vectors[:0], frames[:0]), np.ones(4), 4)) == 3
@@ -80,7 +80,7 @@ def test_a_shortlist_keeps_the_best_of_each_score_in_bounded_memory(seed, chunk)
 
 def test_a_copy_that_was_saved_again_is_known_though_its_features_moved():
     random, (vectors, _) = np.random.default_rng(0), clusters(0, [1, 1, 1, 1])
-    faint = np.repeat(random.integers(100, 120, (2, 16, 16, 3), np.uint8), 2, axis=0)
+    faint = np.repeat(random.integers(100, 120, (2, 32, 32, 3), np.uint8), 2, axis=0)
     faint += random.integers(0, 3, faint.shape, np.uint8)
     picks = among((vectors, faint), (vectors[:0], faint[:0]), np.ones(4), 4)
     assert sorted(pick // 2 for pick in picks) == [0, 1]

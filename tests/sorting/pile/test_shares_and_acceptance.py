@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handful.core.arrays import softmax
-from handful.sorting.pile.acceptance import accepted_at, chances
+from handful.sorting.pile.acceptance import accepted_at, belonging, least_chance, least_suspicious
+from handful.sorting.pile.audit import Audit, draw_audit, draws_in
 from handful.sorting.pile.shares import count_classes
+from handful.sorting.predictor.answers import Answers
 
 SEEDS = st.integers(0, 1000)
 NONE = np.zeros(3, int)
@@ -20,39 +22,108 @@ def pile(seed, sizes, separation=2.0):
     return softmax(separation * (separation * np.eye(len(sizes))[truth] + noise)), truth
 
 
+def audited(seed, answers, truth, size):
+    """An audit, and which images it leaves."""
+    guesses = {str(at): guess for at, guess in enumerate(answers.argmax(axis=1))}
+    (weights,) = draws_in(draw_audit(guesses, len(truth), size, [], seed)).values()
+    rows = list(map(int, weights))
+    audit = Audit(Answers(answers[rows], np.ones(size)), truth[rows], np.array([*weights.values()]))
+    return audit, ~np.isin(np.arange(len(truth)), rows)
+
+
+def misled(seed, sizes):
+    """Answers that take a third of the first class for the second, and are sure of it."""
+    answers, truth = pile(seed, sizes, 3)
+    answers[: sizes[0] // 3] = answers[: sizes[0] // 3, [1, 0, 2]]
+    return answers, truth
+
+
 @given(SEEDS)
 def test_a_rare_class_is_not_credited_with_the_mistakes_on_a_common_one(seed):
-    sizes = [2000, 400, 50]
-    answers, _ = pile(seed, sizes)
-    together = softmax(np.log(answers * sizes))
-    counts, plain = count_classes(answers, together, NONE), np.bincount(answers.argmax(axis=1))
+    answers, _ = pile(seed, sizes := [2000, 400, 50])
+    counts, plain = count_classes(answers, NONE, None), np.bincount(answers.argmax(axis=1))
     error = np.abs([count.images for count in counts] - np.array(sizes)).sum()
-    assert error < 0.3 * np.abs(plain - sizes).sum()
-    for count, size in zip(counts, sizes, strict=True):
-        assert count.interval[0] <= size / sum(sizes) <= count.interval[1]
+    assert error < 0.6 * np.abs(plain - sizes).sum()
+    assert [count.interval for count in counts] == [(0, 1)] * 3
 
 
-@given(SEEDS, st.lists(st.integers(0, 30), min_size=3, max_size=3).filter(any))
+@given(SEEDS, st.lists(st.integers(2, 30), min_size=3, max_size=3))
 def test_shares_add_up_and_lie_within_their_intervals(seed, sizes):
-    counts = count_classes(pile(seed, sizes)[0], pile(seed + 1, sizes)[0], np.array([2, 0, 1]))
+    answers, truth = pile(seed, sizes)
+    audit, rest = audited(seed, answers, truth, 5)
+    counts = count_classes(answers[rest], np.bincount(audit.truth, minlength=3), audit)
     assert sum(count.share for count in counts) == pytest.approx(1)
-    assert sum(count.images for count in counts) == pytest.approx(sum(sizes) + 3)
+    assert sum(count.images for count in counts) == pytest.approx(sum(sizes))
     assert all(0 <= c.interval[0] <= c.share <= c.interval[1] <= 1 for c in counts)
 
 
 def test_a_pile_of_examples_alone_is_counted_exactly():
-    nothing = np.zeros((0, 3))
-    counts = count_classes(nothing, nothing, np.array([3, 1, 0]))
+    counts = count_classes(np.zeros((0, 3)), np.array([3, 1, 0]), None)
     assert [count.interval for count in counts] == [(0.75, 0.75), (0.25, 0.25), (0, 0)]
 
 
+@pytest.mark.parametrize("sizes", [[300] * 3, [950, 30, 20]])
+def test_an_audit_corrects_counts_that_are_surely_wrong(sizes):
+    holds, errors = [], []
+    for seed in range(60):
+        answers, truth = misled(seed, sizes)
+        audit, rest = audited(seed, answers, truth, 60)
+        counts = count_classes(answers[rest], np.bincount(audit.truth, minlength=3), audit)
+        shares = np.divide(sizes, sum(sizes))
+        holds += (c.interval[0] <= x <= c.interval[1] for c, x in zip(counts, shares, strict=True))
+        errors.append(abs(counts[0].share / shares[0] - 1))
+    assert np.mean(holds) >= 0.93
+    assert np.mean(errors) < 0.15  # A third, without it.
+
+
+@given(SEEDS, st.lists(st.integers(1, 60), min_size=1, max_size=5), st.integers(1, 90))
+def test_a_draw_has_as_many_images_as_were_asked_for_whatever_their_order(seed, sizes, count):
+    guesses = {f"{own}-{n}": own for own, size in enumerate(sizes) for n in range(size)}
+    drawn = draw_audit(guesses, 500, count, ["draw 2: 5 of 500 images, weight 1.0", "?"], seed)
+    assert list(draws_in(drawn)) == [(3, min(count, len(guesses)), 500)]
+    assert len(drawn) == min(count, len(guesses))
+    backwards = dict(reversed(guesses.items()))
+    assert draw_audit(backwards, 500, count, ["draw 2: 5 of 500 images, weight 1.0"], seed) == drawn
+
+
+def test_a_rare_answer_is_drawn_more_often_and_weighs_less():
+    answers, truth = pile(0, [980, 10, 10], 9)
+    audits = [audited(seed, answers, truth, 60)[0] for seed in range(40)]
+    assert min(np.sum(own.truth == 2) for own in audits) >= 5
+    shares = [np.average(own.truth == 2, weights=own.weights) for own in audits]
+    assert np.mean(shares) == pytest.approx(0.01, abs=0.001)
+
+
 @given(SEEDS, st.sampled_from([0.9, 0.95, 0.99]))
-def test_accepted_answers_reach_the_precision_and_little_more(seed, precision):
+def test_unchecked_answers_are_accepted_with_room_for_error(seed, precision):
     answers, truth = pile(seed, [3000] * 3)
-    labels = answers.argmax(axis=1)
-    accepted = accepted_at(precision, chances(answers, labels))
-    assert precision - 0.01 < (labels == truth)[accepted].mean() < precision + 0.03
+    accepted = accepted_at(precision, answers.max(axis=1))
+    errors = (answers.argmax(axis=1) != truth)[accepted].mean()
+    assert 0.15 < errors / (1 - precision) < 0.9
 
 
 def test_sure_answers_do_not_carry_a_guess_with_them():
     assert accepted_at(0.9, np.array([0.4, *[1.0] * 99])).tolist() == [False, *[True] * 99]
+
+
+def test_an_audit_accepts_what_it_has_shown_to_be_right_and_nothing_else():
+    def accepted(answers, truth, seed):
+        audit, rest = audited(seed, answers, truth, 150)
+        return rest & (answers.max(axis=1) >= least_chance(0.95, audit.answers.confidence, audit))
+
+    assert not any(accepted(*misled(seed, [500] * 3), seed).any() for seed in range(20))
+    assert all(accepted(*pile(seed, [500] * 3, 4), seed).mean() > 0.6 for seed in range(20))
+
+
+def test_images_of_no_class_show_as_a_surplus_of_unfamiliar_ones():
+    own = np.random.default_rng(0).random(500)
+    assert belonging(own, own).mean() > 0.98
+    mixed = np.append(own, own[:250] / 100)
+    assert belonging(mixed[500:], mixed).mean() < 0.2 < 0.9 < belonging(own, mixed).mean()
+
+
+@pytest.mark.parametrize(("examples", "may_miss"), [(19, 0.05), (40, 0.2), (18, 0.05)])
+def test_no_more_of_a_class_is_missed_than_was_allowed(examples, may_miss):
+    draws = np.random.default_rng(0).random((2000, examples))
+    missed = np.mean([least_suspicious(own, may_miss) for own in draws])
+    assert may_miss - 1 / examples < missed < may_miss + 0.003

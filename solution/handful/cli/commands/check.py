@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
+import numpy as np
+
 from handful.cli.flags import datasets_of
 from handful.core.arrays import Pixels
 from handful.core.errors import HandfulError
 from handful.sorting.images.blanks import BlankWatch, is_blank
-from handful.sorting.images.duplicates import THUMBNAIL, look_alikes, thumbnail
+from handful.sorting.images.duplicates import THUMBNAIL, duplicates, thumbnail
 from handful.sorting.images.labels import NO_CLASS, check_class_count, check_classes
 from handful.sorting.images.reading import SIDES
 from handful.training.runs.progress import progress_bar
@@ -25,6 +27,7 @@ from handful_data.images.reading import decoding_threads, resize_smooth
 
 _TO_TRAIN, _TO_EVALUATE = 2, 20
 _SHOWN = 10
+_SIDE = 128
 _KINDS = ("across splits", "across classes", "within a class")
 
 
@@ -43,7 +46,7 @@ class _Entry:
 
     def read(self) -> Pixels | str:
         try:
-            return thumbnail(self.dataset.image(self.file, 8 * THUMBNAIL))
+            return thumbnail(self.dataset.image(self.file, _SIDE))
         except UnreadableImageError as error:
             return str(error)
 
@@ -88,10 +91,9 @@ def audit(datasets: Sequence[Dataset]) -> dict[str, Any]:
                 readable.append(entry)
                 thumbnails.append(result)
     _warn_of_blanks(readable, thumbnails)
-    duplicates: dict[str, list[list[str]]] = {kind: [] for kind in _KINDS}
-    for places in look_alikes(thumbnails):
-        group = [readable[place] for place in places]
-        duplicates[_kind(group)].append([entry.path for entry in group])
+    same: dict[str, list[list[str]]] = {kind: [] for kind in _KINDS}
+    for group in _duplicate_groups(readable, thumbnails):
+        same[_kind(group)].append([entry.path for entry in group])
     counts = Counter((entry.dataset.name, entry.label) for entry in readable)
     described = [
         {
@@ -102,7 +104,15 @@ def audit(datasets: Sequence[Dataset]) -> dict[str, Any]:
         }
         for dataset in datasets
     ]
-    return {"datasets": described, "unreadable": unreadable, "duplicates": duplicates}
+    return {"datasets": described, "unreadable": unreadable, "duplicates": same}
+
+
+def _duplicate_groups(entries: Sequence[_Entry], thumbnails: list[Pixels]) -> list[list[_Entry]]:
+    stack = np.array(thumbnails, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+    groups: dict[int, list[_Entry]] = {}
+    for first, entry in zip(duplicates(stack, _SIDE).tolist(), entries, strict=True):
+        groups.setdefault(first, []).append(entry)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _warn_of_blanks(entries: Sequence[_Entry], thumbnails: Sequence[Pixels]) -> None:

@@ -11,6 +11,7 @@ from handful.core.threads import lazy
 from handful.methods.heads.base import FittedHead, LinearMap, QuerySets, SupportSets, split_gram
 from handful.methods.heads.readout import Readout
 from handful.methods.heads.self_training import SelfTraining
+from handful.methods.heads.teaching import taught_map
 from .combiner import Combiner
 from .image_sets import Features, ImageSets, Part, side_by_side
 from .joining import EVIDENCE_POWER, join_queries, join_support, task_factors
@@ -23,10 +24,8 @@ class Unlabelled(NamedTuple):
     """Further images in the table of one support set, which teach its joined head."""
 
     rows: Integers
-    sharpness: float
-    """Multiplies self-training's logits, to give their soft labels."""
-    is_discounted: bool
-    """Whether calibration allows for the classifier having learnt these images' labels."""
+    by_soft_labels: bool = False
+    """Whether they teach as in a predictor of format 2, which keeps its answers."""
 
 
 class Layer(NamedTuple):
@@ -68,8 +67,10 @@ class FittedCombiner:
             return [self._readouts[p.member].heads[mode].fit(self._on(p), mode) for p in self.parts]
         if self._unlabelled is None:
             return [head.fit(self.joined_support, mode)]
+        if not self._unlabelled.by_soft_labels:
+            return [taught_map(self._gram, self._targets)]
         support, pile = split_gram(self._gram, self._targets)
-        guesses = softmax(self._unlabelled.sharpness * SelfTraining().fit(support)(pile))
+        guesses = softmax(SelfTraining().fit(support)(pile))
         return [head.fit(SupportSets(self._gram, np.hstack([self._targets, guesses])), mode)]
 
     @lazy

@@ -77,18 +77,17 @@ class DiskCache:
         with self._lock:
             self._close()
 
-    def get(self, keys: Sequence[bytes]) -> list[bytes] | None:
-        """The values, if all are there and whole."""
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """The values, with None for one that is absent or damaged."""
+        found = {}
         with self._guarded(writing=False):
             if table := self._open():
                 marks = ", ".join("?" * len(keys))
                 query = f"SELECT key, checksum, value FROM entries WHERE key IN ({marks})"
                 rows = table.execute(query, keys).fetchall()
                 found = {key: value for key, own, value in rows if own == _checksum(key, value)}
-                if found.keys() == set(keys):
-                    self._hits += keys
-                    return [found[key] for key in keys]
-        return None
+                self._hits += found
+        return list(map(found.get, keys))
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
         """Store the entries, and record which ones `get` has found since the last call."""

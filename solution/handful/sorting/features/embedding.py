@@ -27,6 +27,7 @@ from .cache import DiskCache
 
 _PIPELINE = "0.1.0/2"  # Change it whenever a file becomes other pixels, or pixels other features.
 _LIBRARIES = "torch", "timm", "transformers", "pillow", "pillow-heif", "tifffile", "imagecodecs"
+_FACTS = b"image, %d px" % THUMBNAIL
 _MOST_REMEMBERED = 1024  # A longer stream would only flush the model's own cache in memory.
 
 
@@ -56,7 +57,7 @@ class Known:
 
 @dataclass
 class _Reading:
-    """One item on its way. It has `views` if its features were not in the cache."""
+    """One item on its way. It has `views` if the cache lacked something of it."""
 
     image: Seen
     views: Mapping[int, Pixels]
@@ -92,7 +93,8 @@ def embed(
                 for one in good:
                     if key := one.image.key_in(known.rows):
                         one.rows = [known.features[name][known.rows[key]] for name in members]
-            embedder.complete([one for one in good if not one.rows], seen <= _MOST_REMEMBERED)
+                        one.source = None
+            embedder.complete(good, seen <= _MOST_REMEMBERED)
             columns = map(np.stack, zip(*(one.rows for one in good), strict=True))
             thumbnails = np.frombuffer(b"".join(one.thumbnail for one in good), np.uint8)
             yield Embedded(
@@ -110,33 +112,35 @@ class _Embedder:
         self._sides = {name: model.members[name].view.side or side for name in members}
         # Nothing shows when the code of a user's own learner changes.
         self._is_on = store.is_on and all(is_built_in(model.members[m].kind) for m in members)
-        self._kinds = [b"image", *(_fingerprint(model.members[m]) for m in members if self._is_on)]
+        self._kinds = [_FACTS, *(_fingerprint(model.members[m]) for m in members if self._is_on)]
 
     def read(self, item: Item) -> _Reading:
         item = item.identified()
         source = self._source_of(item) if self._is_on and item.digest else None
-        if source and (values := self._store.get(self._keys(source))):
-            facts, rows = values[0], [np.frombuffer(value, "<f4") for value in values[1:]]
+        facts, *values = self._store.get(self._keys(source)) if source else [None]
+        rows = [np.frombuffer(own, "<f4") for own in values if own] if all(values) else []
+        if facts and rows:
             image = Seen(item.name, None, item.digest, facts[:16].hex())
             return _Reading(image, {}, source, bool(facts[16]), facts[17:], rows)
         image, views = read_item(item, self._side, self._sides.values())
         if image.error is not None:
             return _Reading(image, {})
         if source and item.identified() != item:  # The file changed while it was read.
-            source = None
+            source, rows = None, []
         small = thumbnail(Image.fromarray(views[self._side])).tobytes()
-        return _Reading(image, views, source, is_blank(views[self._side]), small)
+        return _Reading(image, views, source, is_blank(views[self._side]), small, rows)
 
     def complete(self, readings: Sequence[_Reading], remember: bool) -> None:
-        """Compute their `rows`."""
-        entries: dict[bytes, bytes] = {}
+        """Compute the `rows` that they lack, and cache what was read or computed."""
+        lacking, entries = [one for one in readings if not one.rows], dict[bytes, bytes]()
         features = {
-            side: self._model.features(np.stack([one.views[side] for one in readings]), remember)
-            for side in (set(self._sides.values()) if readings else ())
+            side: self._model.features(np.stack([one.views[side] for one in lacking]), remember)
+            for side in (set(self._sides.values()) if lacking else ())
         }
-        for place, one in enumerate(readings):
+        for place, one in enumerate(lacking):
             one.rows = [features[side][name][place] for name, side in self._sides.items()]
-            if one.source:
+        for one in readings:
+            if one.source and one.views:
                 facts = bytes.fromhex(one.image.look) + bytes([one.blank]) + one.thumbnail
                 values = facts, *(row.astype("<f4").tobytes() for row in one.rows)
                 entries |= dict(zip(self._keys(one.source), values, strict=True))

@@ -12,8 +12,8 @@ from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
 from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item, decoded_as
-from handful.sorting.predictor.support import PileSample, Support
-from handful.sorting.predictor.teaching import is_enough, lowest
+from handful.sorting.predictor.support import Support
+from handful.sorting.predictor.teaching import lowest, sample_of
 from .project.catalogue import Catalogue
 
 
@@ -62,6 +62,10 @@ class EmbeddedPile:
         """Those that can be embedded, and have not been."""
         return sorted(self._catalogue.usable().intersection(images).difference(self.rows))
 
+    def shown(self) -> frozenset[int]:
+        """The ids of the pile's own images, less those that are gone or unreadable."""
+        return self._catalogue.usable() & self._catalogue.pile
+
     def rows_of(self, images: Iterable[int]) -> Integers:
         return np.array([self.rows[image] for image in images], int)
 
@@ -84,10 +88,11 @@ class EmbeddedPile:
 
     def taught(self, support: Support, labelled: Collection[str], most: int) -> Support:
         """With the sample of the pile that `predict` would take. `labelled` are all the keys."""
-        images, rows = self._catalogue.usable() & self._catalogue.pile, self.rows.copy()
+        images, rows = self.shown(), self.rows.copy()
         found = {self.keys[row]: row for image, row in rows.items() if image in images}
         keys = lowest(found, labelled, most - len(support.rows_in_use))
-        if not is_enough(len(keys), len(support.classes)):
+        if not keys:
             return support
-        features = self.table.features(np.array([found[key] for key in keys]))
-        return replace(support, pile=PileSample(keys, features))
+        chosen = np.array([found[key] for key in keys])
+        sample = sample_of(support, keys, self.table.features(chosen), self.thumbnails(chosen))
+        return support.with_pile(sample or support.pile)

@@ -15,7 +15,7 @@ from handful.methods.ensemble.image_sets import Features
 from handful.model.calibration import prior_calibration
 from handful.model.estimate import Estimate, Suspect, find_suspects
 from handful.sorting.images.labels import teachable
-from handful.sorting.pile.acceptance import accepted_at, chances
+from handful.sorting.pile.verdict import Demands, Verdict
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
@@ -24,7 +24,6 @@ from .project.labels import Labels
 from .project.marks import NONE, Mark, mark_for
 
 _DRAFT_EXAMPLES, _DRAFT_FITTED = 200, 600
-_PRECISION = 0.95
 _UNNAMED = 0.05  # The odds that an image is of a class which has no example yet.
 _LATEST = 50  # Labels that a draft always has, so that a correction counts.
 
@@ -56,7 +55,7 @@ class Fit:
     """The predictor of the labels as they are now. Its `answerer` is None under two classes."""
 
     def __init__(self, pile: EmbeddedPile, labels: Labels, is_draft: bool) -> None:
-        self._pile, self._rows = pile, pile.rows.copy()
+        self._pile, self._rows, self._is_draft = pile, pile.rows.copy(), is_draft
         self._labels = _labels_by_row(
             pile, inherited_labels(pile, labels), labels.marks, self._rows
         )
@@ -78,7 +77,8 @@ class Fit:
             groups |= {self._rows[image]: labels.rows.group_of(image) for image in ids}
         support = pile.support({row: self._labels[row] for row in chosen}, groups)
         support = pile.taught(support, set(keys), _DRAFT_FITTED if is_draft else MOST_FITTED)
-        self.answerer = Answerer(pile.model, support)
+        answerer = Answerer(pile.model, support)
+        self.answerer = answerer if is_draft else answerer.unless_misled()
 
     @staticmethod
     def held_out(pile: EmbeddedPile, marks: Mapping[int, Mark]) -> Estimate | None:
@@ -102,13 +102,15 @@ class Fit:
         images[list(self._rows.values())] = list(self._rows)
         answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.
         parts = self._pile.table.map(answerer.answer, len(images))
-        answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        answers = Answers.joined(parts, len(answerer.classes))
         marks = {label: mark_for(label) for label in answerer.support.labels}
         order = [marks[label] for label in answerer.classes.tolist()]
         second_tries = self._rule_out(answers.probabilities, order)
-        accepted = accepted_at(
-            _PRECISION, chances(answers.probabilities, answers.classes.astype(np.intp))
-        )
+        accepted = np.zeros(len(images), bool)
+        if not self._is_draft:  # What may be accepted takes a cross-validation to say.
+            rows = np.array([self._rows[i] for i in self._pile.shown() if i in self._rows], int)
+            keys = [self._pile.keys[row] for row in rows]
+            accepted[rows] = Verdict(answerer, keys, answers.at(rows), Demands()).accepted
         accepted[second_tries] = False
         facts = answerer.column_shares, answerer.classifier.calibrations, accepted
         return Guesses(self._pile, images, order, answers, *facts)

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from handful.core.arrays import Floats, Pixels
 from handful.core.episodes import image_key
 from handful.methods.validation.folds import FoldedTask
 from handful.model.model import MetaModel
 from handful.model.storage import save_model
-from handful.sorting.images.duplicates import thumbnails_of
+from handful.sorting.images.duplicates import duplicates, thumbnails_of
 from handful.sorting.images.items import Item, decoded_as, decoding_for
 from handful.sorting.images.labels import NO_CLASS, has_no_class
 from handful.sorting.predictor.storage import save_predictor
@@ -67,9 +69,10 @@ def run_tune(
         model, features = tune_model(trainer, origins, task, images, seed, budget, folder, unread)
         if has_no_class(labels):
             task = replace(task, classes=[NO_CLASS if c == NO_CLASS else c for c in task.classes])
-        support = replace(_support(model, task, images, features), decoding=decoding)
+        drawn = {item.identified().digest: item.drawn for item in examples if item.drawn}
+        support = replace(_support(model, task, images, features), decoding=decoding, drawn=drawn)
         if run.out and folder:
-            save_predictor(model, support, "independent", run.out, folder.writer.at_hand)
+            save_predictor(model, support, "auto", run.out, folder.writer.at_hand)
     _warn_of_shortfall(model)
     return model, support, budget
 
@@ -86,7 +89,11 @@ def _support(
     embedded = len(next(iter(features.values())))
     count = min(embedded, len(task.labels))
     keys = task.digests[:embedded] or [image_key(image).hex() for image in images[:embedded]]
-    pile = PileSample(keys[count:], {name: own[count:] for name, own in features.items()})
+    thumbnails = thumbnails_of(images[:embedded])
+    # Aligning images, which finds more copies, could outlast the time limit.
+    rows = np.flatnonzero(duplicates(thumbnails, images.shape[1]) == np.arange(embedded))
+    places = rows[rows >= count].tolist()
+    pile = PileSample([keys[at] for at in places], {n: x[places] for n, x in features.items()})
     tuned = any(prior.held_out is not None for prior in model.winner("independent").priors)
     return Support(
         side=images.shape[1],
@@ -95,7 +102,7 @@ def _support(
         keys=keys[:count],
         features={name: own[:count] for name, own in features.items()},
         groups=task.groups[:count],
-        thumbnails=thumbnails_of(images[:count]),
+        thumbnails=thumbnails[:count],
         folds=dict(zip(keys, task.folds[:count].tolist(), strict=False)) if tuned else {},
         pile=pile if pile.keys else None,
     )

@@ -14,7 +14,8 @@ from handful.core.arrays import Pixels
 from handful.core.deadline import Deadline
 from handful.methods.validation.folds import FoldedTask, taking_turns
 from handful.sorting.images.blanks import BlankWatch, is_blank
-from handful.sorting.images.duplicates import THUMBNAIL, related_groups, thumbnails_of
+from handful.sorting.images.copies import copies, with_named_groups
+from handful.sorting.images.duplicates import thumbnails_of
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import NoClass, check_class_count, check_classes, latest_labels
 from handful.sorting.images.reading import in_chunks, read_item, report_unreadable, side_of
@@ -22,7 +23,7 @@ from handful_data.errors import UnreadableImageError
 
 # Fitting costs the square of their number in time and memory, and every learner must embed them.
 _MOST_IMAGES, _MOST_UNLABELLED = 1500, 1000
-_SAMPLED_IMAGES = 8
+_SAMPLED_IMAGES, _SAMPLED_SIDE = 8, 16
 
 
 def task_fingerprint(examples: Sequence[Item], labels: Sequence[Any], pile: Sequence[Item]) -> str:
@@ -37,7 +38,7 @@ def task_fingerprint(examples: Sequence[Item], labels: Sequence[Any], pile: Sequ
     for images in (examples, pile):
         for image in images[:: max(1, len(images) // _SAMPLED_IMAGES)]:
             with suppress(UnreadableImageError):
-                digest.update(image.open(THUMBNAIL).tobytes())
+                digest.update(image.open(_SAMPLED_SIDE).tobytes())
     return digest.hexdigest()
 
 
@@ -69,7 +70,8 @@ def read_task(
     places = [places[at] for at in turns]
     digests, pixels = [read[p][0] for p in places], [read[p][1] for p in places]
     groups = [examples[place].group for place in places]
-    related = related_groups(list(thumbnails_of(np.stack(pixels))), groups)
+    firsts = copies(thumbnails_of(np.stack(pixels)), numbers[places], side, None)
+    related = with_named_groups(firsts, groups)
     most = min(_MOST_IMAGES, len(places) + _MOST_UNLABELLED)
     for _, key, image in _readable([pile[at] for at in random.permutation(len(pile))], side):
         if len(pixels) >= most or deadline.passed:

@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from handful.core.arrays import Floats, Pixels, unit_rows
-from handful.sorting.images.duplicates import TOLERANCE, differences
+from handful.core.arrays import Floats, unit_rows
+from handful.sorting.images.duplicates import duplicates
 
 _WIDTH = 0.3  # Of the kernel, in cosine distance.
 _SURE_WEIGHT = 0.3  # Of an image whose class is beyond doubt, against one in full doubt.
 _LEAST_AXES = 32
-# Frames of a fixed camera have like thumbnails whatever walks by, so the features must agree too.
-_ALIKE_FEATURES, _SAME_FEATURES = 0.6, 0.97
-# Saving an image again can move its features, but hardly moves any pixel of its thumbnail.
-_MOST_GREY_LEVELS, _MOST_APART = 8, 0.3
+_SAME_FEATURES = 0.95  # The cosine of images that would teach the same.
+_SIDE = 128  # Allows for as much noise as saving so small an image again makes.
 
 
 def choose(
@@ -32,9 +30,9 @@ def choose(
     size, vectors = len(pile["vectors"]), np.concatenate([pile["vectors"], labelled["vectors"]])
     units = unit_rows(vectors - vectors.mean(axis=0))
     cosines = units @ units.T
-    taken = _duplicates(cosines[size:, :size], labelled["thumbnails"], pile["thumbnails"]).any(0)
-    twins = _duplicates(cosines[:size, :size], pile["thumbnails"], pile["thumbnails"])
-    np.fill_diagonal(twins, True)
+    firsts = duplicates(np.concatenate([pile["thumbnails"], labelled["thumbnails"]]), _SIDE)
+    twins = (cosines[:, :size] > _SAME_FEATURES) | (firsts[:, None] == firsts[:size])
+    taken = twins[size:].any(axis=0)
     points = on_main_axes(cosines, max(_LEAST_AXES, 2 * ways))
     kernel = np.exp((points @ points[:size].T - 1) / _WIDTH).astype(np.float32)
     kernel, covered = kernel[:size], kernel[size:].max(axis=0, initial=0)
@@ -62,14 +60,3 @@ def on_main_axes(gram: Floats, axes: int) -> Floats:
         basis = np.linalg.qr(gram @ basis)[0]
     values, turn = np.linalg.eigh(basis.T @ gram @ basis)
     return unit_rows(basis @ turn[:, -axes:] * np.maximum(values[-axes:], 0) ** 0.25)
-
-
-def _duplicates(cosines: Floats, ours: Pixels, theirs: Pixels) -> np.ndarray:
-    same = cosines > _SAME_FEATURES
-    if same.size:
-        apart = differences(ours, theirs)
-        same |= (apart <= TOLERANCE) & (cosines > _ALIKE_FEATURES)
-        for row, close in enumerate((apart <= _MOST_APART) & ~same):
-            gaps = np.abs(theirs[close].astype(np.int16) - ours[row]).max(axis=(1, 2, 3), initial=0)
-            same[row, close] = gaps <= _MOST_GREY_LEVELS
-    return np.asarray(same)

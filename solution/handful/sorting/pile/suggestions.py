@@ -1,7 +1,8 @@
 """Finds the images of a pile that are most worth labelling next."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from handful.methods.ensemble.image_sets import Features, side_by_side, stacked
 from handful.sorting.images.items import Item
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.training.runs.progress import progress_bar
+from .audit import REASON, draw_audit
 from .selection import choose
 
 MOST_SUGGESTIONS = 2000
@@ -30,10 +32,10 @@ class Suggestion:
 
     Attributes:
         image: Its path, or else its place among the images given.
-        guess: Its likeliest class, or None if there are no classes yet.
+        guess: Its likeliest class, or None in an audit or if there are no classes yet.
         confidence: That class's probability, or NaN.
-        reason: "typical" of many images that no example covers, "doubtful" between classes, or
-            "unfamiliar", and so perhaps of a new class.
+        reason: "typical" of many images that no example covers, "doubtful" between classes,
+            "unfamiliar" and so perhaps of a new class, or "audit" if it was drawn at random.
     """
 
     image: str
@@ -104,6 +106,39 @@ def suggestions(
     chosen = choose(found, labelled, count, ways)
     facts = (found[key][chosen].tolist() for key in ("names", "guess", "confidence", "reason"))
     return [Suggestion(name, classes[at], *rest) for name, at, *rest in zip(*facts, strict=True)]
+
+
+def audit_items(
+    answerer: Answerer,
+    pile: Sequence[Item],
+    count: int,
+    earlier: Iterable[str],
+    seed: int,
+    verbose: bool = False,
+) -> list[Item]:
+    """Images drawn at random, each with its digest and how it was `drawn`.
+
+    `earlier` says how any others were.
+    """
+    check_request(count, seed)
+    answerer, items = answerer.for_pile(pile, verbose), iter(pile)
+    found, guesses, labelled = dict[str, Item](), dict[str, int](), set[str]()
+    for chunk in answerer.embed(progress_bar(pile, len(pile), verbose)):
+        classes = iter(answerer.answer(chunk.features).classes if chunk.features else ())
+        for image, item in zip(chunk.images, items, strict=False):
+            if image.error is None:
+                guess = int(next(classes))
+                if key := image.key_in(answerer.label_of):
+                    labelled.add(key)
+                elif image.digest not in found:
+                    found[image.digest], guesses[image.digest] = item, guess
+    drawn = draw_audit(guesses, len(guesses) + len(labelled), count, earlier, seed)
+    return [replace(found[key], digest=key, drawn=cell) for key, cell in drawn.items()]
+
+
+def audited(item: Item) -> Suggestion:
+    """It has no guess, which would sway the person who checks it."""
+    return Suggestion(item.name, None, math.nan, REASON)
 
 
 def opinions(answers: Answers | None, count: int, random: np.random.Generator) -> Columns:

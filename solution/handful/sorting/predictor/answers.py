@@ -1,8 +1,7 @@
 """The fitted classifier behind `predict`, the page and every export, and the answers it gives."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, unit_rows
-from handful.core.choices import Mode
+from handful.core.choices import Mode, PredictorMode
 from handful.core.errors import HandfulError
 from handful.core.threads import one_blas_thread
 from handful.methods.ensemble.image_sets import Features, ImageSets, side_by_side, stacked
@@ -18,15 +17,14 @@ from handful.model.class_names import MEMBER, FittedNames
 from handful.model.classifier import Classifier
 from handful.model.estimate import Estimate, estimate
 from handful.model.model import MetaModel
-from handful.sorting.features.embedding import Embedded, embed
-from handful.sorting.images.duplicates import related_groups
+from handful.sorting.features.embedding import Embedded, Known, embed
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.images.labels import NO_CLASS, has_no_class
 from handful.training.runs.progress import progress_bar
 from handful_data.images.rasters import Decoding
 from handful_data.images.reading import spread_of
-from .support import PileSample, Support
-from .teaching import MOST_FITTED, in_order, is_enough
+from .support import Support
+from .teaching import MOST_FITTED, has_misled, in_order, is_enough, sample_of
 
 MIN_FAMILIARITY = 0.1
 _MOST_BALANCED = 2000  # Judging queries together costs the square of their number, in memory.
@@ -39,8 +37,9 @@ class Prediction:
 
     Attributes:
         image: Its path, or else its place among the images given.
-        label: The likeliest class, or the `unknown` label if one was given and no class fits.
-        confidence: The likeliest class's probability.
+        label: The likeliest class, or the `unknown` label if one was given and no class fits. An
+            example keeps its own.
+        confidence: The likeliest class's probability, or 1 for an example.
         familiarity: About what share of the classes' own images would look less like them.
         probabilities: One for each class, in the order of `Predictor.classes_`.
         top: The likeliest classes, as (class, probability) pairs.
@@ -76,6 +75,14 @@ class Answers(NamedTuple):
     familiarity: Floats
     """NaN where it cannot be told."""
 
+    @classmethod
+    def joined(cls, parts: Iterable["Answers"], ways: int) -> "Answers":
+        none = cls(np.zeros((0, ways)), np.zeros(0))
+        return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
+
+    def at(self, rows: np.ndarray) -> "Answers":
+        return Answers(self.probabilities[rows], self.familiarity[rows])
+
     @property
     def classes(self) -> Integers:
         return np.asarray(self.probabilities.argmax(axis=1))
@@ -102,12 +109,15 @@ class Answers(NamedTuple):
 class Answerer:
     """One state of a predictor. It never changes, so a stream of answers outlasts an edit.
 
-    It answers each image by itself, except in `balanced` mode. In `joint` mode it is yet to be
-    `taught_by` the images that it is asked about.
+    It answers each image by itself, except in `balanced` mode. In `auto` and `joint` mode it is yet
+    to learn from the images that it is asked about: see `for_pile`.
     """
 
-    def __init__(self, model: MetaModel, support: Support, mode: Mode = "independent") -> None:
+    def __init__(
+        self, model: MetaModel, support: Support, mode: PredictorMode = "independent"
+    ) -> None:
         self.model, self.support, self.mode = model, support, mode
+        self._known: Known | None = support.pile
         self.classes = np.array(sorted(support.classes))
         self.has_examples = len(set(support.labels)) > 1
         self.has_no_class = has_no_class(support.labels)
@@ -140,41 +150,56 @@ class Answerer:
         if name is not None or question.nearest:
             _ = self.classifier
 
-    def taught_by(self, pile: Iterable[Item], verbose: bool = False) -> "Answerer":
-        """Fitted again, with a sample of this pile in place of any other, if it is enough."""
+    def taught_by(self, pile: Iterable[Item], verbose: bool = False, least: int = 0) -> "Answerer":
+        """Fitted again, with a sample of this pile in place of any other, if it is enough.
+
+        It must also have at `least` so many images.
+        """
         room = MOST_FITTED - len(self.support.rows_in_use) if self.has_examples else 0
         items = in_order(pile, self.label_of, room) if room > 0 else []
-        keys, parts = list[str](), list[Features]()
-        if not is_enough(min(room, len(items)), len(self.classes)):
+        if len(items) < least or not is_enough(min(room, len(items)), len(self.classes)):
             return self
+        keys, parts, thumbnails = list[str](), list[Features](), [self.support.thumbnails[:0]]
         waiting = progress_bar(items, min(room, len(items)), verbose)
-        members = self._members | set(self.model.taught.members)
+        members = self._members | {*self.model.taught.members, *self.model.alone.members}
         while len(keys) < room and (first := next(waiting, None)):  # Some may be unreadable.
             batch = itertools.chain([first], itertools.islice(waiting, room - len(keys) - 1))
             for chunk in self._embed(batch, members, warn=False):
                 new = [not image.key_in(self.label_of) for image in chunk.readable]
                 keys += (image.digest for image in itertools.compress(chunk.readable, new))
                 parts += [{name: own[new] for name, own in chunk.features.items()}] * any(new)
-        if not is_enough(len(keys), len(self.classes)):
-            return self
-        if self.mode == "independent" and self.support.pile and self.support.pile.keys == keys:
-            return self
-        return Answerer(self.model, replace(self.support, pile=PileSample(keys, stacked(parts))))
+                thumbnails.append(chunk.thumbnails[new])
+        known = Known(keys, stacked(parts))
+        sample = sample_of(self.support, keys, known.features, np.concatenate(thumbnails))
+        taught = Answerer(self.model, self.support.with_pile(sample or self.support.pile))
+        taught._known = known
+        return taught
 
     def for_pile(self, pile: Iterable[Item], verbose: bool = False) -> "Answerer":
         """The one that answers this pile."""
-        return self.taught_by(pile, verbose) if self.mode == "joint" else self
+        if self.mode == "joint":
+            return self.taught_by(pile, verbose)
+        if self.mode != "auto":
+            return self
+        taught = self.taught_by(pile, verbose, len(old.keys) if (old := self.support.pile) else 0)
+        return self if taught is self else taught.unless_misled()
+
+    def unless_misled(self) -> "Answerer":
+        """Itself or, if its pile has clearly done harm, the one that has only the examples."""
+        alone = self.untaught()
+        return alone if alone is self or has_misled(self.classifier, alone.classifier) else self
 
     def untaught(self) -> "Answerer":
         """With only its examples to learn from."""
-        is_so = self.support.pile is None and self.mode != "balanced"
-        return self if is_so else Answerer(self.model, replace(self.support, pile=None))
+        if self.support.pile is None and self.mode != "balanced":
+            return self
+        alone = Answerer(self.model, self.support.with_pile(None))
+        alone._known = self._known
+        return alone
 
-    def embed(self, items: Iterable[Item], *others: "Answerer") -> Iterator[Embedded]:
-        """The features that it and any `others` need: in `balanced` mode, all in one chunk."""
-        members = self._members.union(*(other._members for other in others))
-        source = next((other for other in others[::-1] if other.support.pile), self)
-        chunks = source._embed(items, members)
+    def embed(self, items: Iterable[Item]) -> Iterator[Embedded]:
+        """The features that it needs: in `balanced` mode, all in one chunk."""
+        chunks = self._embed(items, self._members)
         if self.mode != "balanced":
             yield from chunks
             return
@@ -200,40 +225,41 @@ class Answerer:
         assert rows is not None
         return Answers(rows, familiarity)
 
-    def predictions(self, chunk: Embedded, question: Question) -> Iterator[Prediction]:
+    def predictions(
+        self, chunk: Embedded, question: Question, answers: Answers | None = None
+    ) -> Iterator[Prediction]:
+        """The `answers` for its readable images may be at hand."""
         classes, rows = self.classes.tolist(), itertools.count()
         if chunk.features:
-            answers = self.answer(chunk.features)
+            answers = answers or self.answer(chunk.features)
             closest = self._nearest(chunk.features, question.nearest)
         for image in chunk.images:
             if image.error is not None:
                 nothing = np.full(len(classes), np.nan)
                 yield Prediction(image.name, None, np.nan, np.nan, nothing, error=image.error)
                 continue
+            assert answers is not None
             row, familiar = answers.probabilities[at := next(rows)], answers.familiarity[at]
+            is_strange, confidence = familiar < question.min_familiarity, float(row.max())
+            if key := image.key_in(self.label_of):
+                own, is_strange, confidence = classes.index(self.label_of[key]), False, 1.0
+                row = row if row.argmax() == own else 1.0 * (np.arange(len(row)) == own)
             ranked = np.argsort(-row, kind="stable")
-            is_strange = familiar < question.min_familiarity
             is_strange |= self.has_no_class and classes[ranked[0]] == NO_CLASS
             rejected = is_strange and question.unknown is not None
             yield Prediction(
                 image=image.name,
                 label=question.unknown if rejected else classes[ranked[0]],
-                confidence=float(row.max()),
+                confidence=confidence,
                 familiarity=float(familiar),
                 probabilities=row,
                 top=tuple((classes[c], float(row[c])) for c in ranked[: question.top]),
                 nearest=tuple(self.support.names[place] for place in closest[at]),
-                is_example=bool(image.key_in(self.label_of)),
+                is_example=bool(key),
             )
 
-    def explain(
-        self, pile: Callable[[], Iterable[Item]], question: Question, verbose: bool = False
-    ) -> Iterator[Prediction]:
-        """A `Prediction` for each image. `joint` mode goes through the `pile` twice."""
-        self.check(question)
-        own = self.for_pile(pile(), verbose)
-        chunks = own.embed(progress_bar(items := list(pile()), len(items)) if verbose else pile())
-        return (answer for chunk in chunks for answer in own.predictions(chunk, question))
+    def explain(self, items: Iterable[Item], question: Question) -> Iterator[Prediction]:
+        return (own for chunk in self.embed(items) for own in self.predictions(chunk, question))
 
     def vectors(self, pile: Sequence[Item], verbose: bool = False) -> tuple[list[str], Floats]:
         """The readable images' names, and a unit vector for each."""
@@ -247,14 +273,33 @@ class Answerer:
                 names += (image.name for image in chunk.readable)
         return names, table[: len(names)]
 
-    def estimate(self) -> Estimate:
+    def estimate(self, is_audited: bool = False) -> Estimate:
+        """From the examples alone."""
         if not self.has_examples:
-            return Estimate(math.nan, (0, 1), {}, {}, [], ["Names alone give nothing to test on."])
-        support, rows = self.support, self.support.rows_in_use
-        groups = related_groups(list(support.thumbnails[rows]), [support.groups[r] for r in rows])
-        found = estimate(self.classifier, [support.names[row] for row in rows], groups)
+            return Estimate.none("Names alone give nothing to test on.")
+        names = [self.support.names[row] for row in self.support.rows_in_use]
+        found = estimate(self.classifier, names, is_audited)
         left_out = ["It leaves out what the class names add."] * bool(self.names)
         return replace(found, warnings=[*found.warnings, *left_out])
+
+    def held_out(self, keys: Sequence[str]) -> Answers:
+        """These examples' answers, from classifiers that had neither them nor their copies."""
+        support, classifier = self.support, self.classifier
+        row_of = {key: row for row, key in enumerate(support.keys)}
+        rows, shown = [row_of[key] for key in keys], self.classes.searchsorted(classifier.classes)
+        queries = ImageSets.whole({name: own[rows] for name, own in support.features.items()})
+        probabilities, familiarity = np.zeros((len(rows), len(self.classes))), np.zeros(len(rows))
+        probabilities[:, shown] = classifier.probabilities(queries)[0]
+        familiarity[:] = classifier.familiarity(queries)[0]
+        tested = np.array(support.rows_in_use)[classifier.trials.places[0]].tolist()
+        trials = dict(zip(tested, zip(*classifier.held_out(), strict=True), strict=True))
+        for at, row in enumerate(rows):
+            if trial := trials.get(support.originals.get(row)):
+                probabilities[at, shown], familiarity[at] = trial
+            elif row in support.originals:  # Without it, its class would not exist.
+                probabilities[at] += np.finfo(np.float32).tiny
+                probabilities[at, self.classes.searchsorted(support.labels[row])] = 0
+        return Answers(probabilities / probabilities.sum(axis=1, keepdims=True), familiarity)
 
     @property
     def column_shares(self) -> Features:
@@ -278,7 +323,7 @@ class Answerer:
         self, items: Iterable[Item], members: set[str], warn: bool = True
     ) -> Iterator[Embedded]:
         items, side = decoded_as(self.support.decoding, items), self.support.side
-        return embed(self.model, sorted(members), items, side, self.support.pile, warn)
+        return embed(self.model, sorted(members), items, side, self._known, warn)
 
     def _nearest(self, features: Features, count: int) -> Integers:
         if not count:

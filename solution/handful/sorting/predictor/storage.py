@@ -8,13 +8,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
-from handful.core.choices import Mode
+from handful.core.arrays import Pixels
+from handful.core.choices import PredictorMode
 from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked
 from handful.model.class_names import ClassNames
 from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from handful.model.model import MetaModel
 from handful.model.storage import check_destination, dump_model, parse_model
+from handful.sorting.images.duplicates import thumbnails_of
 from handful.sorting.images.labels import NO_CLASS, NoClass, check_classes
 from handful.sorting.images.reading import SIDES
 from handful_data.images.rasters import Decoding
@@ -34,13 +36,13 @@ class _Examples(BaseModel, defer_build=True):
     keys: list[_Key]
     groups: list[str | None]
     folds: dict[_Key, int]
+    drawn: dict[_Key, str]
 
 
 class _Pile(BaseModel, defer_build=True):
     features: str
     keys: list[_Key]
-    sharpness: FiniteFloat
-    is_discounted: bool
+    by_soft_labels: bool
 
 
 class _Decoding(BaseModel, defer_build=True):
@@ -70,7 +72,7 @@ def revision_of(folder: Path) -> str | None:
 def save_predictor(
     model: MetaModel,
     support: Support,
-    mode: Mode,
+    mode: PredictorMode,
     folder: Path,
     at_hand: Mapping[str, Path] | None = None,
 ) -> None:
@@ -95,7 +97,9 @@ def save_predictor(
         contents.write(folder, at_hand)
 
 
-def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Support, Mode]:
+def read_predictor(
+    folder: Path, allow: Collection[str]
+) -> tuple[MetaModel, Support, PredictorMode]:
     record = read_json(folder, MANIFEST, _FORM)
     with naming_damage(folder / MANIFEST):
         model, saved = parse_model(folder, record["model"], allow), record["support"]
@@ -108,14 +112,14 @@ def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Sup
             labels=labels,
             features=read_tensors(folder, saved["features"]),
             pile=saved["pile"] and _pile(folder, _Pile.model_validate(saved["pile"])),
-            thumbnails=thumbnails.get("pixels", blank_thumbnails(len(labels))),
+            thumbnails=_thumbnails(thumbnails.get("pixels"), len(labels)),
             decoding=decoding,
             class_names=_class_names(folder, saved["class_names"]),
         )
         lists = support.names, support.labels, support.keys, support.groups
         if len({*map(len, lists), *(len(support.features[name]) for name in model.members)}) > 1:
             raise ValueError("its lists of names, labels and keys do not match the examples")
-        if record["mode"] not in (*model.winners, "independent") or any(
+        if record["mode"] not in (*model.winners, "independent", "auto") or any(
             a >= b for a, b in decoding.ranges
         ):
             raise ValueError("its mode or its pixel range is impossible")
@@ -126,11 +130,16 @@ def read_predictor(folder: Path, allow: Collection[str]) -> tuple[MetaModel, Sup
         return model, support, record["mode"]
 
 
+def _thumbnails(saved: Pixels | None, count: int) -> Pixels:
+    """Format 1 has none, and format 2's are smaller."""
+    return blank_thumbnails(count) if saved is None or not count else thumbnails_of(saved)
+
+
 def _pile(folder: Path, saved: _Pile) -> PileSample:
     features = read_tensors(folder, saved.features)
     if {len(own) for own in features.values()} != {len(saved.keys)}:
         raise ValueError("its list of keys does not match the pile")
-    return PileSample(saved.keys, features, saved.sharpness, saved.is_discounted)
+    return PileSample(saved.keys, features, saved.by_soft_labels)
 
 
 def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from handful.core.arrays import Pixels
+from handful.core.arrays import Floats, Integers, Pixels
 from handful.methods.ensemble.fitted import Unlabelled
 from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
 from handful.methods.validation.folds import TUNING_FOLDS
@@ -16,6 +16,7 @@ from handful.model.class_names import ClassNames
 from handful.model.classifier import Classifier
 from handful.model.model import MetaModel
 from handful.sorting.features.embedding import Known, embed
+from handful.sorting.images.copies import copies, with_named_groups
 from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item, decoded_as, decoding_for
 from handful.sorting.images.labels import check_class_count, check_classes, latest_labels
@@ -23,6 +24,7 @@ from handful.sorting.images.reading import side_of
 from handful_data.images.rasters import Decoding
 
 MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
+_SKETCH = 1000  # Columns.
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +33,8 @@ log = logging.getLogger(__name__)
 class PileSample(Known):
     """Unlabelled images, which self-training labels and the classifier then learns from."""
 
-    sharpness: float = 0.5
-    is_discounted: bool = True
-    """Both as for `Unlabelled`."""
+    by_soft_labels: bool = False
+    """As for `Unlabelled`."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ class Support:
     features: Features
     groups: Sequence[str | None]
     thumbnails: Pixels
-    """By which near-duplicates are found."""
+    """By which copies are found."""
     folds: Mapping[str, int] = field(default_factory=dict)
     """By key, the fold of each image that members were fine-tuned on."""
     pile: PileSample | None = None
     decoding: Decoding = field(default_factory=Decoding)
     class_names: ClassNames | None = None
+    drawn: Mapping[str, str] = field(default_factory=dict)
+    """By key, how each image of an audit was drawn. It may be yet to be labelled."""
 
     @classmethod
     def none(cls, model: MetaModel | None, images: Sequence[Item], given: Decoding) -> "Support":
@@ -79,12 +82,29 @@ class Support:
         return {*self.keys, *self.folds}
 
     @cached_property
-    def rows_in_use(self) -> list[int]:
+    def originals(self) -> Mapping[int, int]:
+        """For the row of each example that is learnt from, that of the one which stands for it."""
+        if not self.keys:
+            return {}
         rows = choose_examples(self.labels, self.keys, MOST_EXAMPLES)
         if len(rows) < len(set(self.keys)):
             most = np.unique(np.take(self.labels, rows), return_counts=True)[1].max()
             log.warning("With so many examples, at most %d of each class are used.", most)
-        return rows
+        rows.sort(key=self.keys.__getitem__)  # So that their order cannot matter.
+        labels: Integers = np.unique(np.take(self.labels, rows), return_inverse=True)[1]
+        vectors = sketches(self.features)[rows]
+        found = copies(self.thumbnails[rows], labels, self.side, vectors)
+        return {row: rows[at] for row, at in zip(rows, found, strict=True)}
+
+    @cached_property
+    def rows_in_use(self) -> list[int]:
+        """Without copies, which would vouch for each other and crowd out the other classes."""
+        return sorted(set(self.originals.values()))
+
+    def with_pile(self, pile: PileSample | None) -> "Support":
+        changed = replace(self, pile=pile)
+        vars(changed)["originals"] = self.originals  # Finding them again can take seconds.
+        return changed
 
     def only(self, rows: Sequence[int]) -> "Support":
         """With some of the examples."""
@@ -106,12 +126,20 @@ class Support:
         if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
             features |= stacked([{n: features[n] for n in pile.features}, pile.features])
             pile_rows = len(rows) + np.flatnonzero(others)
-            unlabelled = Unlabelled(pile_rows, pile.sharpness, pile.is_discounted)
+            unlabelled = Unlabelled(pile_rows, pile.by_soft_labels)
         # Examples that were added after fine-tuning are new to every member, so any fold will do.
         folds = [self.folds.get(k := self.keys[row], int(k, 16) % TUNING_FOLDS) for row in rows]
         task = ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows]
         tuned_in = np.array(folds) if self.folds else None
-        return Classifier(model, *task, "independent", tuned_in, unlabelled)
+        named = [self.groups[row] for row in rows]
+        groups = with_named_groups(np.arange(len(rows)), named) if any(named) else None
+        return Classifier(model, *task, "independent", tuned_in, unlabelled, groups)
+
+
+def sketches(features: Features) -> Floats:
+    """Enough of the columns to say which images are most alike."""
+    step = 1 + sum(own.shape[1] for own in features.values()) // _SKETCH
+    return np.hstack([features[name][:, ::step] for name in sorted(features)])
 
 
 def blank_thumbnails(count: int) -> Pixels:
@@ -119,7 +147,7 @@ def blank_thumbnails(count: int) -> Pixels:
 
 
 def choose_examples(labels: Sequence[Any], keys: Sequence[str], most: int) -> list[int]:
-    """Without repeats, which would vouch for each other, and with the largest classes cut."""
+    """Without repeats, and with the largest classes cut."""
     by_class: dict[Any, dict[str, int]] = {}
     for row, (label, key) in enumerate(zip(labels, keys, strict=True)):
         by_class.setdefault(label, {})[key] = row
@@ -143,6 +171,7 @@ def with_examples(
     names = [*old.names, *(items[place].name for place in good)]
     keys = [*old.keys, *(seen[place].key_in(known) or seen[place].digest for place in good)]
     given = [*old.labels, *(labels[place] for place in good)]
+    new = zip(keys[len(old.keys) :], (items[place].drawn for place in good), strict=True)
     return replace(
         old,
         names=names,
@@ -152,4 +181,5 @@ def with_examples(
         groups=[*old.groups, *(items[place].group for place in good)],
         thumbnails=np.concatenate([old.thumbnails, *(chunk.thumbnails for chunk in chunks)]),
         decoding=decoding,
+        drawn={**old.drawn, **{key: how for key, how in new if how}},
     )

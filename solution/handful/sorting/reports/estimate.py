@@ -8,6 +8,7 @@ from typing import Any
 
 from handful.model.estimate import Estimate
 from handful.sorting.images.items import Item, file_item
+from handful.sorting.pile.verdict import Verdict
 from handful_data.files import Folder
 from handful_data.images.rasters import Decoding
 from .evaluation_page import Confusion, Mistake, render
@@ -22,19 +23,47 @@ def format_estimate(estimate: Estimate) -> str:
     pairs = [f"{n:7}  {a} taken for {b}" for n, (a, b) in sorted(wrong, key=lambda x: -x[0])]
     suspects = [f"{p:7.0%}  {name}: {a} looks like {b}" for name, a, b, p in estimate.suspects]
     lines = [
-        f"Expected accuracy on new images: {_headline(estimate)}",
         *estimate.warnings,
-        *format_recall(estimate.recall),
+        *_figures(estimate),
+        _basis(estimate),
+        *format_recall(estimate.recall, estimate.recall_intervals),
         *_section("Most often confused:", pairs, _PAIRS_SHOWN),
         *_section("Examples that may be mislabelled:", suspects, _SUSPECTS_SHOWN),
     ]
     return "\n".join(lines)
 
 
-def format_recall(recall: Mapping[Any, float]) -> list[str]:
-    ranked = sorted(recall.items(), key=lambda entry: entry[1])
-    lines = [f"{share:7.2%}  {name}" for name, share in ranked]
+def format_recall(
+    recall: Mapping[Any, float], intervals: Mapping[Any, tuple[float, float]] | None = None
+) -> list[str]:
+    lines = [
+        f"{share:7.2%}  {name}{_interval(intervals[name]) if intervals else ''}"
+        for name, share in sorted(recall.items(), key=lambda entry: entry[1])
+    ]
     return _section("Recall, lowest first:", lines, _CLASSES_SHOWN)
+
+
+def describe_verdict(verdict: Verdict, unreadable: int) -> str:
+    """How many answers are accepted, and what that rests on."""
+    estimate, precision = verdict.estimate, f"{100 * verdict.demands.precision:g}%"
+    readable, accepted = len(verdict.accepted), int(verdict.accepted.sum())
+    how = f", with {'at least' if estimate.checks else 'about'} {precision} of them right"
+    lines = [
+        f"{accepted:,} of {readable:,} answers can be accepted unseen{how}. "
+        f"{readable - accepted:,} are left to check."
+        + f" Unreadable: {unreadable:,}."
+        * bool(unreadable),
+        *(_figures(estimate) if estimate.recall else ()),
+        _basis(estimate),
+    ]
+    if verdict.more_checks:
+        more, reached = verdict.more_checks
+        lines.append(
+            f"About {more:,} more checks (--audit {more}) could accept {reached:,} answers."
+        )
+    elif estimate.checks and 2 * accepted < readable:
+        lines.append(f"More checks alone would not accept many more at {precision}. Label more.")
+    return "\n".join(lines)
 
 
 def estimate_as_json(estimate: Estimate) -> dict[str, Any]:
@@ -44,7 +73,12 @@ def estimate_as_json(estimate: Estimate) -> dict[str, Any]:
         "accuracy": estimate.accuracy if known else None,
         "ci95": estimate.ci95 if known else None,
         "interval": estimate.interval if known else None,
+        "mean_recall": estimate.mean_recall if known else None,
+        "worst": estimate.worst,
+        "checks": estimate.checks,
         "recall": estimate.recall,
+        "recall_intervals": estimate.recall_intervals,
+        "unrecognised": estimate.unrecognised,
         "confusions": [
             {"label": label, "answer": answer, "count": count}
             for (label, answer), count in estimate.confusions.items()
@@ -66,18 +100,34 @@ def estimate_page(estimate: Estimate, examples: Iterable[Item], decoding: Decodi
         item = items.get(name) or file_item(Folder(Path(name).parent), Path(name).name)
         item = replace(item, decoding=decoding)
         confusion.add_mistake(Mistake(item, str(label), str(answer), probability))
-    method = (
-        f"The expected accuracy on new images. Each of {confusion.counts.total()} examples was "
-        "answered by a predictor that was fitted without it."
-    )
     known = not math.isnan(estimate.accuracy)
-    lead = " ".join([method] * known + list(estimate.warnings))
-    headline = _headline(estimate) if known else "No estimate"
+    lead = " ".join(
+        [*estimate.warnings, *([*_figures(estimate), _basis(estimate)] if known else ())]
+    )
+    headline = f"Mean recall {estimate.mean_recall:.0%}" if known else "No estimate"
     return render(headline, lead, confusion, "Examples that may be mislabelled")
 
 
-def _headline(estimate: Estimate) -> str:
-    return "{:.0%} (95% interval {:.0%} to {:.0%})".format(estimate.accuracy, *estimate.interval)
+def _figures(estimate: Estimate) -> list[str]:
+    worst = f"The lowest is {estimate.recall[estimate.worst]:.0%}, of {estimate.worst}."
+    if estimate.checks:
+        accuracy = f"Accuracy on the pile: {estimate.accuracy:.0%}{_interval(estimate.interval)}."
+    else:
+        accuracy = f"Expected accuracy on new images like the examples: {estimate.accuracy:.0%}."
+    return [f"Mean recall of the classes: {estimate.mean_recall:.0%}. {worst}", accuracy]
+
+
+def _basis(estimate: Estimate) -> str:
+    if estimate.checks:
+        return f"This rests on an audit of {estimate.checks:,} images that were drawn at random."
+    return (
+        "This is an estimate from the examples alone. To check it on your pile, run: "
+        "handful suggest PILE --support TABLE --audit 60 --out TABLE"
+    )
+
+
+def _interval(ends: tuple[float, float]) -> str:
+    return " (95% interval {:.0%} to {:.0%})".format(*ends)
 
 
 def _section(title: str, lines: Sequence[str], most: int) -> list[str]:

@@ -1,12 +1,13 @@
 """The page of a sorted pile: the counts, the doubtful images, and a gallery for each class."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from handful.model.estimate import Estimate
 from handful.sorting.images.items import Item
 from handful.sorting.pile.shares import Count
 from handful_scoring.pages import page, paragraph, table
@@ -39,22 +40,44 @@ class Shown(NamedTuple):
     nearest: Sequence[str]
 
 
-def format_counts(counts: Mapping[Any, Count]) -> str:
-    lines = [f"{'Images':>8} {'Share':>7}  {'95% interval':<16}Class"]
-    for label, images, share, interval in _count_rows(counts):
-        lines.append(f"{images:>8} {share:>7}  {interval:<16}{label}")
-    return "\n".join(lines)
+class CountTable(NamedTuple):
+    """A pile's counts, for a terminal or a page."""
+
+    note: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    """Each starts with its class."""
+
+    def __str__(self) -> str:
+        lines = (
+            f"{images:>8} {share:>7}  {''.join(f'{own:<17}' for own in interval)}{label}"
+            for label, images, share, *interval in [self.headings, *self.rows]
+        )
+        return "\n".join(lines)
+
+
+def count_table(counts: Mapping[Any, Count], estimate: Estimate) -> CountTable:
+    """Only an audit gives intervals."""
+    rows = [
+        (label, f"{own.images:,.0f}", f"{own.share:.1%}", "{:.1%} to {:.1%}".format(*own.interval))
+        for label, own in sorted(counts.items(), key=lambda item: -item[1].share)
+    ]
+    if estimate.checks:
+        note = f"The counts are corrected by an audit of {estimate.checks:,} images."
+        return CountTable(note, ("Class", "Images", "Share", "95% interval"), rows)
+    note = "The counts are unchecked estimates, and can be far out. An audit gives their intervals."
+    return CountTable(note, ("Class", "Images", "Share"), [row[:3] for row in rows])
 
 
 def gallery_page(
     lead: str,
     images: Sequence[Shown],
-    counts: Mapping[Any, Count] | None,
+    counts: CountTable | None,
     unreadable: Sequence[str],
     example: Callable[[str], tuple[Item, Any]],
 ) -> str:
     """`example` gives the picture and the class of an example, by its name."""
-    by_class: dict[Any, list[Shown]] = {label: [] for label in counts or ()}
+    by_class: dict[Any, list[Shown]] = {row[0]: [] for row in counts.rows} if counts else {}
     for one in sorted(images, key=lambda one: -one.confidence):
         by_class.setdefault(one.label, []).append(one)
     unknown = by_class.pop(None, [])
@@ -65,28 +88,18 @@ def gallery_page(
     if unreadable:
         rows = ([error] for error in unreadable[:_MOST_UNREADABLE])
         parts["Unreadable"] = table([f"Files skipped: {len(unreadable):,}"], rows)
-    galleries = ((str(label), _gallery(own, most)) for label, own in by_class.items())
+    galleries = ((str(label), _gallery(own, most)) for label, own in by_class.items() if own)
     titled = list(enumerate([*parts.items(), *galleries]))
     links = "".join(f'<a href="#{n}">{escape(title)}</a> ' for n, (title, _) in titled)
-    sections = [paragraph(lead), f"<nav>{links}</nav>"]
+    sections = [*map(paragraph, lead.splitlines()), f"<nav>{links}</nav>"]
     if counts:
-        headings = "Class", "Images", "Share", "95% interval"
-        note = "Corrected for the expected mistakes, so they differ from the galleries' sizes."
-        sections += ["<h2>Counts</h2>", paragraph(note), table(headings, _count_rows(counts))]
+        sections += ["<h2>Counts</h2>", paragraph(counts.note), table(counts.headings, counts.rows)]
     sections += (f'<h2 id="{n}">{escape(title)}</h2>{body}' for n, (title, body) in titled)
     return page(_TITLE, sections, _STYLE)
 
 
-def _count_rows(counts: Mapping[Any, Count]) -> Iterable[tuple[Any, str, str, str]]:
-    for label, count in sorted(counts.items(), key=lambda item: -item[1].share):
-        interval = "{:.1%} to {:.1%}".format(*count.interval)
-        yield label, f"{count.images:,.0f}", f"{count.share:.1%}", interval
-
-
 def _gallery(images: Sequence[Shown], most: int) -> str:
     """An even spread from the surest to the least sure, which shows where mistakes begin."""
-    if not images:
-        return paragraph("No image has this label.")
     places = np.linspace(0, len(images) - 1, min(most, len(images))).round().astype(int)
     lead = f"{len(images):,} images, surest first."
     lead += f" An even spread of {most} is shown." * (len(images) > most)

@@ -13,6 +13,7 @@ import numpy as np
 from handful.cli.flags import datasets_of, examples_of
 from handful.cli.predictors import model_from, predictor_from
 from handful.cli.reporting import report_file, show_estimate
+from handful.core.choices import Mode
 from handful.core.errors import HandfulError
 from handful.methods.validation.intervals import wilson
 from handful.sorting.images.items import file_item
@@ -59,7 +60,7 @@ def main(arguments: Namespace) -> None:
 
 
 def _estimate(arguments: Namespace) -> None:
-    if arguments.mode not in (None, "independent"):
+    if arguments.mode not in (None, "auto", "independent"):
         raise HandfulError("An estimate is for images that are judged alone: leave out --mode.")
     with report_file(arguments, MARK) as page:
         examples = examples_of(arguments)
@@ -80,7 +81,8 @@ def _on_episodes(
     several = sum(bool(classes.names) for classes in sets) > 1
     names = [f"{s.dataset.name}: {name}" if several else name for s in sets for name in s.names]
     tasks, results = sampler.take(arguments.episodes or 600, arguments.seed), []
-    for task, rows in answer_tasks(model, tasks, arguments.mode or "independent"):
+    mode: Mode = "independent" if arguments.mode in (None, "auto") else arguments.mode
+    for task, rows in answer_tasks(model, tasks, mode):
         truth, answers = task.query_labels, rows.argmax(axis=1)
         results.append(TaskResult(task.dataset, task.ways, task.shots, truth, answers))
         named = [names[class_id] for class_id in task.class_ids]

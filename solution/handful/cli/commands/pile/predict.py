@@ -10,19 +10,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+
 from handful.api.predictor import Predictor
 from handful.cli.flags import places
-from handful.cli.predictors import predictor_from
+from handful.cli.predictors import class_named, predictor_from
 from handful.cli.reporting import report_file
 from handful.core.errors import HandfulError
 from handful.core.files import locked
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.outputs import new_table
 from handful.sorting.pile.sorted_folders import check_destination
-from handful.sorting.predictor.answers import MIN_FAMILIARITY, Prediction, Question
+from handful.sorting.pile.verdict import unlike_examples
+from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
 from handful.sorting.predictor.storage import check_predictor_folder
-from handful.sorting.reports.gallery import MARK, format_counts
+from handful.sorting.reports.estimate import estimate_as_json
+from handful.sorting.reports.gallery import MARK, count_table
 from handful.sorting.review import Review
+from handful.training.runs.progress import progress_bar
 from handful_data.tables.label_table import ANSWER_COLUMNS, FAMILIARITY, UNKNOWN
 from handful_data.tables.sheets import write_rows
 
@@ -43,11 +48,10 @@ def main(arguments: Namespace) -> None:
         question = _question(predictor, arguments)
         if not _reviews(arguments):
             if pile:
-                stream = stream or sys.stdout
-                answers = predictor._answerer.explain(lambda: pile, question, not stream.isatty())
-                _write_table(answers, question, stream)
+                _stream(predictor._answerer, pile, question, stream or sys.stdout)
             return
-        review = Review(predictor._answerer, pile, question, arguments.accept, verbose=True)
+        demands = arguments.accept, _may_miss(predictor, arguments.may_miss or ())
+        review = Review(predictor._answerer, pile, question, *demands, verbose=True)
         _show(review, question, arguments, stream, page)
     if arguments.into:  # Last, so that a full disk does not cost the table too.
         review.sort_into(arguments.into, link=arguments.link)
@@ -56,7 +60,8 @@ def main(arguments: Namespace) -> None:
 
 def _reviews(arguments: Namespace) -> bool:
     """Whether it needs the whole pile's answers at once."""
-    return any(getattr(arguments, key) for key in ("into", "counts", "accept", "report", "json"))
+    flags = "into", "counts", "accept", "may_miss", "report", "json"
+    return any(getattr(arguments, flag) for flag in flags)
 
 
 def _check(arguments: Namespace) -> None:
@@ -101,22 +106,49 @@ def _question(predictor: Predictor, arguments: Namespace) -> Question:
     )
 
 
+def _may_miss(predictor: Predictor, pairs: Iterable[Sequence[str]]) -> dict[Any, float]:
+    try:
+        return {class_named(predictor, name): float(share) for name, share in pairs}
+    except ValueError as error:
+        raise HandfulError("--may-miss takes a class and a share, such as: faulty 0.05") from error
+
+
+def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: TextIO) -> None:
+    """Write each row as soon as it is known."""
+    answerer.check(question)
+    verbose, familiarity = not out.isatty(), list[float]()
+
+    def noted(answer: Prediction) -> Prediction:
+        familiarity.extend([answer.familiarity] * (answer.error is None and not answer.is_example))
+        return answer
+
+    answerer = answerer.for_pile(pile, verbose)
+    answers = answerer.explain(progress_bar(pile, len(pile), verbose), question)
+    _write_table(map(noted, answers), question, out)
+    for warning in unlike_examples(np.array(familiarity)):
+        print(warning, file=sys.stderr)
+
+
 def _show(
     review: Review, question: Question, arguments: Namespace, out: TextIO | None, page: Path | None
 ) -> None:
+    for warning in review.estimate.warnings:
+        print(warning, file=sys.stderr, flush=True)
+    marks = arguments.accept or arguments.may_miss
     # Someone who asked for folders or a page has no use for a terminal full of rows.
     if out is None and not (arguments.json or arguments.counts):
-        out = sys.stdout if arguments.accept or not sys.stdout.isatty() else None
+        out = sys.stdout if marks or not sys.stdout.isatty() else None
     if out is not None:
-        accepted = review.accepted.tolist() if arguments.accept else None
+        accepted = review.accepted.tolist() if marks else None
         _write_table(review.predictions, question, out, accepted)
     if page:
         page.write_text(review._page(), "utf-8", "backslashreplace")
     if arguments.json:
         print(json.dumps(_as_json(review, question, arguments.counts)))
     elif arguments.counts:
-        print(format_counts(review.counts))
-    print(review.summary, file=sys.stderr)
+        print(counts := count_table(review.counts, review.estimate), flush=True)
+        print(counts.note, file=sys.stderr)
+    print(review._findings, file=sys.stderr)
 
 
 def _write_table(
@@ -169,6 +201,8 @@ def _as_json(review: Review, question: Question, with_counts: bool) -> dict[str,
     rows = list(map(row, review.predictions, review.accepted.tolist()))
     accepted, readable = int(review.accepted.sum()), sum(one["error"] is None for one in rows)
     result = {"images": rows, "accepted": accepted, "to_check": readable - accepted}
+    result |= {"warnings": review.estimate.warnings, "estimate": estimate_as_json(review.estimate)}
+    result["more_checks"] = review.more_checks
     if with_counts:
         result["counts"] = [{"label": c, **asdict(count)} for c, count in review.counts.items()]
     return result

@@ -1,0 +1,162 @@
+"""What can be said of a pile's answers: how good they are, which to accept, and the counts.
+
+`predict` and the labelling page both say it through this.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from handful.core.arrays import Floats
+from handful.core.errors import HandfulError
+from handful.core.settings import nearest
+from handful.model.estimate import Estimate
+from handful.sorting.images.labels import NO_CLASS
+from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Answers
+from handful_data.text import counted
+from . import acceptance
+from .audit import audit_of, measured
+from .shares import Count, count_classes
+
+PRECISION = 0.95
+_MOST_UNFAMILIAR, _FEWEST_IMAGES = 0.5, 5
+_WORTH_CHECKING = 0.2  # Of the answers that are left.
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What is asked of a pile's answers, as `Predictor.review` takes it."""
+
+    precision: float = PRECISION
+    may_miss: Mapping[Any, float] = field(default_factory=dict)
+    unknown: Any = None
+    min_familiarity: float = MIN_FAMILIARITY
+
+    def check(self, classes: Sequence[Any]) -> None:
+        for name, share in (
+            ("accept", self.precision),
+            *(("may_miss", x) for x in self.may_miss.values()),
+        ):
+            if not (isinstance(share, Real) and 0 < share < 1):
+                raise HandfulError(f"{name} is a share between 0 and 1, not {share!r}.")
+        for label in self.may_miss.keys() - set(classes):
+            hint = nearest(str(label), list(map(str, classes)))
+            raise HandfulError(f"There is no class {label!r} to miss. {hint}")
+
+
+def unlike_examples(familiarity: Floats) -> list[str]:
+    """A warning, if the images of a pile that have this familiarity call for one."""
+    strange, count = int((familiarity < MIN_FAMILIARITY).sum()), len(familiarity)
+    warning = (
+        f"This pile is unlike the examples: {strange:,} of {count:,} images resemble no class. "
+        "It may hold a new class, or have been taken or cropped in another way. Its answers "
+        "cannot be trusted until some of its own images are labelled."
+    )
+    return [warning] * (strange >= _FEWEST_IMAGES and strange > _MOST_UNFAMILIAR * count)
+
+
+class Verdict:
+    """On the `answers` for a pile's readable images, which are known by those `keys`."""
+
+    def __init__(
+        self, answerer: Answerer, keys: Sequence[str], answers: Answers, demands: Demands
+    ) -> None:
+        self._answerer, self.demands, self._classes = answerer, demands, answerer.classes.tolist()
+        self._labels = [answerer.label_of[key] for key in keys if key in answerer.label_of]
+        is_example = np.array([key in answerer.label_of for key in keys], bool)
+        self._rest = answers.at(~is_example)
+        self._audit, notes = audit_of(answerer, keys)
+        unlike = unlike_examples(self._rest.familiarity)
+        found = answerer.estimate(is_audited=self._audit is not None)
+        if self._audit:
+            found = measured(found, self._audit, self._classes, self._rest)
+        elif unlike:  # The examples say nothing of such a pile.
+            found = Estimate(math.nan, (0, 1), {}, {}, found.suspects, [])
+        self.estimate = found
+        self.accepted = is_example.copy()
+        """For each image, whether it is an example or its answer can be accepted unseen."""
+        self.more_checks: tuple[int, int] | None = None
+        """How many more would be worth making, and how many answers might then be accepted."""
+        if found.recall:
+            self.accepted[~is_example] = self._accept()
+        warnings = [*unlike, *notes, *found.warnings, *self._too_few_to_miss()]
+        self.estimate = replace(found, warnings=warnings)
+
+    @cached_property
+    def counts(self) -> dict[Any, Count]:
+        """Of each class, and of the images that are called unknown if any can be."""
+        classes, audit, unknown = self._classes, self._audit, self.demands.unknown
+        if unknown is not None and not self._answerer.has_no_class:
+            classes = [*classes, unknown]
+        column = classes.index(NO_CLASS) if self._answerer.has_no_class else -1
+
+        def as_answered(answers: Answers) -> Floats:
+            rows = np.pad(answers.probabilities, [(0, 0), (0, len(classes) - len(self._classes))])
+            rows[self._is_rejected(answers)] = np.arange(len(classes)) == column % len(classes)
+            return rows
+
+        if audit:
+            audit = audit._replace(
+                answers=audit.answers._replace(probabilities=as_answered(audit.answers))
+            )
+        columns = self._answerer.classes.searchsorted(
+            np.array(self._labels, self._answerer.classes.dtype)
+        )
+        labelled = np.bincount(columns, minlength=len(classes))
+        counts = count_classes(as_answered(self._rest), labelled, audit)
+        return dict(zip(classes, counts, strict=True))
+
+    def _accept(self) -> np.ndarray:
+        precision, chances = self.demands.precision, self._chances(self._rest)
+        if not (audit := self._audit):
+            return acceptance.accepted_at(precision, chances)
+        checked = self._chances(audit.answers)
+        accepted = chances >= acceptance.least_chance(precision, checked, audit)
+        enough = accepted.sum() + max(1, _WORTH_CHECKING * (~accepted).sum())
+        options = acceptance.with_more_checks(precision, checked, audit)
+        reached = ((more, int((chances >= least).sum())) for more, least in options)
+        self.more_checks = next((x for x in reached if x[1] - x[0] >= enough), None)
+        return accepted
+
+    def _chances(self, answers: Answers) -> Floats:
+        """Each answer's chance of being right, or 0 if it must not be accepted."""
+        barred = [own for others in self.estimate.unrecognised.values() for own in others]
+        is_barred = np.isin(answers.classes, list(map(self._classes.index, barred)))
+        for label, least in self._suspicious.items():
+            own = self._classes.index(label)
+            is_barred |= (answers.classes != own) & (answers.probabilities[:, own] >= least)
+        belongs = acceptance.belonging(answers.familiarity, self._rest.familiarity)
+        return np.where(is_barred | self._is_rejected(answers), 0, answers.confidence * belongs)
+
+    def _is_rejected(self, answers: Answers) -> np.ndarray:
+        demands = self.demands
+        return (answers.familiarity < demands.min_familiarity) & (demands.unknown is not None)
+
+    @cached_property
+    def _suspicious(self) -> dict[Any, float]:
+        """For each class that must not be missed, the probability from which an image is shown."""
+        found = {}
+        for label, share in self.demands.may_miss.items():
+            held_out = self._answerer.held_out(self._examples_of(label)).probabilities
+            found[label] = acceptance.least_suspicious(
+                held_out[:, self._classes.index(label)], share
+            )
+        return found
+
+    def _too_few_to_miss(self) -> list[str]:
+        return [
+            f"To miss at most {100 * share:g}% of {label} takes {counted(needed, 'example')} of "
+            f"it, and there are {count}. Until then, no answer of another class is accepted."
+            for label, share in self.demands.may_miss.items()
+            if (count := len(self._examples_of(label)))
+            < (needed := acceptance.examples_needed(share))
+        ]
+
+    def _examples_of(self, label: Any) -> list[str]:
+        support = self._answerer.support
+        return [support.keys[row] for row in support.rows_in_use if support.labels[row] == label]
