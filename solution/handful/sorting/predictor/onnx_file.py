@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -139,7 +139,11 @@ def _tensor(array: Any) -> Tensor:
 def _trace(classifier: nn.Module, sides: Sequence[int]) -> Any:
     images = {0: torch.export.Dim("images", max=_MOST_IMAGES)}
     try:
-        with _quiet(), torch.no_grad():
+        with (
+            _quiet(),
+            torch.no_grad(),
+            _NoBatchNorm() if torch.__version__ < "2.7" else nullcontext(),
+        ):
             program = torch.onnx.export(
                 classifier.eval(),
                 ([torch.zeros(2, 3, side, side) for side in sides],),
@@ -155,6 +159,18 @@ def _trace(classifier: nn.Module, sides: Sequence[int]) -> Any:
         raise HandfulError(f"torch cannot export this encoder: {cause}") from error
     assert program is not None
     return program.model_proto
+
+
+class _NoBatchNorm(torch.overrides.TorchFunctionMode):
+    """Spells it out, as torch 2.6 cannot take the node that onnxscript makes of it from 0.5.4."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not functional.batch_norm or kwargs["training"]:
+            return func(*args, **kwargs or {})
+        (inputs, mean, variance), weight, bias = args, kwargs["weight"], kwargs["bias"]
+        scale = (1 if weight is None else weight) * (variance + kwargs["eps"]).rsqrt()
+        shift, shape = (0 if bias is None else bias) - mean * scale, (-1, *[1] * (inputs.ndim - 2))
+        return inputs * scale.view(shape) + shift.view(shape)
 
 
 @contextmanager
