@@ -31,7 +31,7 @@ def list_files(files: Files) -> Listing:
     for name in files.names:
         if is_image(files, name):
             listing.images.append(name)
-        elif why_unsupported(name):
+        elif why_unsupported(files, name):
             listing.unsupported.append(name)
         elif os.path.islink(files.path / name) and not files.has(name):
             listing.dead_links.append(name)

@@ -35,9 +35,10 @@ def has_image_suffix(name: str) -> bool:
     return suffix_of(name) in _IMAGE_SUFFIXES
 
 
-def why_unsupported(name: str) -> str | None:
-    """For a name that is plainly of a picture or a video which cannot be read."""
-    return _UNSUPPORTED.get(suffix_of(name))
+def why_unsupported(files: Files, name: str) -> str | None:
+    """For a file that is plainly a picture or a video, and cannot be read."""
+    reason = _UNSUPPORTED.get(suffix_of(name))
+    return reason if reason in (None, RAW) or not is_image(files, name) else None
 
 
 def is_image(files: Files, name: str) -> bool:

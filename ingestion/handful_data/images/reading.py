@@ -18,7 +18,7 @@ from handful_data.errors import InputError, StackError, UnreadableImageError
 from handful_data.files import MAX_FILE_BYTES, Files
 from .cicp import nclx_in
 from .colour import EXIF_ERRORS, orientation_in, to_rgb
-from .formats import HEIF_BRANDS, RAW, TIFF_SIGNATURES, why_unsupported
+from .formats import HEIF_BRANDS, TIFF_SIGNATURES, why_unsupported
 from .png import PngStrips, can_stream, without_huge_notes
 from .rasters import Decoding, Raster, Sample, join_strips
 
@@ -125,8 +125,8 @@ def _opened(
             stack.enter_context(_one_large_image)
 
     try:
-        if why_unsupported(name) == RAW:
-            raise ValueError(RAW)
+        if reason := why_unsupported(files, name):
+            raise ValueError(reason)
         with ExitStack() as stack:
             file = stack.enter_context(files.open(name))
             start = file.read(_HEADER_BYTES)
@@ -137,7 +137,7 @@ def _opened(
                 yield _by_high_byte(read_tiff(file, decoding, admit), decoding), file
                 return
             file = without_huge_notes(file) if start.startswith(b"\x89PNG") else file
-            image = _open(file, start, name)
+            image = _open(file, start)
             stack.callback(image.close)  # Frees its pixels before the next large image has a turn.
             _check_pixels(*image.size)
             if image.format == "AVIF":
@@ -173,11 +173,11 @@ def _by_high_byte(raster: Raster, decoding: Decoding) -> Raster:
     return raster
 
 
-def _open(file: IO[bytes], start: bytes, name: str) -> Image.Image:
+def _open(file: IO[bytes], start: bytes) -> Image.Image:
     """Like `Image.open`, whose lower limit on pixels can be changed only for the whole process."""
     if start[4:12] in HEIF_BRANDS and not _has_heif():
         raise ValueError("HEIC needs the `heic` extra, which installs pillow-heif")
-    problem = (why_unsupported(name) or "it is not an image") if start else "it is empty"
+    problem = "it is not an image" if start else "it is empty"
     for load_plugins in (Image.preinit, Image.init):
         load_plugins()
         for factory, accept in (Image.OPEN[own] for own in _FORMATS if own in Image.OPEN):

@@ -17,6 +17,7 @@ from handful_data.datasets import DatasetPath
 from handful_data.errors import InputError, UnreadableImageError
 from handful_data.files import Files, Folder, natural_order, open_files
 from handful_data.images.colour import to_rgb
+from handful_data.images.formats import why_unsupported
 from handful_data.images.rasters import Decoding, Raster, Sample
 from handful_data.images.reading import fit_decoding, read_image, read_sample
 from handful_data.listing import left_out, list_files
@@ -49,7 +50,7 @@ class Item:
 
     def identified(self) -> "Item":
         """With the digest that its file has now, which is empty if that cannot be read."""
-        if self.file is None:
+        if self.file is None or why_unsupported(*self.file):  # A video would be read for nothing.
             return self
         digest = ""
         with suppress(OSError, InputError), self.file[0].open(self.file[1]) as file:
