@@ -107,7 +107,7 @@ class Classifier:
             return None
         if pile := self.unlabelled:  # A pile's own images are what is answered, so these join it.
             joining = support.take(held).rows[0, : held.size * self.is_taught]
-            pile = pile._replace(rows=np.append(pile.rows[:_MOST_A_FOLD], joining))
+            pile = pile._replace(rows=np.append(pile.rows[:_MOST_A_FOLD], joining), allowed=None)
         known, truth = (np.take_along_axis(self.columns, x, axis=1) for x in (kept, held))
         task = support.take(kept), known
         fitted = FittedCombiner(combiner, self.model.readouts, *task, "independent", pile)

@@ -26,6 +26,8 @@ class Unlabelled(NamedTuple):
     rows: Integers
     by_soft_labels: bool = False
     """Whether they teach as in a predictor of format 2, which keeps its answers."""
+    allowed: np.ndarray | None = None
+    """[rows, N]: the classes that each may be of, if any is ruled out."""
 
 
 class Layer(NamedTuple):
@@ -68,7 +70,7 @@ class FittedCombiner:
         if self._unlabelled is None:
             return [head.fit(self.joined_support, mode)]
         if not self._unlabelled.by_soft_labels:
-            return [taught_map(self._gram, self._targets)]
+            return [taught_map(self._gram, self._targets, self._unlabelled.allowed)]
         support, pile = split_gram(self._gram, self._targets)
         guesses = softmax(SelfTraining().fit(support)(pile))
         return [head.fit(SupportSets(self._gram, np.hstack([self._targets, guesses])), mode)]

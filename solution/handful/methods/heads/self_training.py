@@ -17,6 +17,7 @@ FEWEST_QUERIES = 15
 _SUPPORT_WEIGHT = 1.5  # Of a true label, against a query's soft one.
 _PRIOR_COUNT = 5.0  # Added to each class's size, so that a small pile says little of them.
 _FAR = 2.0  # A squared distance from the support's centre, in units of the support's own.
+_RULED_OUT = 2.0  # How far such a class's logit lies below the lowest.
 _HALF_UNEVEN = 0.1  # The squared variation of the class sizes at which their pull is halved.
 
 
@@ -39,7 +40,19 @@ class SelfTraining(Head):
     def fit(self, support: SupportSets, mode: Mode = "joint") -> FittedHead:
         return partial(self._refine, support, Ridge().fit(support))
 
-    def _refine(self, support: SupportSets, independent: FittedHead, queries: QuerySets) -> Floats:
+    def within(
+        self, support: SupportSets, queries: QuerySets, allowed: np.ndarray | None
+    ) -> Floats:
+        """The logits, where each query can only be of the classes that are `allowed`, [Q, N]."""
+        return self._refine(support, Ridge().fit(support), queries, allowed)
+
+    def _refine(
+        self,
+        support: SupportSets,
+        independent: FittedHead,
+        queries: QuerySets,
+        allowed: np.ndarray | None = None,
+    ) -> Floats:
         alone, even = self.sharpness * independent(queries), 1 / support.ways
         if alone.shape[1] < max(FEWEST_QUERIES, support.ways):
             return (self.anchor + _SUPPORT_WEIGHT) * alone  # On about the scale of the rounds.
@@ -58,6 +71,8 @@ class SelfTraining(Head):
         fixed, bias = self.anchor * alone + from_labels, np.zeros_like(sizes)
         for _ in range(self.rounds):
             logits = fixed + on_queries @ (assigned - even)
+            if allowed is not None:
+                logits = np.where(allowed, logits, logits.min(axis=2, keepdims=True) - _RULED_OUT)
             sizes = counted @ softmax(logits + bias) + _PRIOR_COUNT
             # It settles at -pull * log(size).
             bias = pull * (bias - relative_log_sizes(sizes)) / (1 + pull)

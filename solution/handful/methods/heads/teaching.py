@@ -13,14 +13,14 @@ _ENOUGH_SHOTS = 5
 _SCALE = 0.021  # With the logarithm of the ways, it puts the logits on ridge regression's scale.
 
 
-def taught_map(gram: Floats, labels: Floats) -> LinearMap:
+def taught_map(gram: Floats, labels: Floats, allowed: np.ndarray | None = None) -> LinearMap:
     """Regresses on self-training's logits. `gram` has the examples first, and then the pile.
 
     Soft labels would lose how sure an answer is. Each logit is found with the image's own soft
-    label left out, so no image vouches for itself.
+    label left out, so no image vouches for itself. `allowed` is as for `SelfTraining.within`.
     """
     support, pile = split_gram(gram, labels)
-    logits = SelfTraining().fit(support)(pile)
+    logits = SelfTraining().within(support, pile, allowed)
     # A large class has had the most teachers, and would otherwise swallow a rare one.
     logits = logits - relative_log_sizes(softmax(logits).sum(axis=1, keepdims=True) + 1)
     logits -= logits.mean(axis=2, keepdims=True)

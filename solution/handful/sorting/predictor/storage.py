@@ -43,6 +43,7 @@ class _Pile(BaseModel, defer_build=True):
     features: str
     keys: list[_Key]
     by_soft_labels: bool
+    ruled_out: dict[_Key, list[str]] = {}
 
 
 class _Decoding(BaseModel, defer_build=True):
@@ -139,7 +140,7 @@ def _pile(folder: Path, saved: _Pile) -> PileSample:
     features = read_tensors(folder, saved.features)
     if {len(own) for own in features.values()} != {len(saved.keys)}:
         raise ValueError("its list of keys does not match the pile")
-    return PileSample(saved.keys, features, saved.by_soft_labels)
+    return PileSample(saved.keys, features, saved.by_soft_labels, saved.ruled_out)
 
 
 def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:

@@ -26,6 +26,9 @@ from handful_data.images.rasters import Decoding
 MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
 _SKETCH = 1000  # Columns.
 
+RuledOut = Mapping[str, Sequence[str]]
+"""By key, the classes that a person has said an image is not of."""
+
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +38,13 @@ class PileSample(Known):
 
     by_soft_labels: bool = False
     """As for `Unlabelled`."""
+    ruled_out: RuledOut = field(default_factory=dict)
+
+    def allowed(self, classes: Sequence[Any]) -> np.ndarray | None:
+        """[images, classes]: False where a person has said that the image is not of the class."""
+        if not self.ruled_out:
+            return None
+        return np.array([[c not in self.ruled_out.get(k, ()) for c in classes] for k in self.keys])
 
 
 @dataclass(frozen=True)
@@ -126,7 +136,9 @@ class Support:
         if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
             features |= stacked([{n: features[n] for n in pile.features}, pile.features])
             pile_rows = len(rows) + np.flatnonzero(others)
-            unlabelled = Unlabelled(pile_rows, pile.by_soft_labels)
+            allowed = pile.allowed(sorted({self.labels[row] for row in rows}))
+            allowed = None if allowed is None else allowed[others]
+            unlabelled = Unlabelled(pile_rows, pile.by_soft_labels, allowed)
         # Examples that were added after fine-tuning are new to every member, so any fold will do.
         folds = [self.folds.get(k := self.keys[row], int(k, 16) % TUNING_FOLDS) for row in rows]
         task = ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows]
