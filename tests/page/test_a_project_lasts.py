@@ -63,6 +63,8 @@ def test_a_second_card_an_old_spreadsheet_and_another_pile(start, visit, pile):
     signs = write_pile(here / "signs", classes=(3, 4, 5))
     tab = visit(start(pile=signs))
     tab.expect(".message").to_contain_text("labels.csv already has 11 labels from pile.")
+    tab.expect("#warnings").to_contain_text("This pile is unlike the examples")
+    tab.expect("#accuracy").not_to_contain_text("%")
     tab.open("All images")
     tab.press("1", "Control+a", "Backspace")
     tab.choose("Clear")

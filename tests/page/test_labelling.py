@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import psutil
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -145,20 +146,51 @@ def test_guesses_follow_labels_in_place_and_each_view_shows_its_own(start, visit
     expect(tab.page.locator("#classes .counts").nth(1)).to_have_text("5 · 7")
 
 
-def test_a_spot_check_is_blind_and_counts_every_mistake(start, visit, pile):
-    write_labels(pile.parent / "labels.csv", **THREE_CLASSES)
-    tab = visit(start())
+def test_a_spot_check_is_blind_lasts_and_is_the_audit_of_predict(start, visit, pile, model_folder):
+    for class_id, letter in enumerate("abc"):
+        for number, image in enumerate(class_images(class_id, 40, noise=16), 12):
+            Image.fromarray(image).save(pile / f"{letter}{number}.png")
+    table = write_labels(pile.parent / "labels.csv", **THREE_CLASSES)
+    tab = visit(server := start())
     tab.wait_for_guesses()
+    tab.expect("#accuracy").to_contain_text(re.compile("rough.*100%.*labels alone", re.S))
     tab.click("#spot-check")
-    tab.expect("#view-title").to_have_text("Spot check")
-    tab.wait_for_list()
-    assert (len(tab.stems()), tab.stems(":has(.guess)")) == (27, [])
-    keys = [str("abc".index(stem[0]) + 1) for stem in tab.stems()]
-    tab.press("-", "-", "-", *keys[3:-1])
-    tab.expect("#spot-check").to_have_text("Spot check: 1 left")
+    tab.click("#cancel-spot-check")
+    tab.expect("#view-title").to_have_text("Label next")
+    assert len(table.read_text().splitlines()) == 1 + len(THREE_CLASSES)
+
+    def go_on(left):
+        tab.click("#spot-check")
+        tab.expect("#spot-check").to_have_text(f"Spot check: {left} left")
+        tab.expect("#view-title").to_have_text("Spot check")
+        tab.wait_for_list()
+        assert (len(tab.stems()), tab.stems(":has(.guess)")) == (60, [])
+        return [str("abc".index(stem[0]) + 1) for stem in tab.stems()]
+
+    keys = go_on(60)
+    tab.press("-", "-", "-", *keys[3:20])
+    tab.wait_until_saved()
+    tab.ask("undo", revision=tab.ask("rename_class", old="A", new="Ant", tab="x"), tab="x")
+    tab.ask("rename_class", old="B", new="Bee", tab="x")
+    server.process.kill()
+    tab = visit(start())
+    assert go_on(40) == keys
+    tab.expect(".tile.cursor").to_have_attribute("data-place", "20")
+    tab.press(*keys[20:-1])
+    tab.wait_for_guesses()
     tab.expect("#spot-result").not_to_contain_text("%")
     tab.press(keys[-1])
-    tab.expect("#spot-result").to_contain_text("89% (72% to 96%)")
+    found = tab.wait_for_guesses()["estimate"]
+    tab.expect("#spot-result").to_contain_text(re.compile(r"9\d% \(.*spot check of 60 images"))
+    tab.expect("#estimate").to_contain_text("The worst is None of them, at")
+    tab.expect("#warnings").to_contain_text("Not being recognised")
+
+    model = handful.load(model_folder, allow="tiny_learners:Tiny")
+    review = model.fit(table).review(pile)
+    assert (found["accuracy"], *found["interval"]) == pytest.approx(
+        (review.estimate.accuracy, *review.estimate.interval), abs=1e-3
+    )
+    tab.expect("#accepted").to_contain_text(f"{review.accepted.sum() - 69} of 87 guesses can be")
 
 
 def test_improving_and_an_export_can_be_cancelled_and_the_user_chooses_the_model(

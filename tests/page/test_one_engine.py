@@ -40,7 +40,7 @@ def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder)
         assert list(found_labels) == labels
         np.testing.assert_allclose(np.array(found_confidences, float), confidences, atol=2e-3)
 
-    command = "predict", "pile", "--support=labels.csv", "--mode=joint", *model
+    command = "predict", "pile", "--support=labels.csv", *model
     predicted = by_path(handful_here(*command, cwd=here).stdout, guesses)
     assert_same(*zip(*((row["label"], row["confidence"]) for row in predicted), strict=True))
 

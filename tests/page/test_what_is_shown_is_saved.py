@@ -60,6 +60,19 @@ def test_a_guess_clicked_as_wrong_is_crossed_out_never_accepted_and_remembered(t
     assert (tab.guesses().get("b5") != "B", tab.stems(".cursor")) == (True, ["b6"])
 
 
+def test_crossing_out_teaches_the_guesses_of_other_images(tab):
+    tab.open("All images")
+    before = tab.guesses()
+    wrong = before["c0"]  # No example is of its class.
+    alike = [stem for stem, name in before.items() if stem[0] == "c" and name == wrong]
+    for stem in alike[1:]:
+        tab.click(tab.named(stem))
+    tab.press(",")
+    tab.wait_for_guesses()
+    tab.open("Label next")
+    assert tab.guesses()[alike[0]] != wrong
+
+
 def test_a_label_that_looks_wrong_shows_the_suggestion_and_can_be_corrected_or_kept(tab):
     tab.go_to("a3")
     tab.press(*"111111", "2", *["ArrowRight"] * 5, *"222222", "1")

@@ -8,10 +8,13 @@ from threading import Event
 import pytest
 from openpyxl import load_workbook
 
+import handful
 from handful.core.errors import HandfulError
 from handful.sorting.images.labels import labelled
 from handful.sorting.labelling.embedded import EmbeddedPile
+from handful.sorting.labelling.project.marks import Mark
 from handful.sorting.pile import sorted_folders
+from projects import TAB
 from support import handful_here, wait_until
 
 
@@ -26,8 +29,8 @@ def test_folders_are_those_of_predict_and_can_be_given_as_examples(project):
         page.give([2, 5, 8, 11], aside="none")
         page.export("folders", "sorted")
         page.export("csv", "all.csv")
-    command = "predict", "pile", "--support=labels.csv", "--into=predicted", "--accept=0.95"
-    handful_here(*command, "--mode=joint", *project.flags)
+    command = "predict", "pile", "--support=labels.csv", "--into=predicted"
+    handful_here(*command, *project.flags)
     assert tree("sorted") == tree("predicted")
     assert [tree("sorted")[f"IMG_{n}"].name for n in (33, 34, 35)] == ["a", "b", "_unknown"]
     assert [row["guess"] for row in project.rows("all.csv")[-3:]] == ["a", "b", "unknown"]
@@ -95,3 +98,17 @@ def test_a_spreadsheet_is_a_workbook_or_is_refused(project):
     assert labelled("all.xlsx", None)[1] == ["=1+1", "007"]
     handful_here("predict", "pile", "--support=labels.csv", "--out=answers.xlsx", *project.flags)
     assert load_workbook("answers.xlsx").active.max_row == 13
+
+
+def test_a_predictor_has_learnt_what_was_crossed_out(project):
+    project.insert_card("abc" * 12)
+    with project.open() as page:
+        page.label("ab." * 3)
+        wrong = page.guesses()[2]
+        page.reject(page.ids()[5::3], Mark(wrong), TAB)
+        assert page.guesses()[2] != wrong
+        shown, confidence = page.images()[2]["guess"]
+        page.export("predictor", "saved")
+    predictor = handful.load_predictor("saved", allow="tiny_learners:Tiny")
+    (answer,) = predictor.explain("pile/IMG_2.png")
+    assert (answer.label, answer.confidence) == (shown.label, pytest.approx(confidence, abs=1e-3))

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from handful.core.errors import HandfulError
-from handful.model.estimate import Estimate
 from handful_data.terminal import printable_logger
 from .embedded import EmbeddedPile
-from .guesses import Fit, Guesses
+from .guesses import Findings, Fit, Guesses
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 
@@ -32,7 +31,7 @@ class Inputs(NamedTuple):
 
 
 class Assistant:
-    """Keeps `pile`, `guesses` and `estimate` up to date. Each is None until there is one."""
+    """Keeps `pile`, `guesses` and `findings` up to date. Each is None until there is one."""
 
     def __init__(self, catalogue: Catalogue, labels: Labels) -> None:
         self._catalogue, self._labels = catalogue, labels
@@ -41,9 +40,9 @@ class Assistant:
         """It takes the place of `pile` once it has caught up."""
         self.guesses: Guesses | None = None
         self.answered = self.settled = Inputs(-1, 0, 0, None)
-        """What the `guesses` follow, and what they last followed as a full fit with an estimate."""
+        """What the `guesses` follow, and what they last followed as a full fit with findings."""
         self._lock = threading.Lock()
-        self.estimate: Estimate | None = None
+        self.findings: Findings | None = None
         self.problem: str | None = None
         self.is_paused = False
         self._stop = threading.Event()
@@ -117,7 +116,7 @@ class Assistant:
 
     def _keep_drafting(self) -> None:
         for inputs, pile in self._when_due(lambda: self.answered):
-            guesses = Fit(pile, self._labels, is_draft=True).draft(self.guesses)
+            guesses = Fit(pile, self._labels, is_draft=True, last=self.guesses).guesses()
             with self._lock:
                 self.guesses, self.answered = guesses, inputs
 
@@ -134,7 +133,7 @@ class Assistant:
                 else:
                     inputs = inputs._replace(embedded=-1)  # The draft stands, so it is due again.
             if inputs.revision == self._labels.revision:
-                self.estimate, self.settled = fit.estimate(guesses) if guesses else None, inputs
+                self.findings, self.settled = fit.findings(guesses) if guesses else None, inputs
 
     def _is_read(self, inputs: Inputs) -> bool:
         """Rows outlast their images, so their number alone does not say."""

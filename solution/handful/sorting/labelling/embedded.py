@@ -12,9 +12,10 @@ from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
 from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item, decoded_as
-from handful.sorting.predictor.support import Support
+from handful.sorting.predictor.support import RuledOut, Support
 from handful.sorting.predictor.teaching import lowest, sample_of
 from .project.catalogue import Catalogue
+from .project.marks import Said
 
 
 class EmbeddedPile:
@@ -86,13 +87,29 @@ class EmbeddedPile:
             thumbnails=self.thumbnails(rows),
         )
 
-    def taught(self, support: Support, labelled: Collection[str], most: int) -> Support:
-        """With the sample of the pile that `predict` would take. `labelled` are all the keys."""
+    def ruled_out(self, said: Mapping[int, Said]) -> RuledOut:
+        return {
+            self.keys[self.rows[image]]: [mark.taught for mark in own.rejected]
+            for image, own in said.items()
+            if own.rejected and not own.mark.taught and image in self.rows
+        }
+
+    def taught(
+        self, support: Support, labelled: Collection[str], most: int, ruled_out: RuledOut
+    ) -> Support:
+        """With the sample of the pile that `predict` would take. `labelled` are all the keys.
+
+        The images for which a class is `ruled_out` come first.
+        """
         images, rows = self.shown(), self.rows.copy()
         found = {self.keys[row]: row for image, row in rows.items() if image in images}
-        keys = lowest(found, labelled, most - len(support.rows_in_use))
+        room = most - len(support.rows_in_use)
+        keys = lowest(found.keys() & ruled_out.keys(), labelled, room // 2)
+        keys = sorted(keys + lowest(found.keys() - keys, labelled, room - len(keys)))
         if not keys:
             return support
         chosen = np.array([found[key] for key in keys])
         sample = sample_of(support, keys, self.table.features(chosen), self.thumbnails(chosen))
+        if sample and ruled_out:
+            sample = replace(sample, ruled_out=ruled_out)
         return support.with_pile(sample or support.pile)

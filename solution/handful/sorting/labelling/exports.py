@@ -147,7 +147,7 @@ class Exports:
     def _predictor(self, path: Path) -> None:
         answerer = self._answerer()
         with holding(path):
-            save_predictor(answerer.model, answerer.support, "independent", path)
+            save_predictor(answerer.model, answerer.support, "auto", path)
 
     def _onnx(self, path: Path) -> None:
         from handful.sorting.predictor.onnx_file import export_onnx  # It imports torch.
@@ -180,7 +180,9 @@ class Exports:
         images, given = [image for image, _ in examples], [label for _, label in examples]
         support = with_examples(pile.model, start, images, given) if images else start
         self._step(0, 0)
-        return Answerer(pile.model, pile.taught(support, set(support.keys), MOST_FITTED))
+        ruled_out = pile.ruled_out(labels.rows.said)
+        support = pile.taught(support, set(support.keys), MOST_FITTED, ruled_out)
+        return Answerer(pile.model, support).unless_misled()
 
 
 def place_of(table: Path, typed: str) -> Path:

@@ -6,6 +6,7 @@ images and with the last calibration.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from handful.methods.ensemble.image_sets import Features
 from handful.model.calibration import prior_calibration
 from handful.model.estimate import Estimate, Suspect, find_suspects
 from handful.sorting.images.labels import teachable
+from handful.sorting.pile.audit import draw_of
 from handful.sorting.pile.verdict import Demands, Verdict
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
 from .embedded import EmbeddedPile
 from .project.labels import Labels
-from .project.marks import NONE, Mark, mark_for
+from .project.marks import NONE, SKIPPED, Mark, mark_for
 
 _DRAFT_EXAMPLES, _DRAFT_FITTED = 200, 600
 _UNNAMED = 0.05  # The odds that an image is of a class which has no example yet.
@@ -41,7 +43,9 @@ class Guesses:
     shares: Features
     calibrations: list[Calibration]
     accepted: np.ndarray
-    """Whether each row's answer can be accepted unseen."""
+    """Whether each row's answer can be accepted unseen. A draft accepts none."""
+    is_misled: bool
+    """Whether the last full fit did without the pile, which had done harm."""
 
     def guess_for(self, image: int) -> tuple[Mark, float] | None:
         """With its probability."""
@@ -51,19 +55,37 @@ class Guesses:
         return self.marks[chances.argmax()], float(chances.max())
 
 
-class Fit:
-    """The predictor of the labels as they are now. Its `answerer` is None under two classes."""
+class Findings(NamedTuple):
+    """What a full fit says of the pile, as `predict --into` would."""
 
-    def __init__(self, pile: EmbeddedPile, labels: Labels, is_draft: bool) -> None:
+    estimate: Estimate
+    """Its suspects are named by their ids, and include the labels that the fit left out."""
+    worst: Mark | None
+    guessed: int
+    accepted: int
+    """How many of the `guessed` images, which have no label, need not be looked at."""
+    more_checks: int | None
+
+
+class Fit:
+    """The predictor of the labels as they are now. Its `answerer` is None under two classes.
+
+    A draft takes over what the `last` guesses knew.
+    """
+
+    def __init__(
+        self, pile: EmbeddedPile, labels: Labels, is_draft: bool, last: Guesses | None = None
+    ) -> None:
+        self._last = last if last and last.pile is pile else None
+        self._is_misled = bool(self._last and self._last.is_misled)
+        self._verdict: tuple[Verdict, Integers] | None = None
         self._pile, self._rows, self._is_draft = pile, pile.rows.copy(), is_draft
         self._labels = _labels_by_row(
             pile, inherited_labels(pile, labels), labels.marks, self._rows
         )
-        self._rejected = {
-            self._rows[image]: said.rejected
-            for image, said in labels.rows.said.items()
-            if said.rejected and image in self._rows
-        }
+        self._rejected = pile.ruled_out(labels.rows.said)
+        skipped = () if is_draft else (i for i, own in labels.marks.items() if own == SKIPPED)
+        self._skipped = [self._rows[image] for image in skipped if image in self._rows]
         self.answerer: Answerer | None = None
         if len(set(self._labels.values())) < 2:
             return
@@ -71,14 +93,27 @@ class Fit:
         most = _DRAFT_EXAMPLES if is_draft else MOST_EXAMPLES
         places = choose_examples(list(self._labels.values()), keys, most)
         chosen = [rows[place] for place in places] + rows[-_LATEST:] * is_draft
+        drawn = {} if is_draft else self._finished_draws(labels)
+        chosen += drawn.keys() & self._labels.keys()
         groups: dict[int, str | None] = dict(enumerate(pile.inherited.groups))
         with labels.lock:
             ids = () if is_draft else (image for image in self._rows if image in labels.rows)
             groups |= {self._rows[image]: labels.rows.group_of(image) for image in ids}
         support = pile.support({row: self._labels[row] for row in chosen}, groups)
-        support = pile.taught(support, set(keys), _DRAFT_FITTED if is_draft else MOST_FITTED)
-        answerer = Answerer(pile.model, support)
-        self.answerer = answerer if is_draft else answerer.unless_misled()
+        support = replace(support, drawn={pile.keys[row]: cell for row, cell in drawn.items()})
+        if not self._is_misled:
+            most = _DRAFT_FITTED if is_draft else MOST_FITTED
+            support = pile.taught(support, set(keys), most, self._rejected)
+        self.answerer = taught = Answerer(pile.model, support)
+        if is_draft:
+            own = taught.classifier
+            prior = [prior_calibration(own.combiner, own.columns[0])]
+            own.calibrations = self._last.calibrations if self._last else prior
+        else:
+            self.answerer = taught.unless_misled()
+            self._is_misled = self.answerer is not taught
+            # Those that were too many to be fitted are no guesses either.
+            self.answerer.label_of.update(zip(keys, self._labels.values(), strict=True))
 
     @staticmethod
     def held_out(pile: EmbeddedPile, marks: Mapping[int, Mark]) -> Estimate | None:
@@ -87,13 +122,6 @@ class Fit:
         if len(set(labels.values())) < 2:
             return None
         return Answerer(pile.model, pile.support(labels, {})).untaught().estimate()
-
-    def draft(self, last: Guesses | None) -> Guesses | None:
-        if self.answerer:
-            own = self.answerer.classifier
-            prior = [prior_calibration(own.combiner, own.columns[0])]
-            own.calibrations = last.calibrations if last and last.pile is self._pile else prior
-        return self.guesses()
 
     def guesses(self) -> Guesses | None:
         if (answerer := self.answerer) is None:
@@ -105,38 +133,57 @@ class Fit:
         answers = Answers.joined(parts, len(answerer.classes))
         marks = {label: mark_for(label) for label in answerer.support.labels}
         order = [marks[label] for label in answerer.classes.tolist()]
-        second_tries = self._rule_out(answers.probabilities, order)
         accepted = np.zeros(len(images), bool)
         if not self._is_draft:  # What may be accepted takes a cross-validation to say.
             rows = np.array([self._rows[i] for i in self._pile.shown() if i in self._rows], int)
             keys = [self._pile.keys[row] for row in rows]
-            accepted[rows] = Verdict(answerer, keys, answers.at(rows), Demands()).accepted
-        accepted[second_tries] = False
+            self._verdict = Verdict(answerer, keys, answers.at(rows), Demands()), rows
+            accepted[rows] = self._verdict[0].accepted
+        accepted[self._rule_out(answers.probabilities, answerer.classes.tolist())] = False
+        accepted[self._skipped] = False
         facts = answerer.column_shares, answerer.classifier.calibrations, accepted
-        return Guesses(self._pile, images, order, answers, *facts)
+        return Guesses(self._pile, images, order, answers, *facts, self._is_misled)
 
-    def _rule_out(self, probabilities: Floats, order: Sequence[Mark]) -> list[int]:
+    def _rule_out(self, probabilities: Floats, order: Sequence[str]) -> list[int]:
         """Zero the classes that an image is not of. Returns the rows whose answer was one."""
-        keys, wrong = self._pile.keys, list[int]()
-        rejected = {keys[row]: marks for row, marks in self._rejected.items()}
+        keys, rejected, wrong = self._pile.keys, self._rejected, list[int]()
         for row, key in enumerate(keys[: len(probabilities)] if rejected else ()):
-            allowed = [own not in rejected.get(key, ()) for own in order]
+            if key not in rejected:
+                continue
+            allowed = [own not in rejected[key] for own in order]
             wrong += [row] * (not allowed[probabilities[row].argmax()])
             if any(allowed) and not all(allowed):
                 left = (probabilities[row] + np.finfo(np.float32).tiny) * allowed
                 probabilities[row] = left / min(1, left.sum() + _UNNAMED)
         return wrong
 
-    def estimate(self, guesses: Guesses) -> Estimate:
-        """Its suspects are named by their ids, and include the labels that the fit left out."""
-        assert self.answerer is not None
-        estimate, classes = self.answerer.estimate(), self.answerer.classes
+    def findings(self, guesses: Guesses) -> Findings:
+        """Of a full fit, which has made those `guesses`."""
+        assert self.answerer
+        assert self._verdict
+        (verdict, rows), classes = self._verdict, self.answerer.classes
+        estimate, more = verdict.estimate, verdict.more_checks
         others = sorted(self._labels.keys() - map(int, self.answerer.support.names))
         labels = classes.searchsorted(np.array([self._labels[row] for row in others], str))
         answers = guesses.answers.probabilities[others], classes.tolist()
         found = [*estimate.suspects, *find_suspects(list(map(str, others)), labels, *answers)]
-        suspects: list[Suspect] = [(str(guesses.images[int(own[0])]), *own[1:]) for own in found]
-        return replace(estimate, suspects=sorted(suspects, key=lambda own: -own[3]))
+        suspects: list[Suspect] = [
+            (str(guesses.images[int(own[0])]), *own[1:])
+            for own in sorted(found, key=lambda own: -own[3])
+            if own[1] not in estimate.unrecognised
+        ]
+        rest = [row for row in rows if self._pile.keys[row] not in self.answerer.label_of]
+        counts = len(rest), int(guesses.accepted[rest].sum())
+        worst = {mark.taught: mark for mark in guesses.marks}.get(estimate.worst)
+        estimate = replace(estimate, suspects=suspects)
+        return Findings(estimate, worst, *counts, more[0] if more else None)
+
+    def _finished_draws(self, labels: Labels) -> dict[int, str]:
+        """By row, the cells of this pile's spot checks in which no image is still open."""
+        shown, marks = self._pile.shown().intersection(self._rows), labels.marks
+        drawn = {image: cell for image, cell in labels.rows.drawn.items() if image in shown}
+        going_on = {draw_of(cell) for image, cell in drawn.items() if image not in marks}
+        return {self._rows[i]: cell for i, cell in drawn.items() if draw_of(cell) not in going_on}
 
 
 def inherited_labels(pile: EmbeddedPile, labels: Labels) -> dict[int, str]:

@@ -48,7 +48,7 @@ class TuningWorker:
     def handle(self, request: TuningRequest) -> None:
         run = Run(request.options, None, False, time.monotonic())
         model, support, _ = run_tune(run, *request.data)
-        save_predictor(model, support, "independent", request.out)
+        save_predictor(model, support, "auto", request.out)
 
 
 class _CancelledError(Exception):

@@ -1,44 +1,49 @@
-"""A random sample of the guesses, which a person labels blind for an unbiased accuracy."""
+"""The page's side of an audit: images drawn at random, which a person labels blind.
 
-import random
-from collections.abc import Iterable, Mapping
-from typing import Any
+The table records the draw, so it outlasts restarts and renames, and `predict` reads it too.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from handful.core.errors import HandfulError
-from handful.methods.validation.intervals import wilson
+from handful.sorting.pile.audit import draw_audit, draw_of
 from .guesses import Guesses
-from .project.marks import SKIPPED, Mark
+from .project.catalogue import Catalogue
+from .project.labels import Labels
+from .project.marks import SKIPPED
 
-_SIZE = 30
+USUAL_SIZE = 60
 
 
-class SpotCheck:
-    """The guesses are those at the moment of the draw, so no answer can help a later one."""
+class SpotCheck(NamedTuple):
+    """The latest draw from this pile."""
 
-    def __init__(self, guesses: Guesses | None, open_images: Iterable[int]) -> None:
-        found = {i: guess[0] for i in open_images if guesses and (guess := guesses.guess_for(i))}
-        if not found:
-            raise HandfulError("There are no guesses to check. Label images of two classes first.")
-        self.images = random.sample(list(found), min(_SIZE, len(found)))
-        self._guesses = {image: found[image] for image in self.images}
-        self._right: dict[int, bool] = {}
+    images: list[int]
+    waiting: set[int]
+    """Those that are open. Their guesses are shown nowhere."""
+    skipped: int
 
-    def waiting(self, marks: Mapping[int, Mark]) -> set[int]:
-        return set(self.images).difference(marks)
+    @classmethod
+    def of(cls, catalogue: Catalogue, labels: Labels) -> "SpotCheck":
+        marks, listed = labels.marks, catalogue.listed()
+        drawn = {image: cell for image, cell in labels.rows.drawn.items() if image in listed}
+        latest = max(filter(None, map(draw_of, drawn.values())), default=None)
+        images = [image for image, cell in drawn.items() if latest and draw_of(cell) == latest]
+        skipped = sum(marks.get(image) == SKIPPED for image in images)
+        return cls(images, set(images).difference(marks), skipped)
 
-    def note(self, marks: Mapping[int, Mark]) -> None:
-        """Judge new marks at once, while a class still has the name that it was guessed by."""
-        self._right |= {i: marks[i] == guess for i, guess in self._guesses.items() if i in marks}
 
-    def rename(self, old: Mark, new: Mark) -> None:
-        self._guesses = {i: new if guess == old else guess for i, guess in self._guesses.items()}
-
-    def result(self, marks: Mapping[int, Mark], usable: frozenset[int]) -> dict[str, Any]:
-        """There is no figure until all are answered, since people do the easy ones first."""
-        left = len(self.waiting(marks) & usable)
-        tested = [i for i in self.images if marks.get(i, SKIPPED) != SKIPPED]
-        right = sum(self._right.get(i, marks[i] == self._guesses[i]) for i in tested)
-        figure = {}
-        if tested and not left:
-            figure = {"right": right, "interval": wilson(right / len(tested), len(tested))}
-        return {"size": len(self.images), "left": left, "tested": len(tested), **figure}
+def start(labels: Labels, guesses: Guesses | None, open_images: Iterable[int], size: int) -> None:
+    if guesses is None:
+        raise HandfulError("There are no guesses to check. Label images of two classes first.")
+    pile, shown = guesses.pile, guesses.pile.shown()
+    if not shown <= set(guesses.images.tolist()):
+        raise HandfulError("A spot check is drawn from the whole pile, which is still being read.")
+    images = {pile.keys[pile.rows[image]]: image for image in open_images if image in shown}
+    answers = guesses.answers.classes
+    classes = {key: int(answers[pile.rows[image]]) for key, image in images.items()}
+    count = len({pile.keys[pile.rows[image]] for image in shown})
+    if not (cells := draw_audit(classes, count, size, labels.rows.drawn.values())):
+        raise HandfulError("No guess is left to check.")
+    labels.draw({images[key]: cell for key, cell in cells.items()})

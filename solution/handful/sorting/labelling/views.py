@@ -83,8 +83,9 @@ class Views:
         usable, listed = self.catalogue.usable(), self.catalogue.listed()
         classes = *(Mark(own.name) for own in self.labels.classes), NONE
         found = {mark: list[int]() for mark in classes}
-        for image, mark in self.labels.marks.items():
-            if image not in listed and image in usable and mark in found:
+        others = usable - listed
+        for image, mark in self.labels.marks.items() if others else ():
+            if image in others and mark in found:
                 found[mark].append(image)
         return [
             Section(sorted(images, key=self.is_suspect)[::-1], mark=mark)

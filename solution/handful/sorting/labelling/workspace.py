@@ -14,21 +14,22 @@ from pydantic import Field
 
 from handful.core.errors import HandfulError
 from handful.sorting.images.items import Item
-from handful.sorting.learning.options import Options
+from handful.sorting.learning.options import Options, Run
 from handful.sorting.predictor.storage import check_predictor_folder
 from handful_data.text import counted
+from . import spot_check
 from .assistant import Assistant
 from .exports import ExportName, Exports, place_of
-from .guesses import inherited_labels
+from .guesses import Findings, inherited_labels
 from .improvement import Improver, TuningRequest
 from .models import Models
 from .project.catalogue import Catalogue
 from .project.classes import spelling_of
 from .project.keeper import Keeper
 from .project.labels import Labels
-from .project.marks import NONE, NOTHING, SKIPPED, Mark
+from .project.marks import NONE, NOTHING, OPEN, SKIPPED, Mark
 from .project.notices import Notices
-from .spot_check import SpotCheck
+from .spot_check import USUAL_SIZE, SpotCheck
 from .starting import Start, prepare, tell_of_other_piles
 from .viewer import header_of, neighbours_of, picture_of
 from .views import ENOUGH_TO_GROUP, Section, ViewName, Views
@@ -70,7 +71,6 @@ class Workspace:
         keeper = Keeper(catalogue, labels, notices, self._decoding)
         self._watcher = Watcher(catalogue, labels, notices, keeper)
         self._exports = Exports(catalogue, labels, self._assistant, self._watcher, start.folders)
-        self._spot_check: SpotCheck | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -87,7 +87,7 @@ class Workspace:
         """A number that is quick to compute, and changes whenever `state` does."""
         assistant, labels, catalogue = self._assistant, self._labels, self._catalogue
         replaced = (
-            *(assistant.guesses, assistant.estimate, self._spot_check),
+            *(assistant.guesses, assistant.findings),
             *(self._notices.shown, catalogue.gone, catalogue.unreadable),
         )
         jobs = self._improver.progress(), self._exports.progress, self._models.uses_improved
@@ -101,9 +101,9 @@ class Workspace:
         catalogue, views, models = self._catalogue, self._views(), self._models
         usable, guessed = catalogue.usable(), views.guess_counts()
         counts, here = Counter(labels.marks.values()), Counter(views.marks_here.values())
-        pile, estimate = usable & catalogue.pile, assistant.estimate
-        if estimate and math.isnan(estimate.accuracy):
-            estimate = None
+        pile, findings = usable & catalogue.pile, assistant.findings
+        check = SpotCheck.of(catalogue, labels)
+        marked = Counter(map(views.marks.__getitem__, pile.intersection(views.marks)))
         status, trouble = self._watcher.status()
         lost, exporting = set(labels.rows.lost()), self._exports.progress
 
@@ -122,7 +122,7 @@ class Workspace:
             "pile_version": self._watcher.pile_version,
             "images": len(pile),
             "gone": len(catalogue.gone & catalogue.pile),
-            "marked": sum(mark != SKIPPED for i, mark in views.marks.items() if i in pile),
+            "marked": marked.total() - marked[SKIPPED],
             "embedded": [self._embedded(), len(usable)],
             "is_ready": self._is_ready(),
             "has_guesses": views.fitted is not None,
@@ -134,8 +134,14 @@ class Workspace:
             "unreadable": len(views.unreadable()[0].images),
             "elsewhere": sum(len(section.images) for section in views.elsewhere()),
             "missing": sum(bool(labels.marks.get(image, SKIPPED).taught) for image in lost),
-            "estimate": estimate and {"accuracy": estimate.accuracy, "interval": estimate.interval},
-            "spot_check": self._spot_check and self._spot_check.result(views.marks, usable),
+            "warnings": findings.estimate.warnings if findings else [],
+            "estimate": findings and _figures(findings),
+            "spot_check": {
+                "size": len(check.images),
+                "left": len(check.waiting),
+                "skipped": check.skipped,
+                "next": (findings and findings.more_checks) or USUAL_SIZE,
+            },
             "improving": self._improver.progress(),
             "model": {
                 "improved": models.uses_improved,
@@ -143,7 +149,6 @@ class Workspace:
                 "comparison": models.comparison and models.comparison._asdict(),
             },
             "exporting": exporting and exporting._asdict(),
-            "tuning_seconds": self._tuning.time_limit,
             "problems": list(filter(None, (labels.problem, assistant.problem, trouble))),
             "notices": [[number, *notice] for number, notice in self._notices.shown.items()],
         }
@@ -156,7 +161,7 @@ class Workspace:
         if is_early:
             sections = views.sample()
         elif name == "spot":
-            sections = [Section(self._spot_check.images)] if self._spot_check else []
+            sections = [Section(SpotCheck.of(self._catalogue, self._labels).images)]
         elif name == "like" and subject and isinstance(subject, list):
             sections = views.like(list(map(self._known, subject)))
         elif name in ("guessed", "marked") and isinstance(subject, Mark):
@@ -168,7 +173,10 @@ class Workspace:
         found = [section._asdict() for section in sections if section.images]
         is_about_pile = not found and name not in ("elsewhere", "unreadable")
         empty = self._watcher.status()[1] if is_about_pile else None
-        return {"revision": revision, "is_early": is_early, "sections": found, "empty": empty}
+        drawn = sections[0].images if name == "spot" else ()
+        start = next((at for at, i in enumerate(drawn) if not views.marks.get(i, OPEN).taught), 0)
+        facts = {"revision": revision, "is_early": is_early, "start": start}
+        return facts | {"sections": found, "empty": empty}
 
     def describe(self, images: list[Id]) -> Json:
         """Each image's name, mark and guess."""
@@ -256,10 +264,7 @@ class Workspace:
             for image in images
         }
         fit = {image: marks[image] for image in self._fit_to_label(list(marks))}
-        revision = self._labels.mark(fit, tab, seen, only_open)
-        if self._spot_check:
-            self._spot_check.note({i: m for i, m in self._labels.marks.items() if i in marks})
-        return revision
+        return self._labels.mark(fit, tab, seen, only_open)
 
     def reject(self, images: list[Id], mark: Mark, tab: str, rejected: bool = True) -> int:
         if not mark.taught or (mark.label and mark.aside):
@@ -277,10 +282,7 @@ class Workspace:
         return self._labels.set_key(name, key, tab)
 
     def rename_class(self, old: str, new: str | None, tab: str) -> int:
-        revision = self._labels.rename(old, new, tab)
-        if self._spot_check and new:
-            self._spot_check.rename(Mark(old), Mark(new.strip()))
-        return revision
+        return self._labels.rename(old, new, tab)
 
     def undo(self, revision: int, tab: str, images: list[int] | None = None) -> int:
         only = None if images is None else set(map(self._catalogue.current, images))
@@ -292,9 +294,22 @@ class Workspace:
                 self._labels.history.settle(shown.undo, self._labels.rows)
         self._notices.dismiss(notice)
 
-    def start_spot_check(self) -> None:
-        views = replace(self._views(), hidden=())
-        self._spot_check = SpotCheck(views.fitted, views.open_images)
+    def start_spot_check(self, size: Annotated[int, Field(gt=0)] = USUAL_SIZE) -> None:
+        """Unless one is going on."""
+        with self._labels.lock:
+            if not (views := self._views()).hidden:
+                spot_check.start(self._labels, views.fitted, views.open_images, size)
+
+    def cancel_spot_check(self) -> None:
+        """Its labels stay, as ordinary ones. A finished one cannot be taken back."""
+        with self._labels.lock:
+            if (check := SpotCheck.of(self._catalogue, self._labels)).waiting or check.skipped:
+                self._labels.draw(dict.fromkeys(check.images, ""))
+
+    def tuning_seconds(self) -> float:
+        """The time that Improve offers. It depends on the CPU, which takes torch to tell."""
+        run = Run(self._tuning, None, False, 0)
+        return self._tuning.time_limit or run.trainer("tune").config.time_limit
 
     def improve(self, seconds: Annotated[float, Field(gt=0, le=86_400)]) -> None:
         self._improver.improve(self._tuning_request(seconds))
@@ -353,8 +368,8 @@ class Workspace:
 
     def _views(self) -> Views:
         assistant = self._assistant
-        hidden = self._spot_check.waiting(self._labels.marks) if self._spot_check else ()
-        found = assistant.pile, assistant.guesses, assistant.estimate
+        hidden, findings = SpotCheck.of(self._catalogue, self._labels).waiting, assistant.findings
+        found = assistant.pile, assistant.guesses, findings.estimate if findings else None
         return Views(self._catalogue, self._labels, *found, hidden)
 
     def _known(self, image: int) -> int:
@@ -369,3 +384,20 @@ class Workspace:
         """That of its own file, even if that is gone."""
         is_gone = image < 0 or image in self._catalogue.kept
         return self._labels.rows.name_of(image)[0] if is_gone else self._catalogue.items[image].name
+
+
+def _figures(findings: Findings) -> Json | None:
+    """Only a spot check gives an interval."""
+    estimate = findings.estimate
+    if math.isnan(estimate.accuracy):
+        return None
+    return {
+        "accuracy": estimate.accuracy,
+        "interval": estimate.interval if estimate.checks else None,
+        "mean_recall": estimate.mean_recall,
+        "worst": [findings.worst, estimate.recall[estimate.worst]],
+        "checks": estimate.checks,
+        "more_checks": findings.more_checks,
+        "guessed": findings.guessed,
+        "accepted": findings.accepted,
+    }

@@ -48,6 +48,11 @@ class Audit(NamedTuple):
         return np.asarray(self.answers.classes == self.truth)
 
 
+def draw_of(cell: str) -> Draw | None:
+    match = _CELL.fullmatch(cell)
+    return Draw(*map(int, match.groups()[:3])) if match else None
+
+
 def draws_in(drawn: Mapping[str, str]) -> dict[Draw, dict[str, float]]:
     """Each draw's keys and weights, earliest first. A cell that was edited belongs to none."""
     found: dict[Draw, dict[str, float]] = {}

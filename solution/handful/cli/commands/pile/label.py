@@ -1,5 +1,6 @@
 """`handful label`: serves the page on which a pile is labelled."""
 
+import logging
 import os
 import sys
 from argparse import Namespace
@@ -22,6 +23,7 @@ from handful.sorting.labelling.starting import Start
 from handful.sorting.labelling.workspace import Workspace
 from handful.sorting.predictor.loading import with_precision
 from handful.sorting.predictor.storage import read_predictor
+from handful.sorting.predictor.support import Support
 
 
 def main(arguments: Namespace) -> None:
@@ -42,6 +44,7 @@ def main(arguments: Namespace) -> None:
     refusal = f"Another `handful label` is using {table}. Use its page, or choose another --labels."
     with listen(arguments.port) as listener, locked(table, refusal=refusal):
         workspace = open_workspace(arguments, catalogue, table)
+        logging.getLogger(Support.__module__).setLevel(logging.ERROR)  # Each fit would repeat it.
         sys.setswitchinterval(0.001)  # So that a request never waits long for the other threads.
         try:
             with workspace.running(), ExitStack() as stack:
@@ -53,15 +56,16 @@ def main(arguments: Namespace) -> None:
 
 def open_workspace(arguments: Namespace, catalogue: Catalogue, table: Path) -> Workspace:
     run, start, notices = run_of(arguments), _start(arguments), Notices()
-    seconds = run.options.time_limit or run.trainer("tune").config.time_limit
+    # It checks the flags now. Without a time limit it would import torch, to choose one.
+    limited = replace(run.options, time_limit=1 if (own := run.options.time_limit) is None else own)
+    run._replace(options=limited).trainer("tune")
     labels = Labels(table, table_options(arguments), catalogue, notices)
     if arguments.support and Path(os.path.realpath(arguments.support)) != table:
         labels.start_from(zip(*examples_of(arguments), strict=True))
-    tuning = replace(run.options, time_limit=seconds)
     named = (getattr(arguments, flag) or "" for flag in ("model", "encoder", "predictor"))
     folders = [arguments.support] if arguments.support and arguments.support.is_dir() else []
     start = replace(start, origin="|".join(map(str, named)), folders=folders)
-    return Workspace(catalogue, labels, notices, start, tuning, allowed(arguments))
+    return Workspace(catalogue, labels, notices, start, run.options, allowed(arguments))
 
 
 def _start(arguments: Namespace) -> Start:

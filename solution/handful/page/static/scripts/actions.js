@@ -5,7 +5,7 @@ import { NONE, OPEN, SKIPPED } from "./classes/marks.js";
 import { $dialog } from "./dom.js";
 import { accept, acceptDown, disagree, findAlike, label, labelByName, takeStep } from "./lists/labelling.js";
 import { goBack, open, refresh, selection, view } from "./lists/list.js";
-import { spotCheck } from "./panels/accuracy.js";
+import { cancelSpotCheck, spotCheck } from "./panels/accuracy.js";
 import { showExports } from "./panels/exports.js";
 import { improve } from "./panels/improving.js";
 import { picture } from "./panels/picture.js";
@@ -48,6 +48,7 @@ export const actions = {
   "change-key": changeKey,
   delete: deleteClass,
   "spot-check": spotCheck,
+  "cancel-spot-check": cancelSpotCheck,
   improve,
   export: showExports,
   help: () => $dialog("keys").showModal(),

@@ -15,6 +15,7 @@ from handful_data.files import Folder
 from handful_data.tables.checksums import checksum_of
 
 _REST = 20  # Between two looks at the pile, as a multiple of the time that one takes.
+_SWEEP_REST = 100  # Between two checks of every file. Labelling one checks it anyway.
 _SEARCH_SECONDS = 0.2
 _ZIP = re.compile(r"(.*?\.zip)[/\\].", re.IGNORECASE)
 
@@ -170,7 +171,7 @@ class Catalogue:
             return False
         images = (image for image in range(len(self.paths)) if image not in self.gone)
         is_changed = any(_stamp_of(self.items[image]) != self._stamps[image] for image in images)
-        self._next_sweep = time.monotonic() + _REST * (time.monotonic() - began)
+        self._next_sweep = time.monotonic() + _SWEEP_REST * (time.monotonic() - began)
         return is_changed
 
     def list_again(self) -> Listing:

@@ -160,6 +160,13 @@ class Labels:
                 )
             return result
 
+    def draw(self, cells: Mapping[int, str]) -> None:
+        """As `Rows.draw`. It changes no label, so it is no step of the history."""
+        with self.lock:
+            self._read_again()
+            self.rows.draw(cells)
+            self.revision += 1
+
     def edit_of(self, revision: int) -> Edit:
         if (edit := self.history.edits.get(revision)) is None:
             raise ConflictError("That change is too old to undo.")
@@ -173,9 +180,10 @@ class Labels:
             checksums = {self.rows.name_of(image)[1] for image in self.rows.said} - {""}
             ids = [own for own in ids if self._catalogue.checksum(own[0]) not in checksums]
             said = {i: Said(mark_for(label)) for i, _, label in ids if i not in self.rows}
-            groups = {i: {"group": item.group} for i, item, _ in ids if item.group and i in said}
+            cells = {i: {"group": item.group, "drawn": item.drawn} for i, item, _ in ids}
+            extra = {i: {field: own for field, own in cells[i].items() if own} for i in said}
             if said:
-                self._apply("adding the examples", said, self.classes, "", groups)
+                self._apply("adding the examples", said, self.classes, "", extra)
 
     def inherit(self, names: Iterable[str]) -> None:
         """Take on a saved predictor's classes, unless they have been before."""
@@ -225,13 +233,13 @@ class Labels:
             self.history.save(self.rows)
 
     def examples(self) -> list[tuple[Item, str]]:
-        """The labelled images that can be read, with their groups."""
+        """The labelled images that can be read, with their groups and draws."""
         with self.lock:
-            items, usable = self._catalogue.items, self._catalogue.usable()
+            items, usable, rows = self._catalogue.items, self._catalogue.usable(), self.rows
             return teachable(
-                (replace(items[image], group=self.rows.group_of(image)), mark.taught)
-                for image, mark in self.marks.items()
-                if mark.taught and image in usable
+                (replace(items[i], group=rows.group_of(i), drawn=rows.drawn.get(i, "")), own.taught)
+                for i, own in self.marks.items()
+                if own.taught and i in usable
             )
 
     def _said_of_copies(self, image: int) -> dict[int, Said]:
@@ -317,6 +325,7 @@ class Labels:
             raise HandfulError(self.problem) from error
         self.rows, self.problem = rows, None
         self._take_on(earlier.said, earlier.table)
+        self.revision += rows.drawn != earlier.drawn  # `suggest --audit` may have added to it.
 
     def _take_on(self, before: Mapping[int, Said], table: Table | None) -> None:
         for edit, text in outside_edits(before, self.rows, self.history, table):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from handful.core.errors import HandfulError
 from handful.sorting.images.items import file_item
+from handful.sorting.pile.audit import REASON
 from handful.sorting.table import Cells, Table
 from handful_data.errors import InputError
 from handful_data.files import Folder
@@ -53,7 +54,9 @@ class Rows:
                 self.said[image] = said
         self.marks: dict[int, Mark] = _marks_of(self.said)
         """Of the images that are not open, the latest last. It is replaced whole too."""
-        self._were_blank = self._rows.keys() - self.said.keys()
+        self.drawn = self._drawn()
+        """How each image of a spot check was drawn, in the rows' order. Replaced whole too."""
+        self._were_blank = self._rows.keys() - self.said.keys() - self.drawn.keys()
 
     def __contains__(self, image: int) -> bool:
         return image in self._rows
@@ -91,7 +94,8 @@ class Rows:
 
     def lost(self) -> list[int]:
         """The images that have a row, and neither a file nor a copy."""
-        return [image for image in self._rows.copy() if image < 0 or image in self._catalogue.gone]
+        absent = (image for image in self._absent.copy() if image < 0)
+        return sorted(filter(self.__contains__, (*absent, *self._catalogue.gone)))
 
     def write(self, said: Mapping[int, Said], extra: Mapping[int, Cells] = {}) -> None:
         """A row that we added goes again once it says nothing."""
@@ -103,12 +107,13 @@ class Rows:
                 continue
             cell, checksum = names[image]
             checksum = checksum or (self._catalogue.checksum(image) if image >= 0 else "")
-            cells = own.cells() | {"checksum": checksum} | dict(extra.get(image, {}))
+            cells = own.cells() | {"checksum": checksum}
             if image not in self._rows:
                 added[image], cells["path"] = [len(self.table) + len(added)], cell
             for row in added.get(image) or self._rows[image]:
                 entry = self.table.entries.get(row)  # No column is added to hold nothing.
-                changes[row] = {f: c for f, c in cells.items() if c or getattr(entry, f, "")}
+                needed = {f: c for f, c in cells.items() if c or getattr(entry, f, "")}
+                changes[row] = {**needed, **extra.get(image, {})}
         self.table.write(changes, [row for i in removed for row in self._rows.get(i, ())])
         self._rows |= added
         for image in removed:
@@ -120,6 +125,15 @@ class Rows:
             marks.pop(image, None)
         self.said = all_said | {image: own for image, own in said.items() if own != NOTHING}
         self.marks = marks | _marks_of(said)
+        self.drawn = self._drawn() if extra else self.drawn
+
+    def draw(self, cells: Mapping[int, str]) -> None:
+        """Record how images were drawn for a spot check. An empty cell takes one out again."""
+        said = {image: self.said.get(image, NOTHING) for image in cells}
+        extra = {i: {"drawn": cell, "reason": REASON if cell else ""} for i, cell in cells.items()}
+        self.write(said, extra)
+        if blank := {i: NOTHING for i, cell in cells.items() if not cell and said[i] == NOTHING}:
+            self.write(blank)
 
     def pin(self) -> None:
         """Give rows the checksums that have been read, so that they outlast their paths."""
@@ -163,6 +177,7 @@ class Rows:
         self._rows = {moves.get(image, image): rows for image, rows in self._rows.items()}
         self.said = {moves.get(image, image): own for image, own in self.said.items()}
         self.marks = _marks_of(self.said)
+        self.drawn = self._drawn()
         self._were_blank = {moves.get(image, image) for image in self._were_blank}
         self._ids.update((self.name_of(new), new) for new in moves.values())
         catalogue.follow(moves)
@@ -172,6 +187,9 @@ class Rows:
         """The other image that is now where the row of this one says."""
         other = self._catalogue.id_of(os.path.join(self.table.base, self.entry_of(image).path))
         return other if other != image and other in self._catalogue.usable() else None
+
+    def _drawn(self) -> dict[int, str]:
+        return {image: cell for image in self._rows if (cell := self.entry_of(image).drawn)}
 
     def _is_needless(self, image: int) -> bool:
         """That of a given example stays, or the next start would label it again."""

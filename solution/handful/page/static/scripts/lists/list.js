@@ -42,12 +42,13 @@ export async function open(wanted, earlier = null) {
   const [own, then] = [leaveFor(wanted), state];
   const failed = (/** @type {Error} */ { message }) => {
     const empty = `This list could not be loaded. ${message}`;
-    return { revision: 0, is_early: false, sections: [], empty, hasFailed: true };
+    return { revision: 0, is_early: false, start: 0, sections: [], empty, hasFailed: true };
   };
   const found = await call("view", { name: wanted.name, subject: wanted.like ?? wanted.subject }).catch(failed);
   if (own !== asked) return;
   const loaded = { hasFailed: false, ...found, view: wanted, state: then, shown: new Map(), earlier };
   show({ list: loaded, places: [], cursor: 0, scrollTop: 0 });
+  if (loaded.start) selection.moveTo(loaded.start);
 }
 
 export const refresh = () => open(view, list?.earlier);

@@ -54,7 +54,7 @@ export const VIEWS = {
   ),
   spot: view(
     "Spot check",
-    "A random sample, with its guesses hidden. Label them all to learn how often guesses are right.",
+    "A random sample, with its guesses hidden. Label them all, to measure how often guesses are right.",
     "No spot check has been started.",
   ),
 };
@@ -73,7 +73,7 @@ export function emptyText({ name }, state) {
   const { empty, needsGuesses } = VIEWS[name];
   if (empty !== DONE && !needsGuesses) return empty;
   const [read, total] = state.embedded;
-  const waiting = state.spot_check?.left ?? 0;
+  const waiting = state.spot_check.left;
   const left = state.images - state.marked - state.skipped;
   if (!state.images) return "The pile has no image that can be read.";
   if (left > 0 && left <= waiting) return `${counted(waiting, "image is", "images are")} waiting in the spot check.`;

@@ -1,58 +1,79 @@
 // How good the guesses are. Warnings come before any figure, and only a spot check gives an interval.
 
-import { nameOf } from "../classes/marks.js";
+import { currentMark, nameOf } from "../classes/marks.js";
 import { $, $button, element, redraw } from "../dom.js";
-import { open } from "../lists/list.js";
+import { open, view } from "../lists/list.js";
 import { counted, number, percent } from "../numbers.js";
 import { call } from "../server/api.js";
 import { catchUp, state } from "../server/state.js";
 
-/** @import { Estimate, SpotCheck } from "../server/replies.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Estimate } from "../server/replies.js" */
 
 /** @param {number} share */
 const figure = (share) => element("b", {}, percent(share));
 
+/** Too many skipped images leave a spot check unused. */
+const isUnfinished = ({ spot_check, estimate } = state) =>
+  spot_check.left > 0 || (spot_check.skipped > 0 && !estimate?.checks);
+
 export function drawAccuracy() {
-  const { estimate, spot_check: spot } = state;
-  const warnings = [...new Set([...(state.warnings ?? []), ...(estimate?.warnings ?? [])])];
-  const title = estimate?.is_audited ? "Checked accuracy" : "Estimated accuracy";
-  const action = spot?.left ? `Spot check: ${number(spot.left)} left` : spot ? "Check more" : "Spot check";
+  const { estimate, warnings, spot_check: spot } = state;
+  const title = estimate?.checks ? "Checked accuracy" : "Estimated accuracy";
+  const isComing = !state.is_settled && state.classes.filter((own) => own.count).length > 1;
+  const wait = isComing
+    ? "It is being worked out…"
+    : !state.has_guesses && "Label a few images of two classes or more.";
+  const another = `${estimate?.checks ? "Check another" : "Spot check"} ${number(spot.next)}`;
+  const action = isUnfinished() ? `Spot check: ${number(spot.left || spot.skipped)} left` : another;
   redraw($("warnings"), warnings, () => warnings.map((text) => element("p", {}, text)));
   redraw($("accuracy-title"), title, () => [title]);
-  const isComing = !state.is_settled && state.classes.filter((own) => own.count).length > 1;
-  const wait = isComing ? "It is being worked out…" : "Label a few images of two classes or more.";
   redraw($("estimate"), estimate ?? wait, () => (estimate ? recalls(estimate) : [wait]));
-  redraw($("spot-result"), [spot, Boolean(estimate)], () => checked(spot, Boolean(estimate)));
+  redraw($("spot-result"), estimate, () => (estimate ? basis(estimate) : []));
+  redraw($("accepted"), estimate, () => [estimate && acceptance(estimate)]);
   redraw($("spot-check"), action, () => [action]);
-  $button("spot-check").disabled = !state.has_guesses;
+  const [read, total] = state.embedded;
+  const canDraw = state.has_guesses && read === total && state.marked + state.skipped < state.images;
+  $button("spot-check").disabled = !isUnfinished() && !canDraw;
+  $("cancel-spot-check").hidden = view.name !== "spot" || !isUnfinished();
+}
+
+/** @type {(estimate: Estimate) => Child[]} */
+function recalls({ mean_recall, worst: [mark, recall] }) {
+  const isWorse = percent(recall) !== percent(mean_recall);
+  return [
+    figure(mean_recall),
+    " recognised, as the mean of the classes.",
+    isWorse && ` The worst is ${nameOf(currentMark(mark) ?? mark)}, at ${percent(recall)}.`,
+  ];
+}
+
+/** @type {(estimate: Estimate) => Child[]} */
+function basis({ accuracy, interval, checks }) {
+  if (!interval) return ["That is from your labels alone. A spot check measures it on the pile."];
+  const [low, high] = interval.map(percent);
+  return [
+    figure(accuracy),
+    ` (${low} to ${high}) of guesses are right, by a spot check of ${counted(checks, "image")}.`,
+  ];
 }
 
 /** @param {Estimate} estimate */
-function recalls({ accuracy, mean_recall = accuracy, worst }) {
-  const isWorse = worst && percent(worst[1]) !== percent(mean_recall);
-  return [
-    figure(mean_recall),
-    " of a class is recognised, on average.",
-    isWorse && ` The worst is ${nameOf(worst[0])}, at ${percent(worst[1])}.`,
-  ];
-}
-
-/** @type {(spot: SpotCheck | null, hasEstimate: boolean) => (Node | string | false)[]} */
-function checked(spot, hasEstimate) {
-  if (!spot?.interval) {
-    return [hasEstimate && "That is estimated from your labels. A spot check measures it on the pile."];
-  }
-  const [low, high] = spot.interval.map(percent);
-  return [
-    figure(spot.accuracy ?? (spot.right ?? 0) / spot.tested),
-    ` (${low} to ${high}) of guesses are right, by a spot check of ${counted(spot.tested, "image")}.`,
-    Boolean(spot.more) && ` About ${number(spot.more ?? 0)} more would narrow that enough.`,
-  ];
+function acceptance({ accepted, guessed, more_checks }) {
+  if (!guessed) return "";
+  const more = more_checks ? ` About ${counted(more_checks, "more check")} would raise that.` : "";
+  return `${number(accepted)} of ${counted(guessed, "guess", "guesses")} can be accepted unseen.${more}`;
 }
 
 /** Goes on with the spot check, or draws images for one. */
 export async function spotCheck() {
-  if (!state.spot_check?.left) await call("start_spot_check");
+  if (!isUnfinished()) await call("start_spot_check", { size: state.spot_check.next });
   await catchUp();
   void open({ name: "spot" });
+}
+
+export async function cancelSpotCheck() {
+  await call("cancel_spot_check");
+  await catchUp();
+  void open({ name: "next" });
 }

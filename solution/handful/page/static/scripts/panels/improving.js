@@ -10,7 +10,7 @@ import { answerOf } from "./questions.js";
 export async function improve() {
   if (state.improving) await call("cancel_improving");
   else {
-    $input("minutes").valueAsNumber = Number((state.tuning_seconds / 60).toFixed(2));
+    $input("minutes").valueAsNumber = Number(((await call("tuning_seconds")) / 60).toFixed(2));
     const answer = await answerOf($dialog("improving"));
     if (answer === "start") await call("improve", { seconds: 60 * $input("minutes").valueAsNumber });
     if (answer === "switch") await call("use_model", { improved: $("switch").dataset.to === "improved" });

@@ -9,23 +9,16 @@
 /**
  * @typedef {object} Estimate
  * @property {number} accuracy
- * @property {Interval | null} interval
+ * @property {Interval | null} interval Only a spot check gives one.
  * @property {number} mean_recall
- * @property {[Mark, number] | null} worst
- * @property {boolean} is_audited
- * @property {string[]} warnings
+ * @property {[Mark, number]} worst
+ * @property {number} checks The spot-checked images that the figures rest on.
+ * @property {number | null} more_checks
+ * @property {number} guessed
+ * @property {number} accepted
  */
 
-/**
- * @typedef {object} SpotCheck Its figures come once nothing is left.
- * @property {number} size
- * @property {number} left
- * @property {number} tested
- * @property {number} [right]
- * @property {number} [accuracy]
- * @property {Interval} [interval]
- * @property {number | null} [more]
- */
+/** @typedef {{ size: number, left: number, skipped: number, next: number }} SpotCheck `next` is a new one's size. */
 
 /**
  * @typedef {object} Model
@@ -56,12 +49,10 @@
  * @property {number} unreadable
  * @property {number} missing
  * @property {number} elsewhere
- * @property {number} accepted
  * @property {Estimate | null} estimate
- * @property {SpotCheck | null} spot_check
+ * @property {SpotCheck} spot_check
  * @property {["tuning" | "comparing" | "applying" | "switching", number] | null} improving
  * @property {Model} model
- * @property {number} tuning_seconds
  * @property {{ name: string, stage: "waiting" | "writing", done: number, total: number } | null} exporting
  * @property {string[]} warnings
  * @property {string[]} problems
@@ -83,7 +74,7 @@
  */
 
 /** @typedef {{ images: number[], guess: Mark | null, mark?: Mark | null }} Section */
-/** @typedef {{ revision: number, is_early: boolean, sections: Section[], empty: string | null }} Listing */
+/** @typedef {{ revision: number, is_early: boolean, sections: Section[], start: number, empty: string | null }} Listing */
 /** @typedef {{ revision: number, images: Image[] }} Described */
 /** @typedef {{ width: number, height: number, taken: string | null, is_burst: boolean, neighbours: Image[] }} Details */
 /** @typedef {{ id: number, name: string, before: Mark, after: Mark }} Change */
@@ -101,7 +92,9 @@
  *   history: { undo: number[], redo: number[] },
  *   class_named: { name: string, exists: boolean },
  *   export: string,
- * } & Record<"dismiss" | "start_spot_check" | "improve" | "cancel_improving" | "cancel_export" | "use_model", null>
+ *   tuning_seconds: number,
+ * } & Record<"dismiss" | "start_spot_check" | "cancel_spot_check", null>
+ *   & Record<"improve" | "cancel_improving" | "cancel_export" | "use_model", null>
  * } Replies By the name of the call. An edit's is its revision.
  */
 
