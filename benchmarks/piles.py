@@ -1,4 +1,4 @@
-"""Piles of three kinds, from the own-classes suite, the frames suite and a large uneven dataset."""
+"""Piles of three kinds, from the own-classes suite and the frames suite."""
 
 import csv
 import io
@@ -13,10 +13,10 @@ from handful.sorting.images.items import Item, file_item
 from handful_data.datasets import read_dataset
 from own_draws import DATASETS, Draw, draw, read_classes
 
-FRAMES, LARGE = ("cracks", "tiles", "wildlife"), "plankton_pile"
-ALL = (*DATASETS, *FRAMES, LARGE)
+FRAMES = "cracks", "tiles", "wildlife"
+ALL = (*DATASETS, *FRAMES)
 KINDS = "even", "10 to 1", "95%"
-_LARGE_CLASSES, _LARGE_CLASS = 5, 400
+_MOST_A_CLASS = 400
 
 
 def draw_pile(path: Path, seed: int, kind: str, shots: int = 5) -> Draw:
@@ -64,11 +64,9 @@ def draw_frames(path: Path, seed: int, shots: int = 5) -> Draw:
 def _cropped(path: Path, seed: int, kind: str) -> Draw:
     dataset = read_dataset(path)
     everything = {
-        name: [file_item(dataset.files, file) for file in sorted(files)[:_LARGE_CLASS]]
-        for name, files in sorted(dataset.classes.items(), key=lambda own: -len(own[1]))
+        name: [file_item(dataset.files, file) for file in sorted(files)[:_MOST_A_CLASS]]
+        for name, files in dataset.classes.items()
     }
-    if path.stem == LARGE:
-        return draw(dict(list(everything.items())[:_LARGE_CLASSES]), seed)
     own = draw(read_classes(path), seed)
     if kind == "95%":
         used = {item.name for item in own.examples}

@@ -1,6 +1,6 @@
 """Whether what the defaults say of a pile is so. See docs/benchmarks.md.
 
-python benchmarks/trust.py DATA [--seeds 0 1 2 3 4] [--parts modes audits copies rare]
+python benchmarks/trust.py DATA [--seeds 0 1 2 3 4] [--parts modes audits copies ...]
 """
 
 import argparse
@@ -17,8 +17,8 @@ import handful
 from common import Figures, tabulate
 from handful.sorting.images.items import Item, file_item
 from handful_data.datasets import read_dataset
-from own_draws import Draw
-from piles import ALL, KINDS, LARGE, draw_pile
+from own_draws import DATASETS, Draw, draw, read_classes
+from piles import ALL, KINDS, draw_pile
 
 _PRECISION, _BINS = 0.95, 10
 _COPIES = 50
@@ -62,13 +62,15 @@ def audits(path: Path, seeds: list[int]) -> Figures:
             review, alone = _audited(own, 60, seed)
             yield from _intervals(review, own, kind)
             plain = Counter(one.label for one in review.predictions)
+            before = Counter(MODEL.fit(own.examples, own.labels).predict(own.pile).tolist())
+            yield "Audit of 60: error of counting labels before it", _error(before, own)
             yield "Audit of 60: error of counts", _error(_shares(review), own)
-            yield "Audit of 60: error of counting labels", _error(plain, own)
+            yield "Audit of 60: error of counting labels after it", _error(plain, own)
             yield "Audit of 60: error of the audit alone", _error(alone, own)
 
 
 def copies(path: Path, seeds: list[int]) -> Figures:
-    for seed in seeds if path.stem != LARGE else ():
+    for seed in seeds:
         own = draw_pile(path, seed, "even")
         predictor = MODEL.fit(own.examples, own.labels)
         yield "Accuracy, no copies", own.accuracy(predictor.predict(own.pile))
@@ -82,6 +84,18 @@ def copies(path: Path, seeds: list[int]) -> Figures:
         more = [_augmented(few[n % len(few)], random) for n in range(_COPIES)]
         predictor = MODEL.fit([*own.examples, *more], [*own.labels, *[label] * _COPIES])
         yield f"Accuracy, {_COPIES} copies of one class", own.accuracy(predictor.predict(own.pile))
+
+
+def strangers(path: Path, seeds: list[int]) -> Figures:
+    """A third of the classes have no examples."""
+    right = []
+    for seed in seeds if path.stem in DATASETS else ():
+        own = draw(read_classes(path), seed, "polluted")
+        review = MODEL.fit(own.examples, own.labels).review(own.pile)
+        yield "A third of no class: % accepted", 100 * review.accepted.mean()
+        right += list(_right(review, own)[review.accepted])
+    if right:
+        yield "A third of no class: % right of accepted", 100 * np.mean(right)
 
 
 def rare(path: Path, seeds: list[int]) -> Figures:
@@ -117,7 +131,7 @@ def _audited(own: Draw, size: int, seed: int) -> tuple[handful.Review, Counter]:
     predictor.add([own.pile[at] for at in drawn], [own.truth[at] for at in drawn])
     review, alone = predictor.review(own.pile, accept=_PRECISION), Counter()
     audit = review._verdict._audit
-    for truth, weight in zip(predictor.classes_[audit.truth], audit.weights, strict=True):
+    for truth, weight in zip(predictor.classes_[audit.truth], audit.whole_weights, strict=True):
         alone[truth] += weight
     return review, alone
 
@@ -161,7 +175,7 @@ def _augmented(item: Item, random: np.random.Generator) -> Image.Image:
     return image.resize(image.size, Image.Resampling.BILINEAR, box)
 
 
-PARTS = {part.__name__: part for part in (modes, audits, copies, rare)}
+PARTS = {part.__name__: part for part in (modes, audits, copies, strangers, rare)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

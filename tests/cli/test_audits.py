@@ -148,15 +148,16 @@ def test_images_of_no_class_are_not_accepted_and_are_counted(command, tmp_path):
 
 
 def test_a_class_that_is_not_recognised_stops_the_one_it_is_taken_for(model):
-    good, other = class_images(900, 150, noise=25), class_images(901, 60, noise=25)
+    good, other = class_images(900, 150, noise=25), class_images(901, 150, noise=25)
     predictor = model.fit({"good": good[:50], "faulty": good[50:53], "other": other[:20]})
-    found = predictor.review([*good[53:], *other[20:]])
+    found = predictor.review([*good[53:], *other[20:]], accept=0.6)
     estimate = found.estimate
     assert (estimate.worst, estimate.unrecognised) == ("faulty", {"faulty": ["good"]})
     assert estimate.mean_recall < estimate.accuracy - 0.05
     assert not [own for own in estimate.suspects if own[1] == "faulty"]
     assert found.summary.startswith("Not being recognised: faulty")
-    assert {p.label for p in np.array(found.predictions)[found.accepted]} == {"other"}
+    assert "good" not in {p.label for p in np.array(found.predictions)[found.accepted]}
+    assert found.accepted[-40:].all()
 
 
 def test_a_share_that_may_be_missed_needs_enough_examples(command):

@@ -134,7 +134,7 @@ def test_sorted_folders_follow_a_correction(command, labelled, tmp_path):
         )
 
     Image.fromarray(class_images(5)[0]).save(tmp_path / "pile" / "stranger.png")
-    flags = "--into", "sorted", "--min-familiarity", 0.00001
+    flags = "--into", "sorted", "--accept", 0.8, "--min-familiarity", 0.00001
     command("predict", *labelled, *flags)
     first, table = dict(folders()), tmp_path / "labels.csv"
     assert (len(first), first["stranger.png"], first["0-0.png"]) == (59, "_unknown", "_._up")

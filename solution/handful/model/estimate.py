@@ -16,7 +16,7 @@ from .classifier import Classifier
 _INDEPENDENCE = 0.6  # Folds share most of their examples, so an answer counts as this much of one.
 _SURE = 0.8
 _FEW_IMAGES = 20
-_LEAST_RECALL = 0.5
+_LEAST_RECALL, _SLACK = 0.5, 0.25  # The second allows for luck, and fades with more examples.
 _FEW_EXAMPLES, _RARER = 10, 5  # A rare class has fewer, and another has that many times as many.
 _MOST_NAMED = 5
 
@@ -91,11 +91,6 @@ def estimate(classifier: Classifier, names: Sequence[str], is_audited: bool) -> 
     count = sizes.sum() ** 2 / np.square(sizes).sum()  # A group's images may all fare alike.
     warnings, shots = [], np.bincount(classifier.columns[0])
     rare = [classes[c] for c in np.flatnonzero(shots < min(_FEW_EXAMPLES, shots.max() / _RARER))]
-    if rare:
-        warnings.append(
-            f"There are too few examples of {_listed(rare)} to tell how many such images are "
-            "missed. Some may be among the accepted answers of another class."
-        )
     if count < _FEW_IMAGES and not is_audited:
         what = "examples" if len(sizes) == len(tested) else "groups of related examples"
         warnings.append(f"With only {len(sizes)} {what} to test on, this is rough.")
@@ -104,16 +99,18 @@ def estimate(classifier: Classifier, names: Sequence[str], is_audited: bool) -> 
     suspects = find_suspects([names[at] for at in tested], truth, probabilities, classes)
     interval = wilson(accuracy, _INDEPENDENCE * count)
     found = Estimate(accuracy, interval, recall, dict(confusions), suspects, warnings)
-    return _with_unrecognised(found, [] if is_audited else rare)
+    return _with_unrecognised(found, rare, is_audited)
 
 
-def _with_unrecognised(found: Estimate, rare: Sequence[Any]) -> Estimate:
-    """Adds the classes of which most images are missed, or of a `rare` one any.
+def _with_unrecognised(found: Estimate, rare: Sequence[Any], is_audited: bool) -> Estimate:
+    """Adds the classes of which most images are missed, or before an audit of a `rare` one any.
 
     Their examples look mislabelled only because they are not recognised, so none is a suspect.
     """
-    least = dict.fromkeys(rare, 1.0)
-    poor = [own for own, share in found.recall.items() if share < least.get(own, _LEAST_RECALL)]
+    tested = Counter(truth for truth, _ in Counter(found.confusions).elements())
+    least = {own: _LEAST_RECALL - _SLACK / math.sqrt(count) for own, count in tested.items()}
+    least |= dict.fromkeys([] if is_audited else rare, 1.0)
+    poor = [own for own, share in found.recall.items() if share < least[own]]
     mistakes = sorted(found.confusions, key=lambda pair: -found.confusions[pair])
     taken_for = {own: [b for a, b in mistakes if a == own != b] for own in poor}
     others = list(dict.fromkeys(other for own in taken_for.values() for other in own))
@@ -121,8 +118,13 @@ def _with_unrecognised(found: Estimate, rare: Sequence[Any]) -> Estimate:
         f"Not being recognised: {_listed(poor)}. Such images are taken for {_listed(others)}, so "
         "none of those answers is accepted unseen. More examples would help."
     )
+    unsure = [own for own in rare if own not in taken_for]
+    doubt = (
+        f"There are too few examples of {_listed(unsure)} to tell how many such images are missed. "
+        "Some may be among the accepted answers of another class."
+    )
     suspects = [own for own in found.suspects if own[1] not in taken_for]
-    warnings = [*[warning] * bool(poor), *found.warnings]
+    warnings = [*[warning] * bool(poor), *[doubt] * bool(unsure), *found.warnings]
     return replace(found, suspects=suspects, warnings=warnings, unrecognised=taken_for)
 
 

@@ -57,13 +57,17 @@ class Review:
         self._answerer = answerer = answerer.for_pile(items, verbose)
         self._items, self._classes = items, answerer.classes.tolist()
         self.predictions: list[Prediction] = []
-        keys, parts = list[str](), list[Answers]()
+        alone, keys = answerer.untaught(), list[str]()
+        parts = list[Answers](), list[Answers]()
         for chunk in answerer.embed(progress_bar(items, len(items), verbose)):
             own = answerer.answer(chunk.features) if chunk.features else None
             self.predictions += answerer.predictions(chunk, question, own)
             keys += (image.key_in(answerer.label_of) or image.digest for image in chunk.readable)
-            parts += filter(None, [own])
-        self._verdict = Verdict(answerer, keys, Answers.joined(parts, len(self._classes)), demands)
+            if own:
+                parts[0].append(own)
+                parts[1].append(own if alone is answerer else alone.answer(chunk.features))
+        answers, others = (Answers.joined(own, len(self._classes)) for own in parts)
+        self._verdict = Verdict(answerer, keys, answers, others, demands)
         self.estimate, more = self._verdict.estimate, self._verdict.more_checks
         self.more_checks = more[0] if more else None
         self.accepted = np.array([p.error is None for p in self.predictions], bool)

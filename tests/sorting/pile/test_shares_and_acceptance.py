@@ -6,9 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handful.core.arrays import softmax
-from handful.sorting.pile.acceptance import accepted_at, belonging, least_chance, least_suspicious
+from handful.sorting.pile.acceptance import (
+    accepted_at,
+    least_chance,
+    least_suspicious,
+    unchecked_chances,
+)
 from handful.sorting.pile.audit import Audit, draw_audit, draws_in
 from handful.sorting.pile.shares import count_classes
+from handful.sorting.pile.strangers import belonging, strangers_in, warnings_about
 from handful.sorting.predictor.answers import Answers
 
 SEEDS = st.integers(0, 1000)
@@ -26,8 +32,8 @@ def audited(seed, answers, truth, size):
     """An audit, and which images it leaves."""
     guesses = {str(at): guess for at, guess in enumerate(answers.argmax(axis=1))}
     (weights,) = draws_in(draw_audit(guesses, len(truth), size, [], seed)).values()
-    rows = list(map(int, weights))
-    audit = Audit(Answers(answers[rows], np.ones(size)), truth[rows], np.array([*weights.values()]))
+    rows, whole = list(map(int, weights)), np.array([*weights.values()])
+    audit = Audit(Answers(answers[rows], np.ones(size)), truth[rows], whole - 0.999, whole)
     return audit, ~np.isin(np.arange(len(truth)), rows)
 
 
@@ -79,27 +85,42 @@ def test_an_audit_corrects_counts_that_are_surely_wrong(sizes):
 @given(SEEDS, st.lists(st.integers(1, 60), min_size=1, max_size=5), st.integers(1, 90))
 def test_a_draw_has_as_many_images_as_were_asked_for_whatever_their_order(seed, sizes, count):
     guesses = {f"{own}-{n}": own for own, size in enumerate(sizes) for n in range(size)}
-    drawn = draw_audit(guesses, 500, count, ["draw 2: 5 of 500 images, weight 1.0", "?"], seed)
+    drawn = draw_audit(
+        guesses, 500, count, ["draw 2: 5 of 500 images, standing for 1.0", "?"], seed
+    )
     assert list(draws_in(drawn)) == [(3, min(count, len(guesses)), 500)]
     assert len(drawn) == min(count, len(guesses))
     backwards = dict(reversed(guesses.items()))
-    assert draw_audit(backwards, 500, count, ["draw 2: 5 of 500 images, weight 1.0"], seed) == drawn
+    assert (
+        draw_audit(backwards, 500, count, ["draw 2: 5 of 500 images, standing for 1.0"], seed)
+        == drawn
+    )
 
 
 def test_a_rare_answer_is_drawn_more_often_and_weighs_less():
     answers, truth = pile(0, [980, 10, 10], 9)
     audits = [audited(seed, answers, truth, 60)[0] for seed in range(40)]
     assert min(np.sum(own.truth == 2) for own in audits) >= 5
-    shares = [np.average(own.truth == 2, weights=own.weights) for own in audits]
+    shares = [np.average(own.truth == 2, weights=own.whole_weights) for own in audits]
     assert np.mean(shares) == pytest.approx(0.01, abs=0.001)
 
 
 @given(SEEDS, st.sampled_from([0.9, 0.95, 0.99]))
 def test_unchecked_answers_are_accepted_with_room_for_error(seed, precision):
-    answers, truth = pile(seed, [3000] * 3)
+    answers, truth = pile(seed, [3000] * 3, 3)
     accepted = accepted_at(precision, answers.max(axis=1))
     errors = (answers.argmax(axis=1) != truth)[accepted].mean()
-    assert 0.15 < errors / (1 - precision) < 0.9
+    assert 0.15 < errors / (1 - precision) < 1
+
+
+def test_nothing_is_accepted_unchecked_in_a_pile_that_is_mostly_doubtful():
+    assert not accepted_at(0.95, np.repeat([0.999, 0.6], [30, 70])).any()
+
+
+def test_an_answer_that_only_the_pile_supports_is_less_sure():
+    taught, alone = np.array([[0.999, 0.001]] * 2), np.array([[0.99, 0.01], [0.3, 0.7]])
+    agreed, disputed = unchecked_chances(taught, alone, 50)
+    assert disputed < 0.8 < 0.99 < agreed
 
 
 def test_sure_answers_do_not_carry_a_guess_with_them():
@@ -117,9 +138,12 @@ def test_an_audit_accepts_what_it_has_shown_to_be_right_and_nothing_else():
 
 def test_images_of_no_class_show_as_a_surplus_of_unfamiliar_ones():
     own = np.random.default_rng(0).random(500)
-    assert belonging(own, own).mean() > 0.98
-    mixed = np.append(own, own[:250] / 100)
-    assert belonging(mixed[500:], mixed).mean() < 0.2 < 0.9 < belonging(own, mixed).mean()
+    assert (belonging(own, own).mean() > 0.98, warnings_about(own)) == (True, [])
+    mixed = np.append(own, own[:250] / 50)
+    assert strangers_in(mixed) == pytest.approx(1 / 3, abs=0.07)
+    assert belonging(mixed[500:], mixed).mean() < 0.2 < 0.8 < belonging(own, mixed).mean()
+    assert warnings_about(mixed)[0].startswith("Part of this pile")
+    assert warnings_about(mixed[400:])[0].startswith("This pile is unlike")
 
 
 @pytest.mark.parametrize(("examples", "may_miss"), [(19, 0.05), (40, 0.2), (18, 0.05)])

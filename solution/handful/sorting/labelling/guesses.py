@@ -128,21 +128,24 @@ class Fit:
             return None
         images = np.full(len(self._pile.inherited.keys) + len(self._rows), -1)
         images[list(self._rows.values())] = list(self._rows)
-        answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.
-        parts = self._pile.table.map(answerer.answer, len(images))
-        answers = Answers.joined(parts, len(answerer.classes))
+        answers = self._answers(answerer, len(images))
         marks = {label: mark_for(label) for label in answerer.support.labels}
         order = [marks[label] for label in answerer.classes.tolist()]
         accepted = np.zeros(len(images), bool)
         if not self._is_draft:  # What may be accepted takes a cross-validation to say.
             rows = np.array([self._rows[i] for i in self._pile.shown() if i in self._rows], int)
             keys = [self._pile.keys[row] for row in rows]
-            self._verdict = Verdict(answerer, keys, answers.at(rows), Demands()), rows
+            alone = self._answers(answerer.untaught(), len(images)).at(rows)
+            self._verdict = Verdict(answerer, keys, answers.at(rows), alone, Demands()), rows
             accepted[rows] = self._verdict[0].accepted
         accepted[self._rule_out(answers.probabilities, answerer.classes.tolist())] = False
         accepted[self._skipped] = False
         facts = answerer.column_shares, answerer.classifier.calibrations, accepted
         return Guesses(self._pile, images, order, answers, *facts, self._is_misled)
+
+    def _answers(self, answerer: Answerer, rows: int) -> Answers:
+        answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.
+        return Answers.joined(self._pile.table.map(answerer.answer, rows), len(answerer.classes))
 
     def _rule_out(self, probabilities: Floats, order: Sequence[str]) -> list[int]:
         """Zero the classes that an image is not of. Returns the rows whose answer was one."""

@@ -8,20 +8,24 @@ import numpy as np
 from handful.core.arrays import Floats
 from .audit import Audit
 
-_CAUTION = 0.5  # Of the errors allowed, the share planned for: a few examples calibrate roughly.
-_LEAST_ACCEPTED = 0.1  # Where so few answers are sure, even those are often wrong.
+# Without an audit. All four were chosen together, on development draws.
+_CAUTION = 0.7  # Of the errors allowed, the share planned for.
+_LEAST_ACCEPTED = 0.45  # In a pile with fewer sure answers, even those are often wrong.
+_SECOND_OPINION = 0.45  # How much the doubt of a classifier that no pile has taught counts.
+_POWER, _SOFTENING = 1.15, 0.8  # The second fades with the root of the examples tested.
 _SURENESS = 0.95  # With which an audit must show that the precision is reached.
-_SURPLUS = 2  # Unfamiliar images are suspect where they are this many times as common as expected.
 _FACTORS = 1 + np.arange(1, 101) / 10  # By which an audit might grow.
 
 
-def belonging(familiarity: Floats, pile: Floats) -> Floats:
-    """The chance that images of this familiarity are of some class, in a `pile` of those.
+def unchecked_chances(answers: Floats, alone: Floats, tested: int) -> Floats:
+    """Each answer's chance of being right, if only so many `tested` examples have calibrated it.
 
-    Among the classes' own images familiarity is uniform, so a surplus of low values is of no class.
+    A pile can lead the classifier astray, so the probabilities from the examples `alone` cap it.
     """
-    found = np.maximum(np.sort(pile).searchsorted(familiarity, "right"), 1)
-    return np.minimum(_SURPLUS * (familiarity * len(pile) + 1) / found, 1)
+    tempered = answers ** min(1.1, _POWER - _SOFTENING / math.sqrt(tested))
+    agreement = alone[np.arange(len(alone)), answers.argmax(axis=1)]
+    own = tempered.max(axis=1) / tempered.sum(axis=1)
+    return np.asarray(np.minimum(own, 1 - _SECOND_OPINION * (1 - agreement)))
 
 
 def accepted_at(precision: float, chances: Floats) -> np.ndarray:
@@ -33,7 +37,7 @@ def accepted_at(precision: float, chances: Floats) -> np.ndarray:
     errors = np.cumsum(1 - chances[order]) / np.arange(1, len(order) + 1)
     accepted = np.zeros(len(order), bool)
     accepted[order] = (errors <= _CAUTION * (1 - precision)) & (chances[order] >= 0.5)
-    return accepted & bool(accepted.sum() >= _LEAST_ACCEPTED * np.count_nonzero(chances))
+    return accepted & bool(accepted.sum() >= _LEAST_ACCEPTED * len(chances))
 
 
 def least_chance(precision: float, chances: Floats, audit: Audit, growth: float = 1) -> float:

@@ -20,7 +20,9 @@ REASON = "audit"
 _BY_CLASS = 0.25  # Of a draw, shared equally among the predicted classes, so that all are seen.
 _MOST_UNANSWERED = 0.1  # People do the easy ones first.
 _MOST_CHANGED = 0.05  # Of a pile's images, before it is another pile.
-_CELL = re.compile(r"draw (\d{1,9}): ([1-9]\d{0,8}) of (\d{1,12}) images, weight (\d{1,12}\.\d+)")
+_CELL = re.compile(
+    r"draw (\d{1,9}): ([1-9]\d{0,8}) of (\d{1,12}) images, standing for (\d{1,12}\.\d+)"
+)
 
 
 class Draw(NamedTuple):
@@ -32,7 +34,7 @@ class Draw(NamedTuple):
     """How many different images the pile had."""
 
     def cell(self, weight: float) -> str:
-        return f"draw {self.number}: {self.size} of {self.pile} images, weight {weight:.4f}"
+        return f"draw {self.number}: {self.size} of {self.pile} images, standing for {weight:.3f}"
 
 
 class Audit(NamedTuple):
@@ -41,7 +43,9 @@ class Audit(NamedTuple):
     answers: Answers
     truth: Integers
     weights: Floats
-    """How much of the pile each stands for."""
+    """How much of the pile's unlabelled images each stands for."""
+    whole_weights: Floats
+    """How much of all its images each stands for."""
 
     @property
     def is_right(self) -> np.ndarray:
@@ -86,7 +90,7 @@ def draw_audit(
     order = np.lexsort((random.random(len(keys)), classes))
     steps = (random.random() + np.arange(draw.size)) * (1 - 1e-12)
     chosen = random.permutation(order[np.cumsum(chances[order]).searchsorted(steps)])
-    return {keys[at]: draw.cell(draw.size / len(keys) / chances[at]) for at in chosen.tolist()}
+    return {keys[at]: draw.cell(1 / chances[at]) for at in chosen.tolist()}
 
 
 def _capped(shares: Floats, total: int) -> Floats:
@@ -108,7 +112,7 @@ def audit_of(answerer: Answerer, pile: Sequence[str] | None) -> tuple[Audit | No
     if not (draws and answerer.has_examples):
         return None, []
     files, size = Counter(pile), max(draws).pile if pile is None else len(set(pile))
-    weights, notes = dict[str, float](), list[str]()
+    weights, notes = dict[str, Floats](), list[str]()
     own = [x for x in draws if _is_from(x, draws[x], size, draws[x] if pile is None else files)]
     for draw in own:
         answered = {key: weight for key, weight in draws[draw].items() if key in labels}
@@ -117,11 +121,15 @@ def audit_of(answerer: Answerer, pile: Sequence[str] | None) -> tuple[Audit | No
                 f"An audit of {draw.size} is not used, as {left} of them have no label yet."
             )
         else:
-            weights |= {key: weight * max(1, files[key]) for key, weight in answered.items()}
+            whole = np.array([*answered.values()])
+            # An image that was sure to be drawn says nothing of those that were not.
+            both = np.stack([np.maximum(whole - 1, 1e-3), whole], axis=1)
+            both *= np.array([[max(1, files[key])] for key in answered])
+            weights |= zip(answered, both / both.mean(axis=0), strict=True)
     if not weights:
         return None, notes if own else ["The audit was of another pile, and says nothing of this."]
     truth = answerer.classes.searchsorted([labels[key] for key in weights])
-    return Audit(answerer.held_out(list(weights)), truth, np.array([*weights.values()])), notes
+    return Audit(answerer.held_out(list(weights)), truth, *np.array([*weights.values()]).T), notes
 
 
 def _is_from(draw: Draw, keys: Collection[str], size: int, pile: Collection[str]) -> bool:
@@ -138,27 +146,34 @@ def measured(
     found: Estimate, audit: Audit, classes: Sequence[Any], rest: Answers | None
 ) -> Estimate:
     """With the audit's figures. `rest` are the answers for the pile's unlabelled images."""
-    right, weights, count = audit.is_right, audit.weights, effective_size(audit.weights)
-    accuracy, unseen = np.average(right, weights=weights), np.inf
+    right, weights = audit.is_right, audit.whole_weights
+    accuracy, noise = np.average(right, weights=weights), 1 / effective_size(weights)
     if rest is not None and len(rest.familiarity):
         # Labelling the doubtful images since the draw has left the easier ones.
-        accuracy += rest.confidence.mean() - np.average(audit.answers.confidence, weights=weights)
-        accuracy, unseen = np.clip(accuracy, 0, 1), len(rest.familiarity)
+        surprise = np.average(right - audit.answers.confidence, weights=audit.weights)
+        accuracy = np.clip(rest.confidence.mean() + surprise, 0, 1)
+        noise = 1 / effective_size(audit.weights) + 1 / len(rest.familiarity)
     recall, intervals = {}, {}
     for own in np.unique(audit.truth).tolist():
         rows = audit.truth == own
         recall[classes[own]] = share = float(np.average(right[rows], weights=weights[rows]))
-        intervals[classes[own]] = wilson(share, effective_size(weights[rows]))
+        intervals[classes[own]] = _interval(share, 1 / effective_size(weights[rows]))
     pairs = zip(audit.truth.tolist(), audit.answers.classes.tolist(), strict=True)
     return replace(
         found,
         accuracy=float(accuracy),
-        interval=wilson(accuracy, 1 / (1 / count + 1 / unseen)),
+        interval=_interval(accuracy, noise),
         recall=recall,
         recall_intervals=intervals,
         confusions=dict(Counter((classes[truth], classes[answer]) for truth, answer in pairs)),
         checks=len(right),
     )
+
+
+def _interval(share: float, noise: float) -> tuple[float, float]:
+    """Wilson's for 1 / `noise` images, and half an image wider, since they come whole."""
+    low, high = wilson(share, 1 / noise)
+    return max(0.0, low - noise / 2), min(1.0, high + noise / 2)
 
 
 def estimate_of(answerer: Answerer) -> Estimate:

@@ -12,10 +12,10 @@ from handful.methods.validation.intervals import Z
 from .audit import Audit, effective_size
 
 _ROUNDS = 100
-# Soft answers leak into every class. Squaring them leaves the leak that the errors really have.
-_SHARPNESS = 2
+# Soft answers leak into every class. This power leaves the leak that the errors really have.
+_SHARPNESS = 1.5
 _UNSEEN_MISTAKES = 2  # Added to an audit's own, for the kinds that it happened not to meet.
-_MISLED = 1.0
+_SHRINKAGE = 1.5  # An audit's correction counts only beyond this many times its own noise.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def count_classes(probabilities: Floats, labelled: Integers, audit: Audit | None
         noise = np.square(weights) @ np.square(errors - bias)
         arm = Z * np.sqrt((noise + _UNSEEN_MISTAKES / count**2) * (1 + count / unseen))
         low, high = shares + bias - arm, shares + bias + arm
-        trust = max(0.0, 1 - _MISLED * noise.sum() / max(np.square(bias).sum(), 1e-12))
+        trust = max(0.0, 1 - _SHRINKAGE * noise.sum() / max(np.square(bias).sum(), 1e-12))
         shares = _normalised(np.maximum(shares + trust * bias, 0))
         low, high = np.clip(low, 0, shares), np.clip(high, shares, 1)
     rows = (unseen * np.stack([shares, low, high], axis=1) + labelled[:, None]).tolist()

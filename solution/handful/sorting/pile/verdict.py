@@ -19,12 +19,11 @@ from handful.model.estimate import Estimate
 from handful.sorting.images.labels import NO_CLASS
 from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Answers
 from handful_data.text import counted
-from . import acceptance
+from . import acceptance, strangers
 from .audit import audit_of, measured
 from .shares import Count, count_classes
 
 PRECISION = 0.95
-_MOST_UNFAMILIAR, _FEWEST_IMAGES = 0.5, 5
 _WORTH_CHECKING = 0.2  # Of the answers that are left.
 
 
@@ -49,41 +48,41 @@ class Demands:
             raise HandfulError(f"There is no class {label!r} to miss. {hint}")
 
 
-def unlike_examples(familiarity: Floats) -> list[str]:
-    """A warning, if the images of a pile that have this familiarity call for one."""
-    strange, count = int((familiarity < MIN_FAMILIARITY).sum()), len(familiarity)
-    warning = (
-        f"This pile is unlike the examples: {strange:,} of {count:,} images resemble no class. "
-        "It may hold a new class, or have been taken or cropped in another way. Its answers "
-        "cannot be trusted until some of its own images are labelled."
-    )
-    return [warning] * (strange >= _FEWEST_IMAGES and strange > _MOST_UNFAMILIAR * count)
-
-
 class Verdict:
-    """On the `answers` for a pile's readable images, which are known by those `keys`."""
+    """On the `answers` for a pile's readable images, which are known by those `keys`.
+
+    `alone` are the answers of the `untaught` answerer for the same images.
+    """
 
     def __init__(
-        self, answerer: Answerer, keys: Sequence[str], answers: Answers, demands: Demands
+        self,
+        answerer: Answerer,
+        keys: Sequence[str],
+        answers: Answers,
+        alone: Answers,
+        demands: Demands,
     ) -> None:
         self._answerer, self.demands, self._classes = answerer, demands, answerer.classes.tolist()
         self._labels = [answerer.label_of[key] for key in keys if key in answerer.label_of]
         is_example = np.array([key in answerer.label_of for key in keys], bool)
         self._rest = answers.at(~is_example)
         self._audit, notes = audit_of(answerer, keys)
-        unlike = unlike_examples(self._rest.familiarity)
+        unlike = strangers.warnings_about(self._rest.familiarity)
         found = answerer.estimate(is_audited=self._audit is not None)
         if self._audit:
             found = measured(found, self._audit, self._classes, self._rest)
-        elif unlike:  # The examples say nothing of such a pile.
-            found = Estimate(math.nan, (0, 1), {}, {}, found.suspects, [])
+        elif unlike and strangers.is_unlike_examples(self._rest.familiarity):
+            found = Estimate(
+                math.nan, (0, 1), {}, {}, found.suspects, []
+            )  # They say nothing of it.
         self.estimate = found
+        self.examples = int(is_example.sum())
         self.accepted = is_example.copy()
         """For each image, whether it is an example or its answer can be accepted unseen."""
         self.more_checks: tuple[int, int] | None = None
         """How many more would be worth making, and how many answers might then be accepted."""
         if found.recall:
-            self.accepted[~is_example] = self._accept()
+            self.accepted[~is_example] = self._accept(alone.at(~is_example))
         warnings = [*unlike, *notes, *found.warnings, *self._too_few_to_miss()]
         self.estimate = replace(found, warnings=warnings)
 
@@ -111,11 +110,13 @@ class Verdict:
         counts = count_classes(as_answered(self._rest), labelled, audit)
         return dict(zip(classes, counts, strict=True))
 
-    def _accept(self) -> np.ndarray:
-        precision, chances = self.demands.precision, self._chances(self._rest)
+    def _accept(self, alone: Answers) -> np.ndarray:
+        precision, rest = self.demands.precision, self._rest
         if not (audit := self._audit):
-            return acceptance.accepted_at(precision, chances)
-        checked = self._chances(audit.answers)
+            tested = sum(self.estimate.confusions.values())
+            chances = acceptance.unchecked_chances(rest.probabilities, alone.probabilities, tested)
+            return acceptance.accepted_at(precision, chances * self._eligibility(rest))
+        chances, checked = (x.confidence * self._eligibility(x) for x in (rest, audit.answers))
         accepted = chances >= acceptance.least_chance(precision, checked, audit)
         enough = accepted.sum() + max(1, _WORTH_CHECKING * (~accepted).sum())
         options = acceptance.with_more_checks(precision, checked, audit)
@@ -123,15 +124,15 @@ class Verdict:
         self.more_checks = next((x for x in reached if x[1] - x[0] >= enough), None)
         return accepted
 
-    def _chances(self, answers: Answers) -> Floats:
-        """Each answer's chance of being right, or 0 if it must not be accepted."""
+    def _eligibility(self, answers: Answers) -> Floats:
+        """Each image's chance of being of some class, or 0 if its answer must not be accepted."""
         barred = [own for others in self.estimate.unrecognised.values() for own in others]
         is_barred = np.isin(answers.classes, list(map(self._classes.index, barred)))
         for label, least in self._suspicious.items():
             own = self._classes.index(label)
             is_barred |= (answers.classes != own) & (answers.probabilities[:, own] >= least)
-        belongs = acceptance.belonging(answers.familiarity, self._rest.familiarity)
-        return np.where(is_barred | self._is_rejected(answers), 0, answers.confidence * belongs)
+        belongs = strangers.belonging(answers.familiarity, self._rest.familiarity)
+        return np.where(is_barred | self._is_rejected(answers), 0, belongs)
 
     def _is_rejected(self, answers: Answers) -> np.ndarray:
         demands = self.demands

@@ -118,6 +118,7 @@ class Answerer:
     ) -> None:
         self.model, self.support, self.mode = model, support, mode
         self._known: Known | None = support.pile
+        self._untaught: Answerer | None = None
         self.classes = np.array(sorted(support.classes))
         self.has_examples = len(set(support.labels)) > 1
         self.has_no_class = has_no_class(support.labels)
@@ -161,7 +162,7 @@ class Answerer:
             return self
         keys, parts, thumbnails = list[str](), list[Features](), [self.support.thumbnails[:0]]
         waiting = progress_bar(items, min(room, len(items)), verbose)
-        members = self._members | {*self.model.taught.members, *self.model.alone.members}
+        members = self._members | set(self.model.taught.members)
         while len(keys) < room and (first := next(waiting, None)):  # Some may be unreadable.
             batch = itertools.chain([first], itertools.islice(waiting, room - len(keys) - 1))
             for chunk in self._embed(batch, members, warn=False):
@@ -193,9 +194,10 @@ class Answerer:
         """With only its examples to learn from."""
         if self.support.pile is None and self.mode != "balanced":
             return self
-        alone = Answerer(self.model, self.support.with_pile(None))
-        alone._known = self._known
-        return alone
+        if self._untaught is None:
+            self._untaught = Answerer(self.model, self.support.with_pile(None))
+            self._untaught._known = self._known
+        return self._untaught
 
     def embed(self, items: Iterable[Item]) -> Iterator[Embedded]:
         """The features that it needs: in `balanced` mode, all in one chunk."""
@@ -313,6 +315,8 @@ class Answerer:
     @cached_property
     def _members(self) -> set[str]:
         members = set(self._classifier.combiner.members if self._classifier else self.column_shares)
+        if self._classifier:  # It gives the second opinion.
+            members.update(self.model.alone.members)
         if self._classifier and self.mode == "balanced":  # `joint` answers if they are not even.
             members.update(*(self.model.winner(mode).members for mode in ("balanced", "joint")))
         if self.names and (self.names.weight or len(set(self.support.labels)) < len(self.classes)):

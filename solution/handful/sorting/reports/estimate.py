@@ -48,6 +48,8 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
     estimate, precision = verdict.estimate, f"{100 * verdict.demands.precision:g}%"
     readable, accepted = len(verdict.accepted), int(verdict.accepted.sum())
     how = f", with {'at least' if estimate.checks else 'about'} {precision} of them right"
+    how = how if accepted > verdict.examples else f" at {precision}"
+    how += f" ({verdict.examples:,} are your own labels)" * bool(verdict.examples)
     lines = [
         f"{accepted:,} of {readable:,} answers can be accepted unseen{how}. "
         f"{readable - accepted:,} are left to check."
@@ -61,8 +63,8 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
         lines.append(
             f"About {more:,} more checks (--audit {more}) could accept {reached:,} answers."
         )
-    elif estimate.checks and 2 * accepted < readable:
-        lines.append(f"More checks alone would not accept many more at {precision}. Label more.")
+    elif 2 * accepted < readable + verdict.examples:
+        lines.append("To have more accepted, label more examples, or ask for less with --accept.")
     return "\n".join(lines)
 
 
@@ -122,7 +124,7 @@ def _basis(estimate: Estimate) -> str:
         return f"This rests on an audit of {estimate.checks:,} images that were drawn at random."
     return (
         "This is an estimate from the examples alone. To check it on your pile, run: "
-        "handful suggest PILE --support TABLE --audit 60 --out TABLE"
+        "handful suggest PILE --support TABLE --audit 100 --out TABLE"
     )
 
 

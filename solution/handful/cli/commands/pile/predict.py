@@ -21,7 +21,7 @@ from handful.core.files import locked
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.outputs import new_table
 from handful.sorting.pile.sorted_folders import check_destination
-from handful.sorting.pile.verdict import unlike_examples
+from handful.sorting.pile.strangers import warnings_about
 from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
 from handful.sorting.predictor.storage import check_predictor_folder
 from handful.sorting.reports.estimate import estimate_as_json
@@ -125,7 +125,7 @@ def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: T
     answerer = answerer.for_pile(pile, verbose)
     answers = answerer.explain(progress_bar(pile, len(pile), verbose), question)
     _write_table(map(noted, answers), question, out)
-    for warning in unlike_examples(np.array(familiarity)):
+    for warning in warnings_about(np.array(familiarity)):
         print(warning, file=sys.stderr)
 
 
