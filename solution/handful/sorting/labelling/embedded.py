@@ -12,8 +12,8 @@ from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
 from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item, decoded_as
-from handful.sorting.predictor.support import RuledOut, Support
-from handful.sorting.predictor.teaching import lowest, sample_of
+from handful.sorting.predictor.support import PileSample, RuledOut, Support
+from handful.sorting.predictor.teaching import is_enough, lowest, sample_of
 from .project.catalogue import Catalogue
 from .project.marks import Said
 
@@ -95,21 +95,32 @@ class EmbeddedPile:
         }
 
     def taught(
-        self, support: Support, labelled: Collection[str], most: int, ruled_out: RuledOut
+        self,
+        support: Support,
+        labelled: Collection[str],
+        most: int,
+        ruled_out: RuledOut,
+        distinct: Collection[str] | None = None,
     ) -> Support:
         """With the sample of the pile that `predict` would take. `labelled` are all the keys.
 
-        The images for which a class is `ruled_out` come first.
+        The images for which a class is `ruled_out` come first. With `distinct` no copies are
+        looked for, and the sample is taken from those keys if they are enough.
         """
         images, rows = self.shown(), self.rows.copy()
         found = {self.keys[row]: row for image, row in rows.items() if image in images}
         room = most - len(support.rows_in_use)
         keys = lowest(found.keys() & ruled_out.keys(), labelled, room // 2)
-        keys = sorted(keys + lowest(found.keys() - keys, labelled, room - len(keys)))
-        if not keys:
+        among = found.keys() & set(distinct or ()).difference(labelled)
+        among = among if is_enough(len(among), len(support.classes)) else set(found)
+        keys = sorted(keys + lowest(among.difference(keys), labelled, room - len(keys)))
+        if not is_enough(len(keys), len(support.classes)):
             return support
         chosen = np.array([found[key] for key in keys])
-        sample = sample_of(support, keys, self.table.features(chosen), self.thumbnails(chosen))
+        features = self.table.features(chosen)
+        sample: PileSample | None = PileSample(keys, features)
+        if distinct is None:
+            sample = sample_of(support, keys, features, self.thumbnails(chosen))
         if sample and ruled_out:
             sample = replace(sample, ruled_out=ruled_out)
         return support.with_pile(sample or support.pile)

@@ -4,7 +4,7 @@ A full fit takes seconds. So each label is first followed by a *draft*: the same
 images and with the last calibration.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,6 +30,17 @@ _UNNAMED = 0.05  # The odds that an image is of a class which has no example yet
 _LATEST = 50  # Labels that a draft always has, so that a correction counts.
 
 
+class Lessons(NamedTuple):
+    """What the last full fit found out, which would take a draft too long."""
+
+    is_misled: bool = False
+    """Whether it did without the pile, which had done harm."""
+    originals: Mapping[str, str] = {}
+    """By the key of each example that is a copy, that of the one which stands for it."""
+    sample: Collection[str] = ()
+    """The keys of the pile's images that taught it, of which none is a copy."""
+
+
 @dataclass(frozen=True)
 class Guesses:
     """The answers that one revision of the labels gave, for each row of a pile."""
@@ -44,8 +55,7 @@ class Guesses:
     calibrations: list[Calibration]
     accepted: np.ndarray
     """Whether each row's answer can be accepted unseen. A draft accepts none."""
-    is_misled: bool
-    """Whether the last full fit did without the pile, which had done harm."""
+    lessons: Lessons
 
     def guess_for(self, image: int) -> tuple[Mark, float] | None:
         """With its probability."""
@@ -76,8 +86,8 @@ class Fit:
     def __init__(
         self, pile: EmbeddedPile, labels: Labels, is_draft: bool, last: Guesses | None = None
     ) -> None:
-        self._last = last if last and last.pile is pile else None
-        self._is_misled = bool(self._last and self._last.is_misled)
+        last = last if last and last.pile is pile else None
+        self._lessons = last.lessons if last else Lessons()
         self._verdict: tuple[Verdict, Integers] | None = None
         self._pile, self._rows, self._is_draft = pile, pile.rows.copy(), is_draft
         self._labels = _labels_by_row(
@@ -89,31 +99,44 @@ class Fit:
         self.answerer: Answerer | None = None
         if len(set(self._labels.values())) < 2:
             return
-        rows, keys = list(self._labels), [pile.keys[row] for row in self._labels]
-        most = _DRAFT_EXAMPLES if is_draft else MOST_EXAMPLES
-        places = choose_examples(list(self._labels.values()), keys, most)
-        chosen = [rows[place] for place in places] + rows[-_LATEST:] * is_draft
-        drawn = {} if is_draft else self._finished_draws(labels)
-        chosen += drawn.keys() & self._labels.keys()
+        self.answerer = self._draft(last) if is_draft else self._full(labels)
+
+    def _draft(self, last: Guesses | None) -> Answerer:
+        pile, lessons = self._pile, self._lessons
+        label_of = {pile.keys[row]: label for row, label in self._labels.items()}
+        copies = {k for k, own in lessons.originals.items() if label_of.get(k) == label_of.get(own)}
+        rows = [row for row in self._labels if pile.keys[row] not in copies]
+        chosen = self._chosen(rows, _DRAFT_EXAMPLES) + rows[-_LATEST:]
+        support = pile.support({row: self._labels[row] for row in chosen}, {}).as_distinct()
+        if not lessons.is_misled:
+            support = pile.taught(support, label_of, _DRAFT_FITTED, self._rejected, lessons.sample)
+        own = (answerer := Answerer(pile.model, support)).classifier
+        prior = [prior_calibration(own.combiner, own.columns[0])]
+        own.calibrations = last.calibrations if last else prior
+        return answerer
+
+    def _full(self, labels: Labels) -> Answerer:
+        pile, drawn = self._pile, self._finished_draws(labels)
+        label_of = {pile.keys[row]: label for row, label in self._labels.items()}
+        chosen = [*self._chosen(list(self._labels), MOST_EXAMPLES), *drawn.keys() & self._labels]
         groups: dict[int, str | None] = dict(enumerate(pile.inherited.groups))
         with labels.lock:
-            ids = () if is_draft else (image for image in self._rows if image in labels.rows)
+            ids = (image for image in self._rows if image in labels.rows)
             groups |= {self._rows[image]: labels.rows.group_of(image) for image in ids}
         support = pile.support({row: self._labels[row] for row in chosen}, groups)
         support = replace(support, drawn={pile.keys[row]: cell for row, cell in drawn.items()})
-        if not self._is_misled:
-            most = _DRAFT_FITTED if is_draft else MOST_FITTED
-            support = pile.taught(support, set(keys), most, self._rejected)
-        self.answerer = taught = Answerer(pile.model, support)
-        if is_draft:
-            own = taught.classifier
-            prior = [prior_calibration(own.combiner, own.columns[0])]
-            own.calibrations = self._last.calibrations if self._last else prior
-        else:
-            self.answerer = taught.unless_misled()
-            self._is_misled = self.answerer is not taught
-            # Those that were too many to be fitted are no guesses either.
-            self.answerer.label_of.update(zip(keys, self._labels.values(), strict=True))
+        support = pile.taught(support, label_of, MOST_FITTED, self._rejected)
+        answerer = (taught := Answerer(pile.model, support)).unless_misled()
+        answerer.label_of.update(label_of)  # Those too many to be fitted are no guesses either.
+        pairs = support.originals.items()
+        originals = {support.keys[row]: support.keys[own] for row, own in pairs if row != own}
+        sample = support.pile.keys if support.pile else ()
+        self._lessons = Lessons(answerer is not taught, originals, sample)
+        return answerer
+
+    def _chosen(self, rows: Sequence[int], most: int) -> list[int]:
+        labels, keys = [self._labels[row] for row in rows], [self._pile.keys[row] for row in rows]
+        return [rows[place] for place in choose_examples(labels, keys, most)]
 
     @staticmethod
     def held_out(pile: EmbeddedPile, marks: Mapping[int, Mark]) -> Estimate | None:
@@ -141,7 +164,7 @@ class Fit:
         accepted[self._rule_out(answers.probabilities, answerer.classes.tolist())] = False
         accepted[self._skipped] = False
         facts = answerer.column_shares, answerer.classifier.calibrations, accepted
-        return Guesses(self._pile, images, order, answers, *facts, self._is_misled)
+        return Guesses(self._pile, images, order, answers, *facts, self._lessons)
 
     def _answers(self, answerer: Answerer, rows: int) -> Answers:
         answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.

@@ -16,7 +16,7 @@ from .project.notices import Notices
 
 PileStatus = Literal["ok", "absent", "empty", "unreadable"]
 _WATCH_SECONDS, _KEEP_SECONDS = 0.5, 0.2
-_KEPT_AT_ONCE = 32
+_KEPT_AT_ONCE = 64
 
 
 class Watcher:

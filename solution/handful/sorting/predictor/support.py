@@ -116,6 +116,12 @@ class Support:
         vars(changed)["originals"] = self.originals  # Finding them again can take seconds.
         return changed
 
+    def as_distinct(self) -> "Support":
+        """For examples among which no copies are to be looked for."""
+        changed = replace(self)
+        vars(changed)["originals"] = {row: row for row in range(len(self.keys))}
+        return changed
+
     def only(self, rows: Sequence[int]) -> "Support":
         """With some of the examples."""
         places = list(rows)

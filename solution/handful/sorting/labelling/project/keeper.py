@@ -30,20 +30,21 @@ class Keeper:
         self._decoding, self._folder = decoding, labels.path.parent
         self._done: set[int] = set()
         self._compared: set[tuple[int, int]] = set()
+        self._there = set(kept_copies(self._folder))
         self._has_warned = False
 
     def waiting(self) -> list[int]:
-        """The labelled images that may have no copy yet."""
+        """The labelled images that may have no copy yet, the latest first."""
         usable, kept = self._catalogue.usable(), self._catalogue.kept
         marks = self._labels.marks
-        return [i for i in marks.keys() - self._done - kept if marks[i].taught and i in usable]
+        left = (marks.keys() & usable) - self._done - kept
+        return [image for image in marks if image in left and marks[image].taught][::-1]
 
     def keep(self, images: list[int]) -> None:
-        there = kept_copies(self._folder) if images else {}
         for image in images:
             checksum = self._catalogue.checksum(image)
             try:
-                if checksum and checksum not in there:
+                if checksum and checksum not in self._there:
                     self._copy(image, checksum)
             except OSError as error:
                 if not self._has_warned and self._folder.is_dir():
@@ -80,6 +81,7 @@ class Keeper:
             (self._folder / STORE).mkdir(exist_ok=True)
             with writing(self._folder / STORE / kept_name(checksum, item.name, suffix)) as partial:
                 partial.write_bytes(content)
+            self._there.add(checksum)
 
     def _show_the_same(self, kept: int, image: int) -> bool:
         copy, item = (self._catalogue.items[own] for own in (kept, image))
