@@ -52,6 +52,7 @@ SLOW = (
     "test_submission.py::test_the_",
     "test_allocator.py",
     "test_export.py",
+    "test_close_look.py",
     "test_contract.py",
     "saved_and_exported",
     "test_default_encoder.py",

@@ -231,7 +231,7 @@ def test_the_command_prints_json_and_draws_the_mislabelled_example(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["few/class0", "--out=out"], "no labelled images"),
+        (["few/class0", "--out=out"], "two classes or more"),
         (["few", "--out=few"], "is not a predictor"),
         (["few", "--out=out", "--resume"], "no unfinished run"),
         (["few", "--out=out", "--unlabelled", "nowhere"], "nowhere"),

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from handful.core.errors import HandfulError
+from handful.sorting.images.labels import check_classes, plain_label
 from handful.sorting.predictor.loading import AnyPath
 from .model import Model, load
 
@@ -21,6 +22,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         model: A `Model`, the path of one, or None for pretrained weights as they come.
         mode: The query mode, as for `Model.fit`.
+        look: As for `Model.fit`, but "whole" by default, with which every image gets a class.
         encoder, allow: As for `load`.
     """
 
@@ -29,17 +31,20 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model: Model | AnyPath | None = None,
         *,
         mode: str = "independent",
+        look: str = "whole",
         encoder: AnyPath | None = None,
         allow: Collection[str] = (),
     ) -> None:
         self.model, self.mode, self.encoder, self.allow = model, mode, encoder, allow
+        self.look = look
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the classes `y` of the images `X`, and return this classifier."""
+        check_classes(labels := list(map(plain_label, y)), labels)
         model = self.model
         if not isinstance(model, Model):
             model = load(model, encoder=self.encoder, allow=self.allow)
-        self.predictor_ = model.fit(_images(X), y, mode=self.mode)
+        self.predictor_ = model.fit(_images(X), labels, mode=self.mode, look=self.look)
         self.classes_ = self.predictor_.classes_
         return self
 

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from handful.core.arrays import Floats
-from handful.core.choices import PREDICTOR_MODES
+from handful.core.choices import LOOKS, PREDICTOR_MODES
 from handful.core.settings import one_of
 from handful.model.manifests import naming_damage
+from handful.model.member import CLOSE_SIDE
 from handful.model.model import MetaModel
 from handful.model.storage import check_destination, save_model
 from handful.sorting.images.decoding import Page, PixelRange, decoding_from
@@ -19,9 +20,10 @@ from handful.sorting.images.labels import labelled
 from handful.sorting.pile.suggestions import Suggestion, suggestions
 from handful.sorting.predictor.answers import Answerer
 from handful.sorting.predictor.loading import AnyPath, open_model, with_precision
+from handful.sorting.predictor.looking import fitted
 from handful.sorting.predictor.naming import Classes, descriptions_of, with_names
 from handful.sorting.predictor.storage import MANIFEST, read_predictor, revision_of
-from handful.sorting.predictor.support import Support, with_examples
+from handful.sorting.predictor.support import Support
 from handful.sorting.reports.leaderboard import format_leaderboard
 from .predictor import Predictor
 
@@ -42,10 +44,13 @@ class Model:
         *,
         classes: Classes | None = None,
         mode: str = "auto",
+        look: str = "auto",
         pixel_range: PixelRange | None = None,
         page: Page | None = None,
     ) -> Predictor:
         """Learn classes from a few examples of each, and return their `Predictor`.
+
+        Given one class, such as good parts, it flags whatever is unlike that.
 
         Args:
             support: A dataset's path, a mapping from class to images, (image, label) pairs, or
@@ -56,24 +61,30 @@ class Model:
             mode: "independent" judges each image alone. "joint" first lets the images of each call
                 teach it, as `Predictor.teach` does. "auto" does so unless that does harm.
                 "balanced" judges them together, and assumes that every class has as many.
+            look: "close" sees images in their own shape and at more pixels, and finds small things
+                in them. "whole" squeezes each to a square, which is several times as fast. "auto"
+                lets the examples decide.
             pixel_range: The values that become black and white in images of more than 8 bits.
                 None chooses them from the examples.
             page: Of a TIFF stack, the page to read, from 1, or "max" for its brightest values.
 
         Raises:
-            HandfulError: There are under two classes, a class has no readable image, the labels do
-                not match the images, or the model does not serve the mode.
+            HandfulError: A class has no readable image, the labels do not match the images,
+                or the model does not serve the mode.
         """
         checked = one_of(mode, PREDICTOR_MODES, "mode")
         self._model.winner("independent" if checked == "auto" else checked)
         decoding = decoding_from(pixel_range, page)
         model, names = self._model, None
-        images, given = labelled(support, labels, model.largest_view)
+        how = one_of(look, LOOKS, "look")
+        images, given = labelled(
+            support, labels, max(model.largest_view, CLOSE_SIDE * (how != "whole"))
+        )
         if classes is not None:
             model, names = with_names(model, descriptions_of(classes, given))
         start = Support.none(None if images else model, images, decoding)
-        examples = with_examples(model, replace(start, class_names=names), images, given)
-        return Predictor(Answerer(model, examples, checked))
+        found = fitted(model, replace(start, class_names=names), images, given, how)
+        return Predictor(Answerer(*found, checked))
 
     def embed(
         self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None
@@ -162,7 +173,8 @@ def load_predictor(
         predictor = Predictor(Answerer(with_precision(model, precision), support, checked))
         # Most of a manifest is first used to answer, so an edit would otherwise show only then.
         stripes = np.arange(support.side**2, dtype=np.uint8).reshape(support.side, support.side)
-        if not np.isfinite(predictor.predict_proba(stripes)).all():
+        chunk = next(predictor._answerer.embed(items_of(stripes)))
+        if not np.isfinite(predictor._answerer.answer(chunk.features).probabilities).all():
             raise ValueError("its answers are not numbers")
     predictor._revisions[folder.resolve()] = revision
     return predictor

@@ -18,7 +18,8 @@ from handful.sorting.images.labels import labelled
 from handful.sorting.pile.audit import estimate_of
 from handful.sorting.pile.suggestions import Suggestion, audit_items, audited, suggestions
 from handful.sorting.predictor import editing
-from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
+from handful.sorting.predictor.answers import Answerer, Prediction, Question
+from handful.sorting.predictor.heat import heat_map
 from handful.sorting.predictor.loading import AnyPath
 from handful.sorting.predictor.storage import holding, revision_of, save_predictor
 from handful.sorting.predictor.support import Support, with_examples
@@ -57,6 +58,16 @@ class Predictor:
         return self._answerer.mode
 
     @property
+    def look(self) -> str:
+        """ "close" if it sees an image's patches apart, and otherwise "whole": see `Model.fit`."""
+        return "close" if self._support.close else "whole"
+
+    @property
+    def normal(self) -> Any:
+        """The class, such as good parts, beside which whatever is unlike it is flagged, or None."""
+        return self._support.normal
+
+    @property
     def pixel_ranges(self) -> list[tuple[float, float]]:
         """The values that become black and white in images of more than 8 bits.
 
@@ -69,18 +80,21 @@ class Predictor:
         return f"<Predictor of {len(self.classes_)} classes from {images} images>"
 
     def predict(
-        self, images: Any, *, unknown: Any = None, min_familiarity: float = MIN_FAMILIARITY
+        self, images: Any, *, unknown: Any = None, min_familiarity: float | None = None
     ) -> NDArray[Any]:
         """Return an array with each image's class, or None where an image is unreadable.
 
         Args:
             images: One or many of: paths of files, folders or zips; Pillow images; NumPy arrays or
                 torch tensors of pixels, 0 to 255 or 0 to 1; or a torch dataset.
-            unknown: The label for images that fit no class. With None, every image gets a class.
+            unknown: The label for images that fit no class. With None, every image gets a class,
+                unless the predictor has a `normal` one. That label is then "unknown".
             min_familiarity: About what share of the classes' own images may be called `unknown`.
+                None means 0.1, or the false-alarm rate that was saved with the predictor.
 
         Raises:
-            HandfulError: A path does not exist, an array is no image, or `unknown` names a class.
+            HandfulError: A path does not exist, an array is no image, `unknown` names a class,
+                or the `normal` class has too few examples for `min_familiarity`.
         """
         images = self._gathered(images)
         answers = self.explain(images, unknown=unknown, min_familiarity=min_familiarity)
@@ -103,7 +117,7 @@ class Predictor:
         top: int = 0,
         nearest: int = 0,
         unknown: Any = None,
-        min_familiarity: float = MIN_FAMILIARITY,
+        min_familiarity: float | None = None,
     ) -> Iterator[Prediction]:
         """Yield a `Prediction` for each image, in order, as the images are read.
 
@@ -117,11 +131,22 @@ class Predictor:
         """
         if self.mode == "joint" and _is_stream(images):
             images = list(self._items(images))
-        question, answerer = Question(top, nearest, unknown, min_familiarity), self._answerer
-        answerer.check(question)
+        answerer, question = self._answerer.asked(Question(top, nearest, unknown, min_familiarity))
         if not _is_stream(images):
             answerer = answerer.for_pile(self._items(images))
         return answerer.explain(self._items(images), question)
+
+    def heat_map(self, image: Any) -> Floats:
+        """Return where in one image the answer was decided: [rows, columns], from 0 to 1.
+
+        The grid spans the whole image, with a cell a patch. It is cool where nothing is rare.
+
+        Raises:
+            HandfulError: The predictor's `look` is not "close", or that is not one readable image.
+        """
+        if len(items := list(itertools.islice(self._items(image), 2))) != 1:
+            raise HandfulError("A heat map is of one image.")
+        return heat_map(self._answerer, items[0])
 
     def review(
         self,
@@ -130,7 +155,7 @@ class Predictor:
         accept: float | None = None,
         may_miss: Mapping[Any, float] | None = None,
         unknown: Any = None,
-        min_familiarity: float = MIN_FAMILIARITY,
+        min_familiarity: float | None = None,
     ) -> Review:
         """Answer a whole pile, and return the `Review` that counts it, sorts it and shows it.
 
@@ -242,12 +267,16 @@ class Predictor:
             if folder.resolve() in self._revisions:
                 self._revisions[folder.resolve()] = revision_of(folder)
 
-    def export(self, path: AnyPath, *, fallback: bool = False) -> None:
+    def export(
+        self, path: AnyPath, *, fallback: bool = False, min_familiarity: float | None = None
+    ) -> None:
         """Write one ONNX file, from pixels to the probabilities of each image by itself.
 
         Args:
             path: The file. An earlier export there is replaced.
             fallback: If the winner cannot be exported, export the best candidate that can.
+            min_familiarity: Beside a `normal` class, the false-alarm rate, as for `predict`. The
+                file has the threshold inside.
 
         Raises:
             HandfulError: The `onnx` extra is missing, the model cannot be exported, or `path` holds
@@ -255,7 +284,8 @@ class Predictor:
         """
         from handful.sorting.predictor.onnx_file import export_onnx
 
-        export_onnx(self._answerer, Path(path), fallback)
+        answerer = self._answerer.asked(Question(min_familiarity=min_familiarity))[0]
+        export_onnx(answerer, Path(path), fallback)
 
     def _items(self, images: Any) -> Iterator[Item]:
         return items_of(images, self._model.largest_view)

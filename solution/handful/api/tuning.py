@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from handful.core.choices import LOOKS
+from handful.core.settings import one_of
+from handful.model.member import CLOSE_SIDE
 from handful.sorting.images.decoding import Page, PixelRange, decoding_from
 from handful.sorting.images.items import items_of
 from handful.sorting.images.labels import labelled
@@ -28,6 +31,7 @@ def tune(
     time_limit: float | None = None,
     out: AnyPath | None = None,
     resume: bool = False,
+    look: str = "auto",
     pixel_range: PixelRange | None = None,
     page: Page | None = None,
     preset: str | None = None,
@@ -43,7 +47,8 @@ def tune(
     """Fine-tune on your own few examples within a time limit, and return their `Predictor`.
 
     Args:
-        support, labels, pixel_range, page: The examples and how to read them, as for `Model.fit`.
+        support, labels, look, pixel_range, page: The examples and how to see them, as for
+            `Model.fit`. With a normal class there is nothing to train, and it returns early.
         unlabelled: More images of the same classes, in any form that `Predictor.predict` takes.
         model: A meta-trained `Model` to start from, or its folder. `allow` is as for `load`.
         time_limit: Seconds from this call to its result. None takes 120, or more on a slow CPU.
@@ -66,7 +71,9 @@ def tune(
     pile = [] if unlabelled is None else list(items_of(unlabelled))
     run = Run(options, Path(out) if out else None, resume, started)
     origin = model._model if model else None
-    tuned, examples, _ = run_tune(run, *labelled(support, labels), pile, decoding, origin)
-    if verbose:
+    seen = one_of(look, LOOKS, "look")
+    given = labelled(support, labels, CLOSE_SIDE * (seen != "whole"))
+    tuned, examples, _ = run_tune(run, *given, pile, decoding, origin, seen)
+    if verbose and examples.normal is None:
         log.warning(tuned.history["decisions"]["independent"]["reason"])
     return Predictor(Answerer(tuned, examples, "auto"))

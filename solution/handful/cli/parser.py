@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from handful.core.choices import BACKENDS, MODES, PRECISIONS, PREDICTOR_MODES
+from handful.core.choices import BACKENDS, LOOKS, MODES, PRECISIONS, PREDICTOR_MODES
 from handful.core.version import __version__
 from handful_ingestion import options
 
@@ -90,7 +90,7 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     predict.path("--out", "CSV", "default: standard output")
     predict.path("--save", "DIR", "keep the predictor here")
     predict.switch("--unknown", "say so if no class fits")
-    turned = "of the classes' own images that --unknown may turn away (default: 0.1)"
+    turned = "of the classes' own images that may be called unknown: false alarms (default: 0.1)"
     predict.add("--min-familiarity", type=_share, metavar="SHARE", help=turned)
     for flag, what in (("--top", "likeliest classes"), ("--nearest", "most similar examples")):
         predict.add(flag, type=options.count, default=0, metavar="K", help=f"list the {what}")
@@ -122,7 +122,7 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     suggest.path("--out", "CSV", added)
 
     summary = "Fine-tune on your own few examples and save the predictor."
-    tune = command("pile.tune", summary, _run, _allow)
+    tune = command("pile.tune", summary, _run, _allow, _look)
     tune.path("support", None, _SUPPORT)
     tune.path("--out", None, "the predictor's folder", required=True)
     tune.path("--unlabelled", "IMAGES", "learn from these too", nargs="+", default=[])
@@ -143,6 +143,8 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     export = command("pile.export", "Write a predictor as one ONNX file.", _predictor)
     export.path("--out", "ONNX", "the file", required=True)
     export.switch("--fallback", "if the winner cannot be, export the next best")
+    alarms = "beside a normal class, the share of false alarms (default: 0.1)"
+    export.add("--min-familiarity", type=_share, metavar="SHARE", help=alarms)
 
     embed = command("pile.embed", "Write images' features, for your own analysis.", _model)
     embed.path("images", None, _IMAGES, nargs="+")
@@ -239,6 +241,7 @@ def _training(flags: _Flags) -> None:
 def _predictor(flags: _Flags) -> None:
     flags.path("--support", "DATA", _SUPPORT)
     flags.path("--predictor", "DIR", "from `tune` or `predict --save`")
+    _look(flags)
     _model(flags)
 
 
@@ -251,6 +254,11 @@ def _model(flags: _Flags) -> None:
     one.add("--no-cache", dest="cache", action="store_const", const=False, help="do without it")
     _allow(flags)
     _reading(flags)
+
+
+def _look(flags: _Flags) -> None:
+    how = "close finds small things in whole frames, but is slower (default: the examples decide)"
+    flags.add("--look", choices=LOOKS, default="auto", help=how)
 
 
 def _allow(flags: _Flags) -> None:

@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from handful.api.model import Model, load_predictor
@@ -11,7 +12,10 @@ from handful.core.errors import HandfulError
 from handful.model.model import MetaModel
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import check_class_count
+from handful.sorting.predictor.answers import Question
+from handful.sorting.predictor.close_look import FALSE_ALARMS, check_false_alarms
 from handful.sorting.predictor.loading import open_model
+from handful.sorting.predictor.looking import describe
 from handful_data.text import tidy
 from .flags import examples_of
 
@@ -41,15 +45,32 @@ def predictor_from(
     images, labels = examples or examples_of(arguments)
     check_class_count(set(labels))  # Before the wait for a model.
     reading = {"pixel_range": arguments.pixel_range, "page": arguments.page}
+    rate = getattr(arguments, "min_familiarity", None)
     if arguments.predictor is None:
-        model = Model(model_from(arguments))
-        return model.fit(images, labels, classes=classes, mode=mode or "auto", **reading)
+        if len(set(labels)) == 1 and not classes:
+            check_false_alarms(rate or FALSE_ALARMS, labels, labels[0])
+        model, how = Model(model_from(arguments)), {"mode": mode or "auto", "look": arguments.look}
+        return _ready(model.fit(images, labels, classes=classes, **how, **reading), images, rate)
     check_one_model(arguments)
     if classes:
         raise HandfulError("A saved predictor has its own classes: use --support with --classes.")
     options = {"mode": mode, "precision": arguments.precision, **reading}
     predictor = load_predictor(arguments.predictor, allow=allowed(arguments), **options)
-    return predictor.add(images, labels) if images else predictor
+    if arguments.look not in ("auto", predictor.look):
+        raise HandfulError(
+            f"A saved predictor keeps its own look, which is {predictor.look}. "
+            "For another, fit it again with --support alone."
+        )
+    return _ready(predictor.add(images, labels) if images else predictor, images, rate)
+
+
+def _ready(predictor: Predictor, examples: Sequence[Item], rate: float | None) -> Predictor:
+    """With that false-alarm rate, if it has a normal class. It says how it looks at images."""
+    if predictor.normal is not None:
+        predictor._answerer = predictor._answerer.asked(Question(min_familiarity=rate))[0]
+    if text := describe(predictor._model, predictor._support, examples):
+        print(text, file=sys.stderr)
+    return predictor
 
 
 def class_named(predictor: Predictor, name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 Mode = Literal["independent", "joint", "balanced"]
 PredictorMode = Literal["auto", Mode]
 """`auto` is `joint` where a pile helps, and otherwise `independent`."""
+Look = Literal["auto", "close", "whole"]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 Pooling = Literal["mean", "std", "plain"]
 Layers = list[int] | Literal["quarters"]
@@ -12,6 +13,7 @@ Layers = list[int] | Literal["quarters"]
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 PREDICTOR_MODES: tuple[PredictorMode, ...] = get_args(PredictorMode)
+LOOKS: tuple[Look, ...] = get_args(Look)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 BACKENDS = {
     "local": "handful.training.backends.local:LocalBackend",

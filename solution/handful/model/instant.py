@@ -36,6 +36,11 @@ def instant_model(encoder: str | None) -> MetaModel:
     frozen = {spec.name: spec.settings for spec in specs if spec.frozen and not spec.waits}
     if encoder is not None:
         frozen = {"encoder": next(iter(frozen.values())) | {"encoder": encoder}}
+    return frozen_model(frozen)
+
+
+def frozen_model(frozen: Mapping[str, dict[str, Any]]) -> MetaModel:
+    """Of pretrained learners with those names and settings."""
     require_weights(settings["encoder"] for settings in frozen.values())
     members = {name: _pretrained(settings) for name, settings in frozen.items()}
     return weighed_model(members, [p for item in members.items() for p in frozen_priors(*item)])

@@ -17,14 +17,31 @@ from handful.methods.learners.registry import learner_class, settings_class
 
 USUAL_SIDE = 224
 """The most that the size of the examples can be."""
+CLOSE_SIDE = 448
+"""The side of a square view that needs as much of an image's detail as a close look does."""
 
 
 @dataclass(frozen=True)
 class View:
-    """How a member looks at an image: whole, and squeezed to a square."""
+    """How a member looks at an image: whole and squeezed to a square, unless it says otherwise."""
 
     side: int | None = None
     """None for the size of the examples, which is all that training shows a learner."""
+    patches: int = 0
+    """For a close look, in the image's own shape: how many an image of usual size has."""
+    patch: int = 0
+    """Their side, in pixels."""
+    outline: bool = False
+    """Whether it sees nothing but the image's width and height."""
+
+    @property
+    def is_square(self) -> bool:
+        return not (self.patches or self.outline)
+
+    @property
+    def detail(self) -> int:
+        """The side of a square view that needs as much, or 0 if any image has enough."""
+        return CLOSE_SIDE if self.patches else self.side or 0
 
     @classmethod
     def at(cls, resolution: int) -> "View":

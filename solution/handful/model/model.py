@@ -58,7 +58,7 @@ class MetaModel:
 
     @property
     def largest_view(self) -> int:
-        return max(member.view.side or 0 for member in self.members.values())
+        return max(member.view.detail for member in self.members.values())
 
     @property
     def kinds(self) -> set[str]:
@@ -71,6 +71,15 @@ class MetaModel:
 
     def features(self, images: Pixels, remember: bool = True) -> Features:
         return LazyFeatures(self._caches, images, remember)
+
+    def learner(self, member: str) -> Learner:
+        return self._caches[member].learner
+
+    def sharing(self, other: "MetaModel") -> "MetaModel":
+        """The `other`, which now has this one's learners and features of the members in both."""
+        same = (name for name, own in other.members.items() if self.members.get(name) is own)
+        other._caches |= {name: self._caches[name] for name in same}
+        return other
 
     def prior_shares(self, features: Features) -> Features:
         """How much each column of the features counts before a support set is seen.
@@ -133,12 +142,12 @@ class FeatureCache:
             self._rows.update(zip(keys, rows, strict=True))
 
     @cached_property
-    def _learner(self) -> Learner:
+    def learner(self) -> Learner:
         return self._member.rebuild(own_device().kind)
 
     def _compute(self, images: Pixels) -> Floats:
         try:
-            features = checked_features(self._learner.embed(images), len(images))
+            features = checked_features(self.learner.embed(images), len(images))
         except HandfulError as error:
             raise HandfulError(f"{self._name}: {error}") from error
         return project(features, self._member.readout.metric)

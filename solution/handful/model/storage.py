@@ -112,6 +112,8 @@ def parse_member(folder: Path, saved: Mapping[str, Any], allow: Collection[str])
     readout = Readout(metric, heads, saved["scales"])
     if (view := View(**saved["view"])).side not in (None, *range(1, _LARGEST_VIEW + 1)):
         raise ValueError(f"no view is {view.side!r} pixels wide")
+    if view.patches not in range(_LARGEST_VIEW) or view.patch not in range(bool(view.patches), 99):
+        raise ValueError(f"no view has {view.patches!r} patches of {view.patch!r} pixels")
     return Member(saved["kind"], saved["settings"], saved["blueprint"], weights, readout, view)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .pile.shares import Count as Count
 from .pile.sorted_folders import sort_into
 from .pile.verdict import PRECISION, Demands, Verdict
 from .predictor.answers import Answerer, Answers, Prediction, Question
+from .predictor.heat import heat_map, painted
 from .predictor.loading import AnyPath
 from .reports.estimate import describe_verdict
 from .reports.gallery import MARK, Shown, count_table, gallery_page
@@ -46,10 +48,10 @@ class Review:
         may_miss: Mapping[Any, float] | None = None,
         verbose: bool = False,
     ) -> None:
-        rejecting = question.unknown, question.min_familiarity
+        answerer, question = answerer.asked(question)
+        rejecting = question.unknown, question.min_familiarity or 0.0
         demands = Demands(PRECISION if accept is None else accept, may_miss or {}, *rejecting)
         demands.check(answerer.classes.tolist())
-        answerer.check(question)
         if answerer.has_examples:
             question = question._replace(nearest=max(question.nearest, _NEAREST_SHOWN))
         elif accept is not None or may_miss:
@@ -138,8 +140,22 @@ class Review:
     def _shown(self) -> list[Shown]:
         classes = set(self._classes).difference([NO_CLASS] * self._answerer.has_no_class)
         items = decoded_as(self._answerer.support.decoding, self._items)
+        heat = cache(partial(heat_map, self._answerer))
+
+        def mapped(item: Item, side: int) -> bytes:
+            return painted(item, heat(item), side)
+
+        picture = mapped if self._answerer.support.close else None
         return [
-            Shown(item, p.label if p.label in classes else None, p.confidence, sure, p.nearest)
+            Shown(
+                item,
+                p.label if p.label in classes else None,
+                p.confidence,
+                sure,
+                p.nearest,
+                p.novelty,
+                picture,
+            )
             for item, p, sure in zip(items, self.predictions, self.accepted.tolist(), strict=True)
             if p.error is None
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from handful.methods.learners.registry import is_built_in, with_defaults
 from handful.methods.validation.folds import NEVER, TUNING_FOLDS, FoldedTask
 from handful.model.config.hyperparameters import Config, LearnerSpec
 from handful.model.instant import frozen_priors, weighed_model
+from handful.model.member import Member
 from handful.model.model import MetaModel
 from .job import Job
 from .learner_state import LearnerState
@@ -30,6 +31,14 @@ _WORKER = "handful.training.worker.fold_worker:FoldWorker"
 _COPIES = 3
 _WAYS, _IMAGES_A_CLASS = 16, 3
 _TUNING_SHARE = 4.0  # Of the time, against 1 for each meta-trained member as it is.
+
+
+class Given(NamedTuple):
+    """Frozen members that need no worker, with their priors and features of a task's examples."""
+
+    members: Mapping[str, Member]
+    priors: Sequence[Prior]
+    features: Mapping[str, Floats]
 
 
 def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, Role]]:
@@ -80,6 +89,7 @@ def tune_model(
     budget: Budget,
     folder: RunFolder | None,
     unread: int = 0,
+    given: Given | None = None,
 ) -> tuple[MetaModel, dict[str, Floats]]:
     """The model, and its members' features of as many of the first `images` as time allowed.
 
@@ -97,6 +107,10 @@ def tune_model(
     features = {name: checkpoint.features[:count] for name, checkpoint in best.items()}
     examples = min(count, len(task.labels))
     priors = [p for name, c in best.items() if c.frozen for p in frozen_priors(name, c.member)]
+    members = {name: checkpoint.member for name, checkpoint in best.items()}
+    if given:
+        members, priors = {**members, **given.members}, [*priors, *given.priors]
+        features |= {name: own[:count] for name, own in given.features.items()}
     trained = {name for name, checkpoint in best.items() if not checkpoint.frozen}
     copies = ({n: roles[n].held_out or () for n in names if n in trained} for names in families)
     tuned = list(filter(None, copies))
@@ -114,7 +128,7 @@ def tune_model(
         log.record("shortfall", warning=warning)
     facts = {"winner": "joined", "leaderboard": _leaderboard(training.learners, priors)}
     log.record("decision", mode="independent", reason=used, **facts)
-    model = weighed_model({name: checkpoint.member for name, checkpoint in best.items()}, priors)
+    model = weighed_model(members, priors)
     model.history = summarise(log.events)
     return model, features
 

@@ -85,7 +85,7 @@ class Encoder(nn.Module):
                 f"layers has {min(layers)}, but the encoder has {len(backbone.stages)} stages."
             )
         self.network = backbone.network
-        self.blueprint = backbone.blueprint
+        self.blueprint, self.prefix_tokens = backbone.blueprint, backbone.prefix_tokens
         # Made in each pass, they would have a GPU finish the last one first.
         statistics = torch.tensor([self.blueprint["mean"], self.blueprint["std"]])
         self.statistics = nn.Buffer(statistics.float().view(2, -1, 1, 1), persistent=False)
@@ -165,6 +165,17 @@ class Encoder(nn.Module):
         """Each pooling of each layer, before any normalisation."""
         return self._finish({}, self._backbone.last_output, self._inputs(pixels))
 
+    def maps(self, pixels: Tensor) -> list[Tensor]:
+        """Each layer's output, unpooled: [n, channels, h, w] or [n, tokens, channels]."""
+        _this_pass.unpooled = True
+        try:
+            parts = self._run({}, self._backbone.last_output, self._inputs(pixels))
+        finally:
+            del _this_pass.unpooled
+        maps = [parts[layer][0] for layer in self._layers if layer in parts]
+        is_last = self._backbone.channels_last
+        return [own.permute(0, 3, 1, 2) if own.ndim == 4 and is_last else own for own in maps]
+
     def trunk(self, pixels: Tensor) -> Trunk:
         """The first part of a pass, up to `trunk_end`."""
         assert self.trunk_end is not None
@@ -219,7 +230,7 @@ class Encoder(nn.Module):
 
     def _pool(self, output: Tensor) -> list[Tensor]:
         output = output.float()
-        if output.ndim == 2:
+        if output.ndim == 2 or hasattr(_this_pass, "unpooled"):
             return [output]
         if output.ndim == 4:
             positions = (1, 2) if self._backbone.channels_last else (2, 3)

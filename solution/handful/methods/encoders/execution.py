@@ -4,11 +4,11 @@ import gc
 import math
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -27,6 +27,9 @@ _OUT_OF_MEMORY = re.compile(
 )
 _AMD_WITHOUT_BF16 = re.compile("gfx(8|90[0-79c]|10)")  # Before the MI100, and RDNA 1 and 2.
 _threads_lock = threading.Lock()  # A new thread inherits whichever thread count was set last.
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 def torch_device(kind: str) -> torch.device:
@@ -105,26 +108,37 @@ def _copying_stream() -> torch.cuda.Stream:
 def run_in_batches(
     compute: Callable[[Pixels], Tensor], images: Pixels, side: int, device: torch.device
 ) -> Floats:
-    """Apply `compute` to the images in batches. On a CPU, batches run in parallel threads.
+    """Apply `compute` to the images in batches."""
+    with _threads_lock:
+        jobs = _jobs_for(device)[0]
+    size = max(1, min(_PIXELS_A_BATCH[device.type] // side**2, math.ceil(len(images) / jobs)))
+    batches = [images[start : start + size] for start in range(0, len(images), size)]
+    rows = run_each(partial(_within_memory, compute, device), batches, device)
+    return torch.cat(rows).cpu().numpy()
+
+
+def run_each(compute: Callable[[T], U], batches: Sequence[T], device: torch.device) -> list[U]:
+    """On a CPU, batches run in parallel threads.
 
     That beats threads that share every operation. A lone image gets no more threads than a batch
     does, since their number changes the last digits.
     """
     with _threads_lock:
-        callers = torch.get_num_threads()
-        threads = min(callers, count_cores())  # Torch does not see a container's quota.
-        each = math.ceil(threads / _MOST_PARALLEL_BATCHES)
-        jobs = threads // each if device.type == "cpu" else 1
-        size = max(1, min(_PIXELS_A_BATCH[device.type] // side**2, math.ceil(len(images) / jobs)))
-        batches = [images[start : start + size] for start in range(0, len(images), size)]
-        one_batch = partial(_within_memory, compute, device)
-        if jobs == 1 and (threads == callers or device.type != "cpu"):
-            return torch.cat(list(map(one_batch, batches))).cpu().numpy()
+        callers, (jobs, each) = torch.get_num_threads(), _jobs_for(device)
+        if jobs == 1 and (each == callers or device.type != "cpu"):
+            return list(map(compute, batches))
         try:
             with ThreadPoolExecutor(jobs, initializer=_limit_threads, initargs=(each,)) as pool:
-                return torch.cat(list(pool.map(one_batch, batches))).numpy()
+                return list(pool.map(compute, batches))
         finally:
             torch.set_num_threads(callers)
+
+
+def _jobs_for(device: torch.device) -> tuple[int, int]:
+    """How many batches run at once, and the threads of each."""
+    threads = min(torch.get_num_threads(), count_cores())  # Torch does not see a container's quota.
+    each = math.ceil(threads / _MOST_PARALLEL_BATCHES)
+    return threads // each if device.type == "cpu" else 1, each
 
 
 def _limit_threads(threads: int) -> None:

@@ -1,9 +1,9 @@
 """The base class of the built-in learners: an encoder, an image bank and an optimiser."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -27,6 +27,9 @@ _METRIC_IMAGES_A_CLASS = 8
 _BANK_BYTES = 384 << 20
 _FROZEN_BANK_BYTES = 96 << 20
 _TRUNK_BYTES = 320 << 20
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class NetworkLearner(Learner):
@@ -137,6 +140,12 @@ class NetworkLearner(Learner):
             return self.encoder.after_trunk(trunk)
 
         return self._in_batches(compute, images)
+
+    def each(self, compute: Callable[[T], U], inputs: Sequence[T]) -> list[U]:
+        """Apply `compute`, which runs the encoder, to inputs that cannot share a batch."""
+        self.encoder.eval()
+        with execution.without_tf32(self.device, self._precision):
+            return execution.run_each(torch.no_grad()(compute), inputs, self.device)
 
     def _in_batches(self, compute: Callable[[Pixels], Tensor], images: Pixels) -> Floats:
         self._meet(images)

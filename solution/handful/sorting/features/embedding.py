@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property, partial
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -15,19 +15,27 @@ from PIL import Image
 
 from handful.core.arrays import Floats, Pixels, pack_tensors
 from handful.core.devices import own_device
+from handful.core.errors import HandfulError
 from handful.methods.ensemble.image_sets import Features
 from handful.methods.learners.registry import is_built_in
+from handful.methods.patches.background import Background
+from handful.methods.patches.coreset import Coreset
+from handful.model.looks import PATCHES
 from handful.model.member import Member
 from handful.model.model import MetaModel
 from handful.sorting.images.blanks import BlankWatch, is_blank
 from handful.sorting.images.duplicates import THUMBNAIL, thumbnail
 from handful.sorting.images.items import Item
-from handful.sorting.images.reading import Seen, in_chunks, read_item, report_unreadable
+from handful.sorting.images.reading import CHUNK, Seen, in_chunks, read_item, report_unreadable
+from handful_data.errors import UnreadableImageError
 from .cache import DiskCache
+from .frames import Frame, FrameReader
 
 _PIPELINE = "0.1.0/2"  # Change it whenever a file becomes other pixels, or pixels other features.
 _LIBRARIES = "torch", "timm", "transformers", "pillow", "pillow-heif", "tifffile", "imagecodecs"
 _FACTS = b"image, %d px" % THUMBNAIL
+_FRAMES_A_CHUNK = 16  # Each may be ten megabytes.
+_CORESETS = 1  # Change it whenever pixels become another coreset.
 _MOST_REMEMBERED = 1024  # A longer stream would only flush the model's own cache in memory.
 
 
@@ -37,6 +45,8 @@ class Embedded(NamedTuple):
     images: list[Seen]
     features: Features
     thumbnails: Pixels
+    coresets: Sequence[Coreset] = ()
+    """If a member looks closely, and there is no background yet to give it features."""
 
     @property
     def readable(self) -> list[Seen]:
@@ -65,7 +75,8 @@ class _Reading:
     """What its entries in the cache are keyed by, if it may have any."""
     blank: bool = False
     thumbnail: bytes = b""
-    rows: Sequence[Floats] = ()
+    rows: dict[str, Floats] = field(default_factory=dict)
+    frame: Frame = field(default_factory=Frame)
 
 
 def embed(
@@ -75,33 +86,81 @@ def embed(
     side: int,
     known: Known | None = None,
     warn: bool = True,
+    background: Background | None = None,
 ) -> Iterator[Embedded]:
     """Those members' features, a chunk at a time. Each chunk is cached before it is given.
 
     `side` is the examples' size. With `warn`, unreadable and blank images are reported.
     """
     with DiskCache() as store, BlankWatch() as blanks:
-        embedder, seen = _Embedder(model, list(members), side, store), 0
-        for chunk in in_chunks(embedder.read, items):
+        frames = _frame_reader(model, members, store)
+        squares = [name for name in members if name not in frames.members]
+        embedder, seen = _Embedder(model, squares, side, store), 0
+        size = _FRAMES_A_CHUNK if PATCHES in members else CHUNK
+        for chunk in in_chunks(partial(_read, embedder, frames), items, size):
             seen += len(chunk)
             good = [one for one in chunk if one.image.error is None]
             if warn:
                 report_unreadable(one.image for one in chunk)
                 for one in good:
                     blanks.see(one.image.name, one.views.get(side), one.blank)
-            if known and known.features.keys() >= set(members):
-                for one in good:
-                    if key := one.image.key_in(known.rows):
-                        one.rows = [known.features[name][known.rows[key]] for name in members]
-                        one.source = None
-            embedder.complete(good, seen <= _MOST_REMEMBERED)
-            columns = map(np.stack, zip(*(one.rows for one in good), strict=True))
+            new = [one for one in good if not _recall(one, members, known)]
+            embedder.complete([one for one in new if one.views], seen <= _MOST_REMEMBERED)
+            frames.complete([one.frame for one in new])
+            for one in new:
+                one.rows |= frames.rows(one.frame, one.image.digest, background)
+            names = [name for name in members if good and name in good[0].rows]
             thumbnails = np.frombuffer(b"".join(one.thumbnail for one in good), np.uint8)
             yield Embedded(
                 [one.image for one in chunk],
-                dict(zip(members, columns, strict=False)),
+                {name: np.stack([one.rows[name] for one in good]) for name in names},
                 thumbnails.reshape(-1, THUMBNAIL, THUMBNAIL, 3),
+                [one.frame.coreset for one in good if one.frame.coreset and not background],
             )
+
+
+def coresets_of(model: MetaModel, items: Iterable[Item]) -> Iterator[list[Coreset]]:
+    """What the model's close look keeps of each, a chunk at a time. They must be readable."""
+    with DiskCache() as store:
+        frames = _frame_reader(model, [PATCHES], store)
+        try:
+            for chunk in in_chunks(lambda x: frames.read(x.identified()), items, _FRAMES_A_CHUNK):
+                frames.complete(chunk)
+                yield [frame.coreset for frame in chunk if frame.coreset]
+        except UnreadableImageError as error:
+            raise HandfulError(str(error)) from error
+
+
+def _frame_reader(model: MetaModel, members: Collection[str], store: DiskCache) -> FrameReader:
+    kind = ""
+    if store.is_on and PATCHES in members:
+        member = model.members[PATCHES]
+        kind = _digest(_fingerprint(member).hex(), asdict(member.view), _CORESETS).hex()
+
+    def key_of(item: Item) -> bytes | None:
+        how = item.decoding.ranges, item.decoding.page, item.decoding.by_brightest
+        return _digest(item.digest, how, kind)[:16] if kind and item.digest else None
+
+    return FrameReader(model, members, store, key_of)
+
+
+def _read(embedder: "_Embedder", frames: FrameReader, item: Item) -> _Reading:
+    reading = embedder.read(item := item.identified())
+    if reading.image.error is None:
+        try:
+            reading.frame = frames.read(item)
+        except UnreadableImageError as error:
+            return _Reading(Seen(item.name, str(error)), {})
+    return reading
+
+
+def _recall(reading: _Reading, members: Collection[str], known: Known | None) -> bool:
+    """Give it the `known` features, if it has them."""
+    key = reading.image.key_in(known.rows) if known else None
+    if not (known and key and known.features.keys() >= set(members)):
+        return False
+    reading.rows = {name: known.features[name][known.rows[key]] for name in members}
+    return True
 
 
 class _Embedder:
@@ -115,20 +174,20 @@ class _Embedder:
         self._kinds = [_FACTS, *(_fingerprint(model.members[m]) for m in members if self._is_on)]
 
     def read(self, item: Item) -> _Reading:
-        item = item.identified()
         source = self._source_of(item) if self._is_on and item.digest else None
         facts, *values = self._store.get(self._keys(source)) if source else [None]
         rows = [np.frombuffer(own, "<f4") for own in values if own] if all(values) else []
-        if facts and rows:
+        own = dict(zip(self._sides, rows, strict=False))
+        if facts and len(own) == len(self._sides):
             image = Seen(item.name, None, item.digest, facts[:16].hex())
-            return _Reading(image, {}, source, bool(facts[16]), facts[17:], rows)
+            return _Reading(image, {}, source, bool(facts[16]), facts[17:], own)
         image, views = read_item(item, self._side, self._sides.values())
         if image.error is not None:
             return _Reading(image, {})
         if source and item.identified() != item:  # The file changed while it was read.
-            source, rows = None, []
+            source, own = None, {}
         small = thumbnail(Image.fromarray(views[self._side])).tobytes()
-        return _Reading(image, views, source, is_blank(views[self._side]), small, rows)
+        return _Reading(image, views, source, is_blank(views[self._side]), small, own)
 
     def complete(self, readings: Sequence[_Reading], remember: bool) -> None:
         """Compute the `rows` that they lack, and cache what was read or computed."""
@@ -138,11 +197,11 @@ class _Embedder:
             for side in (set(self._sides.values()) if lacking else ())
         }
         for place, one in enumerate(lacking):
-            one.rows = [features[side][name][place] for name, side in self._sides.items()]
+            one.rows = {name: features[side][name][place] for name, side in self._sides.items()}
         for one in readings:
             if one.source and one.views:
                 facts = bytes.fromhex(one.image.look) + bytes([one.blank]) + one.thumbnail
-                values = facts, *(row.astype("<f4").tobytes() for row in one.rows)
+                values = facts, *(row.astype("<f4").tobytes() for row in one.rows.values())
                 entries |= dict(zip(self._keys(one.source), values, strict=True))
         self._store.put(entries)
 

@@ -19,7 +19,7 @@ from handful_data.files import Files, Folder, natural_order, open_files
 from handful_data.images.colour import to_rgb
 from handful_data.images.formats import why_unsupported
 from handful_data.images.rasters import Decoding, Raster, Sample
-from handful_data.images.reading import fit_decoding, read_image, read_sample
+from handful_data.images.reading import fit_decoding, read_header, read_image, read_sample
 from handful_data.listing import left_out, list_files
 from handful_data.terminal import printable_logger
 from .arrays import CHANNELS, array_of, kept, reduced
@@ -47,6 +47,14 @@ class Item:
     """How it was drawn for an audit, if a label table says so."""
     decoding: Decoding = field(default_factory=Decoding)
     """Its page, and its range if it has more than 8 bits."""
+    given_size: tuple[int, int] = field(default=(0, 0), compare=False)
+    """Its width and height before its `pixels` were reduced."""
+
+    def size(self) -> tuple[int, int]:
+        """Its own width and height, upright."""
+        if self.file is not None:
+            return read_header(*self.file, self.decoding)[:2]
+        return self.given_size if all(self.given_size) else self.open().size
 
     def identified(self) -> "Item":
         """With the digest that its file has now, which is empty if that cannot be read."""
@@ -130,7 +138,8 @@ def items_in(source: Any, place: int, side: int) -> Iterable[Item]:
         pixels, digest = kept(image, side)  # At once: the caller may close or reuse it.
     except Exception as error:  # Decoders raise many unrelated types on damaged files.
         return [Item(name, error=f"Cannot read {name}: {error}")]
-    return [Item(name, digest=digest, pixels=pixels)]
+    size = image.size if isinstance(image, Image.Image) else (image.shape[1], image.shape[0])
+    return [Item(name, digest=digest, pixels=pixels, given_size=size)]
 
 
 def items_at(given: DatasetPath, again: bool = False) -> Iterable[Item]:

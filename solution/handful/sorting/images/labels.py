@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from handful.core.errors import HandfulError
-from handful_data.datasets import read_dataset
+from handful_data.datasets import DatasetPath, read_dataset
+from handful_data.errors import NoLabelsError
 from handful_data.tables.label_table import UNKNOWN
+from handful_data.tables.sheets import TABLE_SUFFIXES
 from handful_data.terminal import printable_logger
-from handful_data.text import counted
-from .items import Item, as_handful_error, each_of, file_item, items_in, items_of
+from handful_data.text import counted, tidy
+from .items import Item, as_handful_error, each_of, file_item, items_at, items_in, items_of
 
 MOST_CLASSES = 2000  # Fitting takes memory by the square of their number.
 _CHANGES_SHOWN = 10
@@ -42,7 +45,12 @@ def labelled(
         return found, given
     if isinstance(support, str | os.PathLike):
         with as_handful_error():
-            dataset = read_dataset(support, (item.name for item in pile if item.file))
+            try:
+                dataset = read_dataset(support, (item.name for item in pile if item.file))
+            except NoLabelsError:
+                if not (flat := _of_one_class(support)):
+                    raise
+                return flat
         groups, drawn = dataset.groups, dataset.drawn
         pairs = [
             (file_item(dataset.files, file, groups.get(file), drawn.get(file, "")), label)
@@ -62,6 +70,19 @@ def labelled(
             label = names[label] if names is not None and isinstance(label, int) else label
             pairs += [(item, label) for item in items_in(pair[0], place, side)]
     return [item for item, _ in pairs], [label for _, label in pairs]
+
+
+def _of_one_class(path: str | os.PathLike[str]) -> tuple[list[Item], list[Any]] | None:
+    """The images of a flat folder or zip, whose name is their class. None if it has a table."""
+    if not (os.path.isdir(path) or Path(path).suffix.lower() == ".zip"):
+        return None
+    items = list(items_at(DatasetPath.of(path), again=True))
+    folders = {Path(os.path.abspath(item.name)).parent for item in items}
+    names = items[0].file[0].names if items and items[0].file else ()
+    tables = tuple(set(TABLE_SUFFIXES) - {".txt"})
+    if len(folders) != 1 or any(name.lower().endswith(tables) for name in names):
+        return None
+    return items, [tidy(folders.pop().name.removesuffix(".zip"))] * len(items)
 
 
 def plain_label(label: Any) -> Any:
@@ -88,15 +109,15 @@ def check_class_count(classes: Collection[Any]) -> None:
         raise HandfulError(f"There are {len(classes)} classes, and the limit is {MOST_CLASSES}.")
 
 
-def check_classes(given: Collection[Any], readable: Collection[Any]) -> None:
-    """Refuse labels that cannot make a predictor."""
+def check_classes(given: Collection[Any], readable: Collection[Any], least: int = 2) -> None:
+    """Refuse labels that cannot make a predictor, which takes at `least` so many classes."""
     if lost := set(given) - set(readable):
         raise HandfulError(f"The class {min(lost, key=str)!r} has no readable image.")
     if not readable:
         raise HandfulError("The support set has no images.")
     if len({isinstance(label, str) for label in readable}) > 1:
         raise HandfulError("Labels must be all names or all numbers.")
-    if len(classes := list(set(readable))) < 2:
+    if len(classes := list(set(readable))) < least:
         raise HandfulError(f"A support set needs two classes or more, not {classes}.")
 
 

@@ -17,7 +17,7 @@ from .items import Item
 
 SIDES = 16, USUAL_SIDE
 """The least and the most that the examples' size can be."""
-_CHUNK = 64
+CHUNK = 64
 
 T = TypeVar("T")
 
@@ -48,13 +48,15 @@ def read_item(item: Item, side: int, others: Iterable[int] = ()) -> tuple[Seen, 
     return Seen(item.name, None, item.digest, image_key(views[side]).hex()), views
 
 
-def in_chunks(read: Callable[[Item], T], items: Iterable[Item]) -> Iterator[list[T]]:
+def in_chunks(
+    read: Callable[[Item], T], items: Iterable[Item], size: int = CHUNK
+) -> Iterator[list[T]]:
     """What `read` makes of some items at a time. Threads read the next ones meanwhile."""
     remaining = iter(items)
     with ThreadPoolExecutor(decoding_threads()) as pool:
-        ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+        ahead = pool.map(read, itertools.islice(remaining, size))
         while ready := list(ahead):
-            ahead = pool.map(read, itertools.islice(remaining, _CHUNK))
+            ahead = pool.map(read, itertools.islice(remaining, size))
             yield ready
 
 
@@ -62,6 +64,17 @@ def report_unreadable(images: Iterable[Seen]) -> None:
     for image in images:
         if image.error is not None:
             log.warning("%s.", image.error.rstrip("."))
+
+
+def sizes_of(items: Iterable[Item]) -> list[tuple[int, int]]:
+    """The width and height of those that can be read."""
+
+    def size(item: Item) -> tuple[int, int] | None:
+        with suppress(UnreadableImageError):  # It is reported when it is read in earnest.
+            return item.size()
+        return None
+
+    return list(filter(None, itertools.chain.from_iterable(in_chunks(size, items))))
 
 
 def side_of(items: Sequence[Item]) -> int:

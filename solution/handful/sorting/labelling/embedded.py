@@ -46,7 +46,8 @@ class EmbeddedPile:
 
         support, keys = self.inherited, self.inherited.known
         items = decoded_as(support.decoding, map(item_of, images))
-        for chunk in embed(self.model, self._members, items, support.side, support.pile):
+        how = support.side, support.pile, True, support.background
+        for chunk in embed(self.model, self._members, items, *how):
             if chunk.features:
                 self.table.add(chunk.features)
                 self._thumbnails.extend(chunk.thumbnails)

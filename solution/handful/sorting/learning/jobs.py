@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from handful.core.arrays import Floats, Pixels
+from handful.core.choices import Look
 from handful.core.episodes import image_key
 from handful.methods.validation.folds import FoldedTask
 from handful.model.model import MetaModel
@@ -23,6 +24,7 @@ from handful_data.datasets import DatasetPath
 from handful_data.images.rasters import Decoding
 from handful_data.layouts import read_datasets
 from .base_classes import base_classes, datasets_fingerprint
+from .first_look import first_look, given_by
 from .options import Run
 from .own_classes import count_unread, read_task, task_fingerprint
 
@@ -50,6 +52,7 @@ def run_tune(
     pile: Sequence[Item],
     decoding: Decoding,
     origin: MetaModel | None,
+    look: Look = "auto",
 ) -> tuple[MetaModel, Support, Budget]:
     trainer = run.trainer("tune")
     config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
@@ -60,17 +63,32 @@ def run_tune(
         "model": origin and [member.sha256 for member in origin.members.values()],
     }
     with run.open(trainer, identity, "predictor") as (budget, folder, attempt):
+        found = first_look(config, origin, examples, labels, look, budget)
+        if found and found.support.normal is not None:
+            if run.out:
+                save_predictor(*found, "auto", run.out)
+            return *found, budget
+        if found and pile:
+            log.warning("The unlabelled images are left to predict, which learns from its pile.")
+            pile = []
         restored = folder and folder.restored and folder.restored.validation
         deadline = budget.gathering_end()
         task, images = restored or read_task(examples, labels, pile, trainer.seed, deadline)
         assert isinstance(task, FoldedTask)
         seed = trainer.seed, attempt
         unread = count_unread(task) if deadline.passed and len(images) == len(task.labels) else 0
-        model, features = tune_model(trainer, origins, task, images, seed, budget, folder, unread)
+        images = images[: len(task.labels)] if found else images
+        how = seed, budget, folder, unread, found and given_by(found, task)
+        model, features = tune_model(trainer, origins, task, images, *how)
         if has_no_class(labels):
             task = replace(task, classes=[NO_CLASS if c == NO_CLASS else c for c in task.classes])
         drawn = {item.identified().digest: item.drawn for item in examples if item.drawn}
-        support = replace(_support(model, task, images, features), decoding=decoding, drawn=drawn)
+        support = replace(
+            _support(model, task, images, features),
+            close=found and found.support.close,
+            decoding=decoding,
+            drawn=drawn,
+        )
         if run.out and folder:
             save_predictor(model, support, "auto", run.out, folder.writer.at_hand)
     _warn_of_shortfall(model)

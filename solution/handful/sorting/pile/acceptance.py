@@ -67,10 +67,6 @@ def with_more_checks(
         )
 
 
-def examples_needed(may_miss: float) -> int:
-    return math.ceil(1 / may_miss - 1e-9) - 1
-
-
 def least_suspicious(held_out: Floats, may_miss: float) -> float:
     """The probability of a class that all but `may_miss` of its images reach.
 

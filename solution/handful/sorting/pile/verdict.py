@@ -16,6 +16,7 @@ from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
 from handful.core.settings import nearest
 from handful.model.estimate import Estimate
+from handful.model.novelty import examples_needed
 from handful.sorting.images.labels import NO_CLASS
 from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Answers
 from handful_data.text import counted
@@ -67,7 +68,7 @@ class Verdict:
         is_example = np.array([key in answerer.label_of for key in keys], bool)
         self._rest = answers.at(~is_example)
         self._audit, notes = audit_of(answerer, keys)
-        unlike = strangers.warnings_about(self._rest.familiarity)
+        unlike = [] if answerer.novelty else strangers.warnings_about(self._rest.familiarity)
         found = answerer.estimate(is_audited=self._audit is not None)
         if self._audit:
             found = measured(found, self._audit, self._classes, self._rest)
@@ -86,6 +87,16 @@ class Verdict:
         warnings = [*unlike, *notes, *found.warnings, *self._too_few_to_miss()]
         self.estimate = replace(found, warnings=warnings)
 
+    @property
+    def normal(self) -> Any:
+        return self._answerer.support.normal
+
+    @property
+    def flagged(self) -> int:
+        """How many answers are not the `normal` class."""
+        is_other = self._rest.classes != self._classes.index(self.normal)
+        return int((is_other | self._is_rejected(self._rest)).sum())
+
     @cached_property
     def counts(self) -> dict[Any, Count]:
         """Of each class, and of the images that are called unknown if any can be."""
@@ -96,6 +107,8 @@ class Verdict:
 
         def as_answered(answers: Answers) -> Floats:
             rows = np.pad(answers.probabilities, [(0, 0), (0, len(classes) - len(self._classes))])
+            if self._answerer.novelty:
+                rows[:, column] += 1 - rows.sum(axis=1)
             rows[self._is_rejected(answers)] = np.arange(len(classes)) == column % len(classes)
             return rows
 
@@ -154,8 +167,7 @@ class Verdict:
             f"To miss at most {100 * share:g}% of {label} takes {counted(needed, 'example')} of "
             f"it, and there are {count}. Until then, no answer of another class is accepted."
             for label, share in self.demands.may_miss.items()
-            if (count := len(self._examples_of(label)))
-            < (needed := acceptance.examples_needed(share))
+            if (count := len(self._examples_of(label))) < (needed := examples_needed(share))
         ]
 
     def _examples_of(self, label: Any) -> list[str]:

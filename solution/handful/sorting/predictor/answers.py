@@ -1,6 +1,8 @@
 """The fitted classifier behind `predict`, the page and every export, and the answers it gives."""
 
+import copy
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,13 +18,17 @@ from handful.methods.ensemble.image_sets import Features, ImageSets, side_by_sid
 from handful.model.class_names import MEMBER, FittedNames
 from handful.model.classifier import Classifier
 from handful.model.estimate import Estimate, estimate
+from handful.model.looks import PATCHES
 from handful.model.model import MetaModel
+from handful.model.novelty import caught, shown
 from handful.sorting.features.embedding import Embedded, Known, embed
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.images.labels import NO_CLASS, has_no_class
 from handful.training.runs.progress import progress_bar
 from handful_data.images.rasters import Decoding
 from handful_data.images.reading import spread_of
+from handful_data.tables.label_table import UNKNOWN
+from .close_look import check_false_alarms
 from .support import Support
 from .teaching import MOST_FITTED, has_misled, in_order, is_enough, sample_of
 
@@ -46,6 +52,9 @@ class Prediction:
         nearest: The names of the most similar examples.
         is_example: Whether this very image is in the support set.
         error: Why the image is unreadable, if it is. The label is then None, and numbers are NaN.
+        novelty: If the predictor has a `normal` class, how strange the image is beside that: 1
+            for a typical one, and higher for stranger. Otherwise NaN. What `probabilities` then
+            lack to 1 is the chance of something that no example shows.
     """
 
     image: str
@@ -57,6 +66,7 @@ class Prediction:
     nearest: tuple[str, ...] = ()
     is_example: bool = False
     error: str | None = None
+    novelty: float = math.nan
 
 
 class Question(NamedTuple):
@@ -65,7 +75,8 @@ class Question(NamedTuple):
     top: int = 0
     nearest: int = 0
     unknown: Any = None
-    min_familiarity: float = MIN_FAMILIARITY
+    min_familiarity: float | None = None
+    """None for the predictor's own."""
 
 
 class Answers(NamedTuple):
@@ -94,7 +105,8 @@ class Answers(NamedTuple):
     @property
     def doubt(self) -> Floats:
         """From 0 to 1, where the two likeliest classes are tied."""
-        second, first = np.partition(self.probabilities, -2, axis=1)[:, -2:].T
+        rows = np.column_stack([self.probabilities, 1 - self.probabilities.sum(axis=1)])
+        second, first = np.partition(rows, -2, axis=1)[:, -2:].T
         return np.asarray(1 - first + second)
 
     @property
@@ -120,7 +132,9 @@ class Answerer:
         self._known: Known | None = support.pile
         self._untaught: Answerer | None = None
         self.classes = np.array(sorted(support.classes))
-        self.has_examples = len(set(support.labels)) > 1
+        self.novelty = None if support.normal is None else support.novelty()
+        has_classes = len(set(support.labels)) > 1
+        self.has_examples = has_classes or self.novelty is not None
         self.has_no_class = has_no_class(support.labels)
         """Whether some examples show what is of none of the classes, which is called `unknown`."""
         self.names = support.class_names and FittedNames(
@@ -129,9 +143,8 @@ class Answerer:
             support.features[MEMBER],
             self.classes.searchsorted(np.array(support.labels, self.classes.dtype)),
         )
-        self.label_of = dict(zip(support.keys, support.labels, strict=True))
-        """Each example's class, by its key."""
-        self._classifier = support.classifier(model) if self.has_examples else None
+        self.label_of = dict(support.label_of)
+        self._classifier = support.classifier(model) if has_classes else None
 
     @classmethod
     def of_pile(cls, model: MetaModel, pile: Sequence[Item], decoding: Decoding) -> "Answerer":
@@ -148,15 +161,30 @@ class Answerer:
         name = question.unknown
         if name in self.classes.tolist() and not (self.has_no_class and name == NO_CLASS):
             raise HandfulError(f"A class is already named {name!r}, so it cannot mean unknown.")
-        if name is not None or question.nearest:
+        if (name is not None or question.nearest) and not self.novelty:
             _ = self.classifier
+
+    def asked(self, question: Question) -> tuple["Answerer", Question]:
+        """Once it is checked. Beside a normal class, `min_familiarity` is the false-alarm rate."""
+        close, rate, answerer = self.support.close, question.min_familiarity, self
+        if close and self.novelty:
+            rate = close.false_alarms if rate is None else rate
+            check_false_alarms(rate, list(self.label_of.values()), self.support.normal)
+            if question.unknown is None:
+                question = question._replace(unknown=UNKNOWN)
+            answerer = copy.copy(self)
+            answerer.support = replace(self.support, close=replace(close, false_alarms=rate))
+        self.check(question)
+        return answerer, question._replace(
+            min_familiarity=MIN_FAMILIARITY if rate is None else rate
+        )
 
     def taught_by(self, pile: Iterable[Item], verbose: bool = False, least: int = 0) -> "Answerer":
         """Fitted again, with a sample of this pile in place of any other, if it is enough.
 
         It must also have at `least` so many images.
         """
-        room = MOST_FITTED - len(self.support.rows_in_use) if self.has_examples else 0
+        room = MOST_FITTED - len(self.support.rows_in_use) if self._can_be_taught else 0
         items = in_order(pile, self.label_of, room) if room > 0 else []
         if len(items) < least or not is_enough(min(room, len(items)), len(self.classes)):
             return self
@@ -211,7 +239,7 @@ class Answerer:
             if sum(len(own.images) for own in held) > _MOST_BALANCED:
                 raise HandfulError(f"balanced mode takes up to {_MOST_BALANCED} images. Use joint.")
         if held:
-            images, features, thumbnails = zip(*held, strict=True)
+            images, features, thumbnails, _ = zip(*held, strict=True)
             whole = stacked(features), np.concatenate(thumbnails)
             yield Embedded([image for own in images for image in own], *whole)
 
@@ -222,6 +250,8 @@ class Answerer:
             mode: Mode = "balanced" if self.mode == "balanced" else "independent"
             rows = classifier.probabilities(queries, mode)[0]
             familiarity = classifier.familiarity(queries)[0]
+        if self.novelty:
+            return self._beside_normal(self.novelty.scores(features[PATCHES]), rows)
         if self.names and MEMBER in features:
             rows = self.names.probabilities(features[MEMBER], rows)
         assert rows is not None
@@ -232,9 +262,11 @@ class Answerer:
     ) -> Iterator[Prediction]:
         """The `answers` for its readable images may be at hand."""
         classes, rows = self.classes.tolist(), itertools.count()
+        least = MIN_FAMILIARITY if question.min_familiarity is None else question.min_familiarity
         if chunk.features:
             answers = answers or self.answer(chunk.features)
             closest = self._nearest(chunk.features, question.nearest)
+            novelty = shown(self.novelty.scores(chunk.features[PATCHES])) if self.novelty else None
         for image in chunk.images:
             if image.error is not None:
                 nothing = np.full(len(classes), np.nan)
@@ -242,7 +274,9 @@ class Answerer:
                 continue
             assert answers is not None
             row, familiar = answers.probabilities[at := next(rows)], answers.familiarity[at]
-            is_strange, confidence = familiar < question.min_familiarity, float(row.max())
+            is_strange, confidence = familiar < least, float(row.max())
+            if self.novelty and is_strange:
+                confidence = float(1 - row[self.novelty.normal])
             if key := image.key_in(self.label_of):
                 own, is_strange, confidence = classes.index(self.label_of[key]), False, 1.0
                 row = row if row.argmax() == own else 1.0 * (np.arange(len(row)) == own)
@@ -258,6 +292,7 @@ class Answerer:
                 top=tuple((classes[c], float(row[c])) for c in ranked[: question.top]),
                 nearest=tuple(self.support.names[place] for place in closest[at]),
                 is_example=bool(key),
+                novelty=math.nan if novelty is None else float(novelty[at]),
             )
 
     def explain(self, items: Iterable[Item], question: Question) -> Iterator[Prediction]:
@@ -279,6 +314,12 @@ class Answerer:
         """From the examples alone."""
         if not self.has_examples:
             return Estimate.none("Names alone give nothing to test on.")
+        if self.novelty and (close := self.support.close):
+            own = self.held_out(list(self.support.label_of))
+            answers = np.where(own.familiarity < close.false_alarms, -1, own.classes)
+            classes, truth = self.classes.tolist(), self.novelty.columns
+            found = caught(classes, self.novelty.normal, truth, answers, UNKNOWN)
+            return replace(found, warnings=[]) if is_audited else found
         names = [self.support.names[row] for row in self.support.rows_in_use]
         found = estimate(self.classifier, names, is_audited)
         left_out = ["It leaves out what the class names add."] * bool(self.names)
@@ -286,6 +327,19 @@ class Answerer:
 
     def held_out(self, keys: Sequence[str]) -> Answers:
         """These examples' answers, from classifiers that had neither them nor their copies."""
+        if not self.novelty:
+            return self._classified_without(keys)
+        scores = dict(zip(self.support.label_of, self.novelty.held_out, strict=True))
+        known = self._classified_without(keys).probabilities if self._classifier else None
+        return self._beside_normal(np.array([scores[key] for key in keys]), known)
+
+    def _beside_normal(self, scores: Floats, known: Floats | None) -> Answers:
+        assert self.novelty is not None
+        assert self.support.close is not None
+        known = np.ones((len(scores), 1)) if known is None else known
+        return Answers(*self.novelty.answer(scores, known, self.support.close.false_alarms))
+
+    def _classified_without(self, keys: Sequence[str]) -> Answers:
         support, classifier = self.support, self.classifier
         row_of = {key: row for row, key in enumerate(support.keys)}
         rows, shown = [row_of[key] for key in keys], self.classes.searchsorted(classifier.classes)
@@ -312,6 +366,11 @@ class Answerer:
             return {MEMBER: np.ones(self.support.features[MEMBER].shape[1])}
         return self.model.prior_shares(self.support.features)
 
+    @property
+    def _can_be_taught(self) -> bool:
+        """Not beside a normal class, whose threshold must rest on labelled images alone."""
+        return self.has_examples and not self.novelty
+
     @cached_property
     def _members(self) -> set[str]:
         members = set(self._classifier.combiner.members if self._classifier else self.column_shares)
@@ -327,7 +386,9 @@ class Answerer:
         self, items: Iterable[Item], members: set[str], warn: bool = True
     ) -> Iterator[Embedded]:
         items, side = decoded_as(self.support.decoding, items), self.support.side
-        return embed(self.model, sorted(members), items, side, self._known, warn)
+        return embed(
+            self.model, sorted(members), items, side, self._known, warn, self.support.background
+        )
 
     def _nearest(self, features: Features, count: int) -> Integers:
         if not count:

@@ -112,11 +112,17 @@ def _checked(
     before: Support, after: Support, keys: Collection[str], meant: Collection[Any] = ()
 ) -> Support:
     """`keys` are the examples that have lost their label, and `meant` the classes that may go."""
-    if len(after.classes) < 2:
+    if before.normal is not None and not (after.keys and _keeps_normal(before, after)):
+        raise HandfulError(f"That would leave no {before.normal}, so nothing is changed.")
+    if len(after.classes) < after.least_classes:
         raise HandfulError("That would leave fewer than two classes, so nothing is changed.")
-    check_classes(after.classes, after.classes)
+    check_classes(after.classes, after.classes, after.least_classes)
     if gone := ", ".join(sorted(map(str, before.classes - after.classes - set(meant)))):
         log.warning("These classes have no example left, and are gone: %s", gone)
     if tuned := sum(key in before.folds for key in keys):
         log.warning("%d of those examples were fine-tuned on. Only a new tune undoes that.", tuned)
-    return after
+    return after.refitted()
+
+
+def _keeps_normal(before: Support, after: Support) -> bool:
+    return any(before.label_of[key] == before.normal for key in after.keys)

@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
@@ -18,12 +18,16 @@ from handful.core.arrays import LOG_FLOOR
 from handful.core.errors import HandfulError
 from handful.core.version import __version__
 from handful.methods.ensemble.combiner import Combiner
+from handful.methods.learners.base import Learner
 from handful.methods.learners.network import NetworkLearner
 from handful.model.classifier import Classifier
 from handful.model.member import Member
 from handful.model.model import MetaModel, can_be_exported
+from handful.model.novelty import Novelty
 from handful.sorting.outputs import replacing
+from handful_data.tables.label_table import UNKNOWN
 from .answers import Answerer
+from .onnx_frames import BesideNormal, CloseFeatures, OutlineFeatures, with_frame_nodes
 from .onnx_resize import add_squeezing
 from .support import Support
 
@@ -40,20 +44,21 @@ log = logging.getLogger(__name__)
 def export_onnx(answerer: Answerer, path: Path, fallback: bool) -> None:
     if answerer.names:
         raise HandfulError("A predictor that reads class names cannot be exported.")
-    classifier, model, support = answerer.classifier, answerer.model, answerer.support
-    combiner = classifier.combiner
-    if not can_be_exported(combiner, model.members):
-        model = replace(model, winners={"independent": _next_best(model, combiner, fallback)})
+    model, support = answerer.model, answerer.support
+    classifier = answerer.classifier if len(answerer.classes) > 1 else None
+    if classifier and not can_be_exported(classifier.combiner, model.members):
+        next_best = _next_best(model, classifier.combiner, fallback)
+        model = replace(model, winners={"independent": next_best})
         classifier = replace(support, pile=None).classifier(model)
-    members = [model.members[name] for name in classifier.combiner.members]
+    members = {n: model.members[n] for n in (classifier.combiner if classifier else model).members}
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise HandfulError("Exporting needs the `onnx` extra, which installs onnx and onnxscript.")
-    if sum(len(member.weights) for member in members) > _MOST_BYTES:
+    if sum(len(member.weights) for member in members.values()) > _MOST_BYTES:
         raise HandfulError("This model's weights are over the 2 GB that one ONNX file can hold.")
     with replacing(path, _MARK, "one of our exports") as partial:
-        network = _Classifier(classifier, support.side)
-        graph = _trace(network, network.sides)
-        _finish(graph, support, network.sides, classifier.classes.tolist())
+        network = _Predictor(members, support, classifier, answerer.novelty)
+        graph = _trace(network)
+        _finish(graph, network, support, answerer.classes.tolist())
         partial.write_bytes(graph.SerializeToString())
 
 
@@ -78,11 +83,11 @@ def _next_best(model: MetaModel, winner: Combiner, fallback: bool) -> Combiner:
 
 
 class _Features(nn.Module):
-    """A member's projected features of [n, 3, side, side] pixels in 0..1."""
+    """A member's projected features of [n, 3, side, side] pixels in 0..255."""
 
     def __init__(self, member: Member, side: int) -> None:
         super().__init__()
-        learner = replace(member, settings=member.settings | {"precision": "fp32"}).rebuild("cpu")
+        learner = _in_fp32(member)
         assert isinstance(learner, NetworkLearner)
         self.encoder = learner.encoder
         # As a matrix, the resize is the same to the last digit in any runtime.
@@ -92,7 +97,8 @@ class _Features(nn.Module):
         self.metric = metric and [_tensor(array) for array in vars(metric).values()]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self.encoder((self.resize @ pixels @ self.resize.T).clamp(0, 1))
+        resized = self.resize @ (pixels / 255) @ self.resize.T
+        features: Tensor = self.encoder(resized.clamp(0, 1))
         if not self.metric:
             return features
         centre, directions, factors = self.metric
@@ -103,14 +109,9 @@ class _Features(nn.Module):
 class _Classifier(nn.Module):
     """A `Classifier` in torch, with its fitted heads folded into linear layers on the features."""
 
-    def __init__(self, classifier: Classifier, side: int) -> None:
+    def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         fitted, model, combiner = classifier.fitted(), classifier.model, classifier.combiner
-        members = [model.members[name] for name in combiner.members]
-        sides = [member.view.side or side for member in members]
-        self.members = nn.ModuleList(map(_Features, members, sides))
-        self.sides = sorted(set(sides))
-        self.views = list(map(self.sides.index, sides))
         self.layers = []
         for place, name in enumerate(combiner.members):
             layer = fitted.layers[0 if combiner.head else place]
@@ -122,9 +123,9 @@ class _Classifier(nn.Module):
         self.combiner = replace(combiner, state=state)
         self.scale = float(classifier.calibrations[0].sharpness * combiner.scale)
 
-    def forward(self, squares: list[Tensor]) -> Tensor:
-        parts = zip(self.members, self.views, self.layers, strict=True)
-        terms: Any = torch.stack([own(squares[at] / 255) @ w + b for own, at, (w, b) in parts])
+    def forward(self, features: list[Tensor]) -> Tensor:
+        each = [own @ w + b for own, (w, b) in zip(features, self.layers, strict=True)]
+        terms: Any = torch.stack(torch.broadcast_tensors(*each))  # type: ignore[no-untyped-call]
         if self.combiner.head:
             logits = terms.sum(0)
         else:
@@ -132,12 +133,68 @@ class _Classifier(nn.Module):
         return torch.softmax(self.scale * logits, 1)
 
 
+class _Predictor(nn.Module):
+    """From the `inputs` that the members need to the `outputs`."""
+
+    def __init__(
+        self,
+        members: Mapping[str, Member],
+        support: Support,
+        classifier: Classifier | None,
+        novelty: Novelty | None,
+    ) -> None:
+        super().__init__()
+        images = torch.export.Dim("images", max=_MOST_IMAGES)
+        self.inputs: dict[str, tuple[Tensor, dict[int, Any]]] = {}
+        """An example of each, and its dimensions that vary."""
+        self.members, self.takes, self.sides = nn.ModuleList(), list[list[str]](), set[int]()
+        self.views = [member.view for member in members.values()]
+        for member in members.values():
+            if member.view.patches and (background := support.background):
+                close = CloseFeatures(_in_fp32(member), member.view.patch, background)
+                self._add(close, close.traced(images))
+            elif member.view.outline:
+                self._add(OutlineFeatures(), {"outline": (torch.ones(2), {})})
+            else:
+                self.sides.add(side := member.view.side or support.side)
+                square = torch.zeros(2, 3, side, side), {0: images}
+                self._add(_Features(member, side), {f"squeezed_{side}": square})
+        self.classifier = classifier and _Classifier(classifier)
+        self.normal = (
+            novelty and support.close and BesideNormal(novelty, support.close.false_alarms)
+        )
+        self.outputs = ["probabilities", "column", *["novelty"] * bool(self.normal)]
+        self.outputs += ["points"] * ("centres" in self.inputs)
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        named = dict(zip(self.inputs, inputs, strict=True))
+        pairs = zip(self.members, self.takes, strict=True)
+        found = [member(*(named[name] for name in takes)) for member, takes in pairs]
+        features = [own[0] if isinstance(own, tuple) else own for own in found]
+        points = [own[1] for own in found if isinstance(own, tuple)]
+        known = (
+            self.classifier(features) if self.classifier else torch.ones_like(features[0][:, :1])
+        )
+        return *(
+            self.normal(features[0], known) if self.normal else (known, known.argmax(1))
+        ), *points
+
+    def _add(self, member: nn.Module, inputs: dict[str, Any]) -> None:
+        self.members.append(member)
+        self.takes.append(list(inputs))
+        self.inputs |= inputs
+
+
+def _in_fp32(member: Member) -> Learner:
+    return replace(member, settings=member.settings | {"precision": "fp32"}).rebuild("cpu")
+
+
 def _tensor(array: Any) -> Tensor:
     return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None)
 
 
-def _trace(classifier: nn.Module, sides: Sequence[int]) -> Any:
-    images = {0: torch.export.Dim("images", max=_MOST_IMAGES)}
+def _trace(network: _Predictor) -> Any:
+    examples, shapes = zip(*network.inputs.values(), strict=True)
     try:
         with (
             _quiet(),
@@ -145,11 +202,11 @@ def _trace(classifier: nn.Module, sides: Sequence[int]) -> Any:
             _NoBatchNorm() if torch.__version__ < "2.7" else nullcontext(),
         ):
             program = torch.onnx.export(
-                classifier.eval(),
-                ([torch.zeros(2, 3, side, side) for side in sides],),
-                input_names=[f"squeezed_{side}" for side in sides],
-                output_names=["probabilities"],
-                dynamic_shapes=([images] * len(sides),),
+                network.eval(),
+                (list(examples),),
+                input_names=list(network.inputs),
+                output_names=network.outputs,
+                dynamic_shapes=(list(shapes),),
                 dynamo=True,
                 opset_version=_OPSET,
                 verbose=False,
@@ -185,17 +242,18 @@ def _quiet() -> Iterator[None]:
         exporter.setLevel(level)
 
 
-def _finish(model: Any, support: Support, sides: Sequence[int], classes: Sequence[Any]) -> None:
+def _finish(model: Any, network: _Predictor, support: Support, classes: Sequence[Any]) -> None:
     """Take bytes of any height and width, and give class names as well as probabilities."""
     from onnx import TensorProto, helper
 
-    graph, node = model.graph, helper.make_node
-    names = [str(name).encode(errors="backslashreplace") for name in classes]
+    graph, node, views = model.graph, helper.make_node, network.views
+    labels = [*classes, *[UNKNOWN] * bool(network.normal)]
+    names = [str(name).encode(errors="backslashreplace") for name in labels]
     graph.initializer.append(helper.make_tensor("classes", TensorProto.STRING, [len(names)], names))
+    close = next((view for view in views if view.patches), None)
     nodes = [
-        *add_squeezing(graph, sides),
-        *graph.node,
-        node("ArgMax", ["probabilities"], ["column"], axis=1, keepdims=0),
+        *add_squeezing(graph, sorted(network.sides), close.detail if close else 0),
+        *(graph.node if all(v.is_square for v in views) else with_frame_nodes(graph.node, close)),
         node("Gather", ["classes", "column"], ["label"]),
     ]
     for traced in nodes:
@@ -204,11 +262,16 @@ def _finish(model: Any, support: Support, sides: Sequence[int], classes: Sequenc
     graph.node.extend(nodes)
     # Older versions of torch record the traced batch's size in these.
     del graph.value_info[:]
-    graph.output[0].type.tensor_type.shape.dim[0].dim_param = "images"
+    if close:
+        graph.output.pop()  # Its points.
+    for output in graph.output:
+        output.type.tensor_type.shape.dim[0].dim_param = "images"
     shape = ["images", "height", "width", 3]
     graph.input.append(helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape))
-    graph.output.append(helper.make_tensor_value_info("label", TensorProto.STRING, ["images"]))
+    graph.output[1].CopyFrom(helper.make_tensor_value_info("label", TensorProto.STRING, ["images"]))
     model.producer_name, model.producer_version = _PRODUCER, __version__
     facts = {"classes": json.dumps(classes), "side": str(support.side), "format_version": "1"}
     facts["pixel_ranges"] = json.dumps(support.decoding.ranges)
+    if network.normal and support.close:
+        facts["min_familiarity"] = str(support.close.false_alarms)
     helper.set_model_props(model, facts)

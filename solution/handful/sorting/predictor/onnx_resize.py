@@ -71,8 +71,11 @@ _SMALL_NUMBERS = "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}"
 _REDUCING_UNIT, _RESIZING_UNIT = 1 << 24, 1 << 22
 
 
-def add_squeezing(graph: Any, sides: Sequence[int]) -> list[Any]:
-    """The nodes that make each `squeezed_<side>` of `pixels`. The graph gets their constants."""
+def add_squeezing(graph: Any, sides: Sequence[int], detail: int = 0) -> list[Any]:
+    """The nodes that make each `squeezed_<side>` of `pixels`. The graph gets their constants.
+
+    For a view that needs that `detail`, they also give `frame`, which is only reduced.
+    """
     from onnx import TensorProto, compose, helper, parser
 
     nodes = [
@@ -91,9 +94,11 @@ def add_squeezing(graph: Any, sides: Sequence[int]) -> list[Any]:
         constants = f"int64[1] kept = {{{kept_side(side)}}}, int64[2] within = {{3, 5}}"
         return then(source, _REDUCE, f"{constants}, int64 unit = {{{_REDUCING_UNIT}}}")
 
-    kept = reduced("levels", max(sides))
+    kept = reduced("levels", largest := max([detail, *sides]))
+    if detail:
+        nodes.append(helper.make_node("Cast", [kept], ["frame"], to=TensorProto.FLOAT))
     for side in sides:
-        image = kept if kept_side(side) == kept_side(max(sides)) else reduced(kept, side)
+        image = kept if kept_side(side) == kept_side(largest) else reduced(kept, side)
         middles = ", ".join(map(str, range(1, 2 * side, 2)))
         constants = f"""int64[1] side = {{{side}}}, int64[{side}] new_middles = {{{middles}}},
             int64 first = {{0}}, int64 step = {{1}}, int64 two_units = {{{2 * _RESIZING_UNIT}}},

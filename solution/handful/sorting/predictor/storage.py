@@ -6,12 +6,15 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from handful.core.arrays import Pixels
+from handful.core.arrays import Pixels, Tensors
 from handful.core.choices import PredictorMode
 from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked
+from handful.methods.patches.background import Background, Scale
+from handful.methods.patches.coreset import Coreset
 from handful.model.class_names import ClassNames
 from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from handful.model.model import MetaModel
@@ -20,6 +23,7 @@ from handful.sorting.images.duplicates import thumbnails_of
 from handful.sorting.images.labels import NO_CLASS, NoClass, check_classes
 from handful.sorting.images.reading import SIDES
 from handful_data.images.rasters import Decoding
+from .close_look import CloseLook
 from .support import PileSample, Support, blank_thumbnails
 
 MANIFEST, _FORM = "predictor.json", "handful-predictor"
@@ -44,6 +48,15 @@ class _Pile(BaseModel, defer_build=True):
     keys: list[_Key]
     by_soft_labels: bool
     ruled_out: dict[_Key, list[str]] = {}
+
+
+class _Close(BaseModel, defer_build=True):
+    coresets: str
+    scales: str
+    background: list[_Key] = Field(min_length=1)
+    groups: dict[_Key, str]
+    has_normal: bool
+    false_alarms: float = Field(gt=0, lt=1)
 
 
 class _Decoding(BaseModel, defer_build=True):
@@ -85,6 +98,7 @@ def save_predictor(
         "thumbnails": contents.add({"pixels": support.thumbnails}),
         "pile": None,
         "class_names": None,
+        "close": support.close and _dump_close(support.close, contents),
     }
     if pile := support.pile:
         facts = {key: getattr(pile, key) for key in _Pile.model_fields}
@@ -116,16 +130,19 @@ def read_predictor(
             thumbnails=_thumbnails(thumbnails.get("pixels"), len(labels)),
             decoding=decoding,
             class_names=_class_names(folder, saved["class_names"]),
+            close=saved.get("close") and _close(folder, _Close.model_validate(saved["close"])),
         )
         lists = support.names, support.labels, support.keys, support.groups
         if len({*map(len, lists), *(len(support.features[name]) for name in model.members)}) > 1:
             raise ValueError("its lists of names, labels and keys do not match the examples")
+        if support.close and not support.close.coresets.keys() >= set(support.keys):
+            raise ValueError("its close look lacks some examples")
         if record["mode"] not in (*model.winners, "independent", "auto") or any(
             a >= b for a, b in decoding.ranges
         ):
             raise ValueError("its mode or its pixel range is impossible")
         try:
-            check_classes(support.classes, support.classes)
+            check_classes(support.classes, support.classes, support.least_classes)
         except HandfulError as error:
             raise ValueError(str(error)) from error
         return model, support, record["mode"]
@@ -141,6 +158,34 @@ def _pile(folder: Path, saved: _Pile) -> PileSample:
     if {len(own) for own in features.values()} != {len(saved.keys)}:
         raise ValueError("its list of keys does not match the pile")
     return PileSample(saved.keys, features, saved.by_soft_labels, saved.ruled_out)
+
+
+def _dump_close(close: CloseLook, contents: FolderContents) -> dict[str, Any]:
+    own = close.background
+    assert own is not None
+    coresets = {**own.frames, **close.coresets}.items()
+    tensors = {f"{key}/{name}": array for key, x in coresets for name, array in x.tensors().items()}
+    return _Close(
+        coresets=contents.add(tensors),
+        scales=contents.add({"rarities": np.array(own.rarities), "peaks": np.array(own.peaks)}),
+        background=list(own.frames),
+        groups=dict(own.groups),
+        has_normal=close.has_normal,
+        false_alarms=close.false_alarms,
+    ).model_dump()
+
+
+def _close(folder: Path, saved: _Close) -> CloseLook:
+    fields: dict[str, Tensors] = {}
+    for path, array in read_tensors(folder, saved.coresets).items():
+        key, name = path.split("/")
+        fields.setdefault(key, {})[name] = array
+    coresets = {key: Coreset(**own) for key, own in fields.items()}
+    scales = {name: Scale(*own) for name, own in read_tensors(folder, saved.scales).items()}
+    background = Background(
+        {key: coresets[key] for key in saved.background}, saved.groups, **scales
+    )
+    return CloseLook(coresets, background, saved.has_normal, saved.false_alarms)
 
 
 def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:

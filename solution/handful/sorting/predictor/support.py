@@ -1,7 +1,7 @@
 """What a predictor has learnt from, as features: its examples, and a sample of a pile."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from handful.core.arrays import Floats, Integers, Pixels
+from handful.core.deadline import Deadline, in_time
 from handful.methods.ensemble.fitted import Unlabelled
 from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
+from handful.methods.patches.background import Background
 from handful.methods.validation.folds import TUNING_FOLDS
 from handful.model.class_names import ClassNames
 from handful.model.classifier import Classifier
+from handful.model.looks import PATCHES
 from handful.model.model import MetaModel
+from handful.model.novelty import Novelty
 from handful.sorting.features.embedding import Known, embed
 from handful.sorting.images.copies import copies, with_named_groups
 from handful.sorting.images.duplicates import THUMBNAIL
@@ -22,6 +26,7 @@ from handful.sorting.images.items import Item, decoded_as, decoding_for
 from handful.sorting.images.labels import check_class_count, check_classes, latest_labels
 from handful.sorting.images.reading import side_of
 from handful_data.images.rasters import Decoding
+from .close_look import CloseLook
 
 MOST_EXAMPLES = 3000  # Solving takes memory by the square of their number.
 _SKETCH = 1000  # Columns.
@@ -68,6 +73,7 @@ class Support:
     class_names: ClassNames | None = None
     drawn: Mapping[str, str] = field(default_factory=dict)
     """By key, how each image of an audit was drawn. It may be yet to be labelled."""
+    close: CloseLook | None = None
 
     @classmethod
     def none(cls, model: MetaModel | None, images: Sequence[Item], given: Decoding) -> "Support":
@@ -85,6 +91,24 @@ class Support:
     def classes(self) -> frozenset[Any]:
         """Those that have examples, and those that have only a name."""
         return frozenset([*self.labels, *(self.class_names.classes if self.class_names else ())])
+
+    @cached_property
+    def label_of(self) -> Mapping[str, Any]:
+        """Each example's class, by its key."""
+        return dict(zip(self.keys, self.labels, strict=True))
+
+    @cached_property
+    def normal(self) -> Any:
+        """The class beside which whatever is unlike it is flagged, or None."""
+        return self.close.normal(self.label_of) if self.close and self.close.has_normal else None
+
+    @property
+    def least_classes(self) -> int:
+        return 1 if self.close and self.close.has_normal else 2
+
+    @property
+    def background(self) -> Background | None:
+        return self.close.background if self.close else None
 
     @property
     def known(self) -> set[str]:
@@ -135,6 +159,25 @@ class Support:
             thumbnails=self.thumbnails[places],
         )
 
+    def refitted(self) -> "Support":
+        """With the background that suits today's examples, and their features against it."""
+        if self.close is None:
+            return self
+        close, rows = self.close.fitted(self.keys, self.labels, self.groups, bool(self.pile))
+        return replace(self, close=close, features={**self.features, PATCHES: rows})
+
+    def novelty(self) -> Novelty:
+        """Of the examples that `label_of` lists, in its order."""
+        assert self.background is not None
+        rows = list({key: row for row, key in enumerate(self.keys)}.values())
+        classes, columns = np.unique(list(self.label_of.values()), return_inverse=True)
+        named = [self.background.groups.get(key, key) for key in self.label_of]
+        normal, groups = (
+            classes.tolist().index(self.normal),
+            np.unique(named, return_inverse=True)[1],
+        )
+        return Novelty.fit(self.features[PATCHES][rows], columns, normal, groups)
+
     def classifier(self, model: MetaModel) -> Classifier:
         """The model fitted to these examples, and taught by the pile's other images."""
         rows, keys, unlabelled = self.rows_in_use, set(self.keys), None
@@ -177,27 +220,39 @@ def choose_examples(labels: Sequence[Any], keys: Sequence[str], most: int) -> li
 
 
 def with_examples(
-    model: MetaModel, old: Support, items: Sequence[Item], labels: Sequence[Any]
+    model: MetaModel,
+    old: Support,
+    items: Sequence[Item],
+    labels: Sequence[Any],
+    members: Collection[str] = (),
+    deadline: Deadline | None = None,
 ) -> Support:
-    """Unreadable images are left out."""
+    """Unreadable images are left out. By default all `members` embed the others."""
     check_class_count({*labels, *old.classes})
     decoding = decoding_for(items, old.decoding) if old.keys else old.decoding
-    chunks = list(embed(model, model.members, decoded_as(decoding, items), old.side))
+    embedded = embed(model, members or model.members, decoded_as(decoding, items), old.side)
+    chunks = list(in_time(embedded, len(items), deadline, lambda chunk: len(chunk.images)))
     seen, known = [image for chunk in chunks for image in chunk.images], old.known
     good = [place for place, image in enumerate(seen) if image.error is None]
-    check_classes(labels, [*old.classes, *(labels[place] for place in good)])
+    check_classes(labels, [*old.classes, *(labels[place] for place in good)], old.least_classes)
     names = [*old.names, *(items[place].name for place in good)]
     keys = [*old.keys, *(seen[place].key_in(known) or seen[place].digest for place in good)]
     given = [*old.labels, *(labels[place] for place in good)]
     new = zip(keys[len(old.keys) :], (items[place].drawn for place in good), strict=True)
+    features = {name: own for name, own in old.features.items() if name != PATCHES}
+    if close := old.close:
+        coresets = (own for chunk in chunks for own in chunk.coresets)
+        added = dict(zip(keys[len(old.keys) :], coresets, strict=True))
+        close = replace(close, coresets={**close.coresets, **added})
     return replace(
         old,
+        close=close,
         names=names,
         labels=latest_labels(names, keys, given, len(old.keys)),
         keys=keys,
-        features=stacked([old.features, *(chunk.features for chunk in chunks)]),
+        features=stacked([features, *(chunk.features for chunk in chunks)]),
         groups=[*old.groups, *(items[place].group for place in good)],
         thumbnails=np.concatenate([old.thumbnails, *(chunk.thumbnails for chunk in chunks)]),
         decoding=decoding,
         drawn={**old.drawn, **{key: how for key, how in new if how}},
-    )
+    ).refitted()

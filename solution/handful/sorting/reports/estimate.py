@@ -55,9 +55,11 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
         f"{readable - accepted:,} are left to check."
         + f" Unreadable: {unreadable:,}."
         * bool(unreadable),
-        *(_figures(estimate) if estimate.recall else ()),
+        *(_figures(estimate) if len(estimate.recall) > 1 or estimate.checks else ()),
         _basis(estimate),
     ]
+    if verdict.normal is not None:
+        lines.insert(0, f"Flagged as unlike {verdict.normal}: {verdict.flagged:,}.")
     if verdict.more_checks:
         more, reached = verdict.more_checks
         lines.append(

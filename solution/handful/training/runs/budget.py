@@ -9,6 +9,7 @@ from handful.core.errors import HandfulError
 from handful.training.backends.base import GRACE
 
 _LEAST_SECONDS = 2.0
+_LEAST_TO_LOOK = 45.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
 _IMAGES_A_ROOT_SECOND = 14
 _CORES_A_GPU = 20
@@ -63,6 +64,10 @@ class Budget:
         """A `tune` stacks nothing. Its fitting grows as the square of the number of `images`."""
         self.fitting = _LEAST_FITTING_SECONDS + _FITTING_SECONDS * (images / 1000) ** 2
         self.is_saved = is_saved
+
+    def looking_end(self) -> Deadline | None:
+        """When a `tune` must know how to look at images. None if it has no time to find out."""
+        return self.end.earlier(self.end.left / 2) if self.end.left >= _LEAST_TO_LOOK else None
 
     def gathering_end(self) -> Deadline:
         """When validation makes do with the images at hand, however few."""

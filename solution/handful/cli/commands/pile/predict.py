@@ -22,7 +22,7 @@ from handful.sorting.images.items import Item, items_of
 from handful.sorting.outputs import new_table
 from handful.sorting.pile.sorted_folders import check_destination
 from handful.sorting.pile.strangers import warnings_about
-from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Prediction, Question
+from handful.sorting.predictor.answers import Answerer, Prediction, Question
 from handful.sorting.predictor.storage import check_predictor_folder
 from handful.sorting.reports.estimate import estimate_as_json
 from handful.sorting.reports.gallery import MARK, count_table
@@ -98,11 +98,12 @@ def _saved(arguments: Namespace, pile: Sequence[Item]) -> Predictor:
 
 def _question(predictor: Predictor, arguments: Namespace) -> Question:
     rejecting = arguments.unknown or arguments.min_familiarity is not None
+    rejecting |= predictor.normal is not None
     return Question(
         top=min(arguments.top, len(predictor.classes_)),
         nearest=arguments.nearest,
         unknown=UNKNOWN if rejecting or predictor._answerer.has_no_class else None,
-        min_familiarity=arguments.min_familiarity or MIN_FAMILIARITY * rejecting,
+        min_familiarity=arguments.min_familiarity if rejecting else 0,
     )
 
 
@@ -115,7 +116,7 @@ def _may_miss(predictor: Predictor, pairs: Iterable[Sequence[str]]) -> dict[Any,
 
 def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: TextIO) -> None:
     """Write each row as soon as it is known."""
-    answerer.check(question)
+    answerer, question = answerer.asked(question)
     verbose, familiarity = not out.isatty(), list[float]()
 
     def noted(answer: Prediction) -> Prediction:
@@ -124,8 +125,8 @@ def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: T
 
     answerer = answerer.for_pile(pile, verbose)
     answers = answerer.explain(progress_bar(pile, len(pile), verbose), question)
-    _write_table(map(noted, answers), question, out)
-    for warning in warnings_about(np.array(familiarity)):
+    _write_table(map(noted, answers), question, bool(answerer.novelty), out)
+    for warning in () if answerer.novelty else warnings_about(np.array(familiarity)):
         print(warning, file=sys.stderr)
 
 
@@ -140,7 +141,7 @@ def _show(
         out = sys.stdout if marks or not sys.stdout.isatty() else None
     if out is not None:
         accepted = review.accepted.tolist() if marks else None
-        _write_table(review.predictions, question, out, accepted)
+        _write_table(review.predictions, question, bool(review._answerer.novelty), out, accepted)
     if page:
         page.write_text(review._page(), "utf-8", "backslashreplace")
     if arguments.json:
@@ -154,10 +155,12 @@ def _show(
 def _write_table(
     answers: Iterable[Prediction],
     question: Question,
+    has_novelty: bool,
     stream: TextIO,
     accepted: Sequence[bool] | None = None,
 ) -> None:
     columns = [*ANSWER_COLUMNS] + [FAMILIARITY] * (question.unknown is not None)
+    columns += ["novelty"] * has_novelty
     columns += [f"{key}_{n + 1}" for n in range(question.top) for key in ("label", "confidence")]
     columns += [f"nearest_{n + 1}" for n in range(question.nearest)]
     write_rows(stream, [columns + ["accepted"] * (accepted is not None)])
@@ -177,6 +180,7 @@ def _cells(answer: Prediction, question: Question) -> list[str]:
         return [answer.image]
     cells = [answer.image, answer.label, f"{answer.confidence:.4f}"]
     cells += [f"{answer.familiarity:.4f}"] * (question.unknown is not None)
+    cells += [f"{answer.novelty:.4f}"] * (not math.isnan(answer.novelty))
     for label, probability in answer.top:
         cells += [label, f"{probability:.4f}"]
     return cells + list(answer.nearest[: question.nearest])
@@ -196,6 +200,7 @@ def _as_json(review: Review, question: Question, with_counts: bool) -> dict[str,
             "familiarity": number(answer.familiarity),
             "accepted": accepted,
             "error": answer.error,
+            **({"novelty": number(answer.novelty)} if review._answerer.novelty else {}),
         } | {key: own for key, own in lists.items() if getattr(question, key)}
 
     rows = list(map(row, review.predictions, review.accepted.tolist()))

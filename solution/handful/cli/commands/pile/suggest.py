@@ -90,10 +90,11 @@ def _new_rows(
     arguments: Namespace, pile: list[Item], examples: Examples, skip: list[Item], drawn: list[str]
 ) -> list[Cells]:
     """`skip` are not suggested, and `drawn` says how the table's other rows were."""
-    if len(set(examples[1])) > 1 or arguments.predictor or arguments.classes:
+    has_answers = len(set(examples[1])) > (not arguments.audit)
+    if has_answers or arguments.predictor or arguments.classes:
         answerer = predictor_from(arguments, examples)._answerer
     elif arguments.audit:
-        raise HandfulError("An audit checks answers. Label examples of two classes first.")
+        raise HandfulError("An audit checks answers. Label some examples first.")
     else:
         answerer = Answerer.of_pile(model_from(arguments), pile, decoding_of(arguments))
         skip = [*examples[0], *skip]

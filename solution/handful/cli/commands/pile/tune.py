@@ -11,6 +11,7 @@ from handful.sorting.images.items import items_of
 from handful.sorting.learning.jobs import run_tune
 from handful.sorting.predictor.answers import Answerer
 from handful.sorting.predictor.loading import open_model
+from handful.sorting.predictor.looking import describe
 from handful.sorting.reports.evaluation_page import MARK
 from handful.sorting.reports.leaderboard import format_leaderboard
 
@@ -21,8 +22,16 @@ def main(arguments: Namespace) -> None:
         pile = list(items_of(places(arguments, arguments.unlabelled)))
         origin = arguments.model and open_model(arguments.model, None, None, allowed(arguments))
         decoding = decoding_of(arguments)
-        model, support, budget = run_tune(run, examples, labels, pile, decoding, origin)
+        model, support, budget = run_tune(
+            run, examples, labels, pile, decoding, origin, arguments.look
+        )
         prose = sys.stderr if arguments.json else sys.stdout
-        print(f"{format_leaderboard(model.history)}\n", file=prose)
+        if text := describe(model, support, examples):
+            print(text, file=sys.stderr)
+        untrained = "Beside a normal class there is nothing to train: this is what predict gives."
+        is_trained = support.normal is None
+        print(
+            format_leaderboard(model.history) if is_trained else untrained, end="\n\n", file=prose
+        )
         show_estimate(Predictor(Answerer(model, support)), examples, arguments, page)
     print(f"\nSaved {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.", file=prose)
