@@ -134,6 +134,7 @@ def test_a_pile_unlike_the_examples_is_announced_and_gets_no_figure(command, tmp
     found = review(command, "--support=few", pile="other")
     assert "unlike the examples" in found["warnings"][0]
     assert (found["accepted"], found["estimate"]["accuracy"]) == (0, None)
+    assert max(found["counts"], key=lambda count: count["share"])["label"] == "unknown"
 
 
 def test_images_of_no_class_are_not_accepted_and_are_counted(command, tmp_path):

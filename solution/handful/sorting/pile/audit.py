@@ -180,5 +180,7 @@ def estimate_of(answerer: Answerer) -> Estimate:
     """With no pile at hand: from its last audit if it has one, and otherwise from its examples."""
     audit, notes = audit_of(answerer, None)
     found = answerer.estimate(is_audited=audit is not None)
+    alone = "This is for each image by itself. With the pile's help, predict may do better."
+    notes += [alone] * bool(audit and not answerer.support.pile)
     found = replace(found, warnings=[*found.warnings, *notes])
     return measured(found, audit, answerer.classes.tolist(), None) if audit else found

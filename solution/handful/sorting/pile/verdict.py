@@ -4,6 +4,7 @@
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from handful.model.estimate import Estimate
 from handful.model.novelty import examples_needed
 from handful.sorting.images.labels import NO_CLASS
 from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Answers
+from handful_data.tables.label_table import UNKNOWN
 from handful_data.text import counted
 from . import acceptance, strangers
 from .audit import audit_of, measured
@@ -64,7 +66,7 @@ class Verdict:
         demands: Demands,
     ) -> None:
         self._answerer, self.demands, self._classes = answerer, demands, answerer.classes.tolist()
-        self._labels = [answerer.label_of[key] for key in keys if key in answerer.label_of]
+        self._labelled = Counter(answerer.label_of[k] for k in keys if k in answerer.label_of)
         is_example = np.array([key in answerer.label_of for key in keys], bool)
         self._rest = answers.at(~is_example)
         self._audit, notes = audit_of(answerer, keys)
@@ -73,9 +75,12 @@ class Verdict:
         if self._audit:
             found = measured(found, self._audit, self._classes, self._rest)
         elif unlike and strangers.is_unlike_examples(self._rest.familiarity):
-            found = Estimate(
-                math.nan, (0, 1), {}, {}, found.suspects, []
-            )  # They say nothing of it.
+            # The examples say nothing of such a pile, and its strange images count as unknown.
+            found = Estimate(math.nan, (0, 1), {}, {}, found.suspects, [])
+            if answerer.has_no_class or UNKNOWN not in self._classes:
+                least = demands.min_familiarity or MIN_FAMILIARITY
+                name = UNKNOWN if demands.unknown is None else demands.unknown
+                self.demands = replace(demands, unknown=name, min_familiarity=least)
         self.estimate = found
         self.examples = int(is_example.sum())
         self.accepted = is_example.copy()
@@ -113,13 +118,9 @@ class Verdict:
             return rows
 
         if audit:
-            audit = audit._replace(
-                answers=audit.answers._replace(probabilities=as_answered(audit.answers))
-            )
-        columns = self._answerer.classes.searchsorted(
-            np.array(self._labels, self._answerer.classes.dtype)
-        )
-        labelled = np.bincount(columns, minlength=len(classes))
+            checked = audit.answers._replace(probabilities=as_answered(audit.answers))
+            audit = audit._replace(answers=checked)
+        labelled = np.array([self._labelled[label] for label in classes])
         counts = count_classes(as_answered(self._rest), labelled, audit)
         return dict(zip(classes, counts, strict=True))
 

@@ -65,7 +65,7 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
         lines.append(
             f"About {more:,} more checks (--audit {more}) could accept {reached:,} answers."
         )
-    elif 2 * accepted < readable + verdict.examples:
+    elif estimate.recall and 2 * accepted < readable + verdict.examples:
         lines.append("To have more accepted, label more examples, or ask for less with --accept.")
     return "\n".join(lines)
 
@@ -124,10 +124,9 @@ def _figures(estimate: Estimate) -> list[str]:
 def _basis(estimate: Estimate) -> str:
     if estimate.checks:
         return f"This rests on an audit of {estimate.checks:,} images that were drawn at random."
-    return (
-        "This is an estimate from the examples alone. To check it on your pile, run: "
-        "handful suggest PILE --support TABLE --audit 100 --out TABLE"
-    )
+    basis = "This is an estimate from the examples alone. " * bool(estimate.recall)
+    command = "handful suggest PILE --support TABLE --audit 100 --out TABLE"
+    return f"{basis}To check the answers for your pile, run: {command}"
 
 
 def _interval(ends: tuple[float, float]) -> str:
