@@ -1,0 +1,1 @@
+"""Boxes on images, and the files that hold them."""
