@@ -53,6 +53,7 @@ SLOW = (
     "test_allocator.py",
     "test_export.py",
     "test_close_look.py",
+    "test_looking_closely.py",
     "test_contract.py",
     "saved_and_exported",
     "test_default_encoder.py",

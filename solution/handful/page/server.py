@@ -31,7 +31,8 @@ _ACTIONS = (
     *("start_spot_check", "cancel_spot_check", "export", "cancel_export"),
     *("tuning_seconds", "improve", "use_model", "cancel_improving"),
 )
-_SIDES = {"small": 320, "large": 1600, "full": None}
+_TILE = 320
+_SIDES = {"small": _TILE, "large": 1600, "full": None}
 _TYPES = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -91,6 +92,14 @@ def _application(workspace: Workspace, token: str) -> ASGIApp:
         content = workspace.jpeg(request.path_params["id"], side)
         return Response(content, 200, {"cache-control": "private, max-age=600"}, "image/jpeg")
 
+    def heat(request: Request) -> Response:
+        content = workspace.heat(request.path_params["id"])
+        return Response(content, 200, {"cache-control": "no-store"}, "image/png")
+
+    def place(request: Request) -> Response:
+        content = workspace.place(request.path_params["id"], _TILE)
+        return Response(content, 200, {"cache-control": "no-store"}, "image/jpeg")
+
     def action(name: str) -> Route:
         call = TypeAdapter(getattr(workspace, name)).validate_json
 
@@ -101,6 +110,8 @@ def _application(workspace: Workspace, token: str) -> ASGIApp:
 
     routes = [
         Route("/api/state/{known:int}", state),
+        Route("/images/heat/{id:int}", heat),
+        Route("/images/place/{id:int}", place),
         Route("/images/{size}/{id:int}", image),
         *map(action, _ACTIONS),
         Mount("/", _Static(directory=Path(__file__).with_name("static"), html=True)),

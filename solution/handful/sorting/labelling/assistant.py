@@ -11,6 +11,7 @@ from handful.core.errors import HandfulError
 from handful_data.terminal import printable_logger
 from .embedded import EmbeddedPile
 from .guesses import Findings, Fit, Guesses
+from .lookout import Lookout
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 
@@ -33,8 +34,8 @@ class Inputs(NamedTuple):
 class Assistant:
     """Keeps `pile`, `guesses` and `findings` up to date. Each is None until there is one."""
 
-    def __init__(self, catalogue: Catalogue, labels: Labels) -> None:
-        self._catalogue, self._labels = catalogue, labels
+    def __init__(self, catalogue: Catalogue, labels: Labels, lookout: Lookout) -> None:
+        self._catalogue, self._labels, self._lookout = catalogue, labels, lookout
         self.pile: EmbeddedPile | None = None
         self.upcoming: EmbeddedPile | None = None
         """It takes the place of `pile` once it has caught up."""
@@ -85,13 +86,23 @@ class Assistant:
     def _keep_embedding(self) -> None:
         while not self._stop.wait(_IDLE_SECONDS):
             assert self.pile is not None
+            self._look_again()
             pile = self.upcoming or self.pile
             if not self.is_paused and (
                 wanted := set(self._catalogue.usable().difference(pile.rows))
             ):
                 for _ in pile.fill(self._in_order(pile, wanted)):
                     self._switch_if_ready()
+                    self._look_again()
             self._switch_if_ready()
+
+    def _look_again(self) -> None:
+        if self.pile and not (self.upcoming or self.is_paused):
+            new = self._lookout.better_than(self.pile)
+            if new and self.guesses is None:  # There is nothing to lose meanwhile.
+                self.pile = new
+            elif new:
+                self.upcoming = self.upcoming or new
 
     def _switch_if_ready(self) -> None:
         if (upcoming := self.upcoming) and self.pile:

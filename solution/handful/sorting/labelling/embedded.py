@@ -22,10 +22,20 @@ class EmbeddedPile:
     """A table of features that one thread fills, and which image each row is.
 
     `inherited` says how images are read. Its examples, a saved predictor's whose files are gone,
-    are the first rows, and have no id.
+    are the first rows, and have no id. `first` is the model and the start from which labels may
+    choose another look. A saved predictor has none, and keeps its own.
     """
 
-    def __init__(self, model: MetaModel, inherited: Support, catalogue: Catalogue) -> None:
+    def __init__(
+        self,
+        model: MetaModel,
+        inherited: Support,
+        catalogue: Catalogue,
+        first: tuple[MetaModel, Support] | None = None,
+    ) -> None:
+        if inherited.close:
+            inherited = replace(inherited, close=replace(inherited.close, is_fixed=True))
+        self.first = first
         self.model, self.inherited, self._catalogue = model, inherited, catalogue
         self._members = sorted({*model.alone.members, *model.taught.members})
         self.table, self.keys = FeatureTable(), list(inherited.keys)
@@ -108,6 +118,8 @@ class EmbeddedPile:
         The images for which a class is `ruled_out` come first. With `distinct` no copies are
         looked for, and the sample is taken from those keys if they are enough.
         """
+        if support.normal is not None:
+            return support
         images, rows = self.shown(), self.rows.copy()
         found = {self.keys[row]: row for image, row in rows.items() if image in images}
         room = most - len(support.rows_in_use)

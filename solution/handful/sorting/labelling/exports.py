@@ -174,7 +174,10 @@ class Exports:
         pile, labels = self._assistant.pile, self._labels
         assert pile is not None
         examples, inherited = labels.examples(), inherited_labels(pile, labels)
-        if len({*inherited.values(), *(label for _, label in examples)}) < 2:
+        if (
+            len({*inherited.values(), *(label for _, label in examples)})
+            < pile.inherited.least_classes
+        ):
             raise HandfulError("A predictor needs labelled images of two classes or more.")
         start = replace(pile.inherited.only(list(inherited)), labels=list(inherited.values()))
         images, given = [image for image, _ in examples], [label for _, label in examples]

@@ -15,10 +15,11 @@ from handful.methods.ensemble.combiner import Calibration
 from handful.methods.ensemble.image_sets import Features
 from handful.model.calibration import prior_calibration
 from handful.model.estimate import Estimate, Suspect, find_suspects
-from handful.sorting.images.labels import teachable
+from handful.sorting.images.labels import NO_CLASS, teachable
 from handful.sorting.pile.audit import draw_of
 from handful.sorting.pile.verdict import Demands, Verdict
 from handful.sorting.predictor.answers import Answerer, Answers
+from handful.sorting.predictor.close_look import FEWEST_FRAMES
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
 from .embedded import EmbeddedPile
@@ -56,6 +57,8 @@ class Guesses:
     accepted: np.ndarray
     """Whether each row's answer can be accepted unseen. A draft accepts none."""
     lessons: Lessons
+    close: Answerer | None = None
+    """The one that gave them, if it looks closely and so has heat maps."""
 
     def guess_for(self, image: int) -> tuple[Mark, float] | None:
         """With its probability."""
@@ -78,7 +81,7 @@ class Findings(NamedTuple):
 
 
 class Fit:
-    """The predictor of the labels as they are now. Its `answerer` is None under two classes.
+    """The predictor of the labels as they are now. Its `answerer` is None with too few classes.
 
     A draft takes over what the `last` guesses knew.
     """
@@ -97,7 +100,7 @@ class Fit:
         skipped = () if is_draft else (i for i, own in labels.marks.items() if own == SKIPPED)
         self._skipped = [self._rows[image] for image in skipped if image in self._rows]
         self.answerer: Answerer | None = None
-        if len(set(self._labels.values())) < 2:
+        if not _are_enough(pile, self._labels):
             return
         self.answerer = self._draft(last) if is_draft else self._full(labels)
 
@@ -110,9 +113,9 @@ class Fit:
         support = pile.support({row: self._labels[row] for row in chosen}, {}).as_distinct()
         if not lessons.is_misled:
             support = pile.taught(support, label_of, _DRAFT_FITTED, self._rejected, lessons.sample)
-        own = (answerer := Answerer(pile.model, support)).classifier
-        prior = [prior_calibration(own.combiner, own.columns[0])]
-        own.calibrations = last.calibrations if last else prior
+        if len((answerer := Answerer(pile.model, support)).classes) > 1:
+            prior = [prior_calibration((own := answerer.classifier).combiner, own.columns[0])]
+            own.calibrations = last.calibrations if last and last.calibrations else prior
         return answerer
 
     def _full(self, labels: Labels) -> Answerer:
@@ -159,12 +162,18 @@ class Fit:
             rows = np.array([self._rows[i] for i in self._pile.shown() if i in self._rows], int)
             keys = [self._pile.keys[row] for row in rows]
             alone = self._answers(answerer.untaught(), len(images)).at(rows)
-            self._verdict = Verdict(answerer, keys, answers.at(rows), alone, Demands()), rows
+            demands = Demands(unknown=NO_CLASS if answerer.novelty else None)
+            self._verdict = Verdict(answerer, keys, answers.at(rows), alone, demands), rows
             accepted[rows] = self._verdict[0].accepted
-        accepted[self._rule_out(answers.probabilities, answerer.classes.tolist())] = False
+        if answerer.novelty:
+            answers, order = _with_unknown(answers, order)
+        accepted[self._rule_out(answers.probabilities, [own.taught for own in order])] = False
         accepted[self._skipped] = False
-        facts = answerer.column_shares, answerer.classifier.calibrations, accepted
-        return Guesses(self._pile, images, order, answers, *facts, self._lessons)
+        calibrations = answerer.classifier.calibrations if len(answerer.classes) > 1 else []
+        facts = answerer.column_shares, calibrations, accepted, self._lessons
+        return Guesses(
+            self._pile, images, order, answers, *facts, answerer if answerer.support.close else None
+        )
 
     def _answers(self, answerer: Answerer, rows: int) -> Answers:
         answerer.answer(self._pile.table.features(np.arange(1)))  # It fits before threads share it.
@@ -191,7 +200,7 @@ class Fit:
         estimate, more = verdict.estimate, verdict.more_checks
         others = sorted(self._labels.keys() - map(int, self.answerer.support.names))
         labels = classes.searchsorted(np.array([self._labels[row] for row in others], str))
-        answers = guesses.answers.probabilities[others], classes.tolist()
+        answers = guesses.answers.probabilities[others, : len(classes)], classes.tolist()
         found = [*estimate.suspects, *find_suspects(list(map(str, others)), labels, *answers)]
         suspects: list[Suspect] = [
             (str(guesses.images[int(own[0])]), *own[1:])
@@ -210,6 +219,21 @@ class Fit:
         drawn = {image: cell for image, cell in labels.rows.drawn.items() if image in shown}
         going_on = {draw_of(cell) for image, cell in drawn.items() if image not in marks}
         return {self._rows[i]: cell for i, cell in drawn.items() if draw_of(cell) not in going_on}
+
+
+def _are_enough(pile: EmbeddedPile, labels: Mapping[int, str]) -> bool:
+    if (close := pile.inherited.close) and close.has_normal and labels:
+        normal = close.normal({pile.keys[row]: label for row, label in labels.items()})
+        return list(labels.values()).count(normal) >= FEWEST_FRAMES
+    return len(set(labels.values())) > 1
+
+
+def _with_unknown(answers: Answers, order: list[Mark]) -> tuple[Answers, list[Mark]]:
+    """Beside a normal class, what no example shows is guessed to be none of them."""
+    rows = np.pad(answers.probabilities, [(0, 0), (0, NONE not in order)])
+    order = [*order, *[NONE] * (NONE not in order)]
+    rows[:, order.index(NONE)] += 1 - rows.sum(axis=1)
+    return answers._replace(probabilities=rows), order
 
 
 def inherited_labels(pile: EmbeddedPile, labels: Labels) -> dict[int, str]:

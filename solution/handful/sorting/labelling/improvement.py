@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from handful.core.choices import Look
 from handful.core.devices import detect_devices
 from handful.core.errors import HandfulError
 from handful.model.model import MetaModel
@@ -39,7 +40,7 @@ class TuningRequest(NamedTuple):
 
     options: Options
     out: Path
-    data: tuple[Sequence[Item], Sequence[str], Sequence[Item], Decoding, MetaModel | None]
+    data: tuple[Sequence[Item], Sequence[str], Sequence[Item], Decoding, MetaModel | None, Look]
 
 
 class TuningWorker:

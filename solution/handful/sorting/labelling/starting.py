@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from handful.core.choices import Look
 from handful.model.model import MetaModel
 from handful.sorting.images.items import decoded_as, decoding_for, file_item
 from handful.sorting.images.reading import in_chunks, read_item
@@ -39,6 +40,9 @@ class Start:
     """What the command says of the model."""
     folders: Sequence[Path] = ()
     """Those from which the command takes examples."""
+    look: Look = "auto"
+    normal: str | None = None
+    """The class of those examples, if they are all of one."""
 
 
 def prepare(
@@ -53,7 +57,8 @@ def prepare(
 
     def open_pile() -> EmbeddedPile:
         model = start.open_model()
-        return EmbeddedPile(model, Support.none(model, some, decoding), catalogue)
+        first = model, Support.none(model, some, decoding)
+        return EmbeddedPile(*first, catalogue, first)
 
     return decoding, open_pile
 

@@ -7,14 +7,19 @@ from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
+from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
+from handful.model.member import CLOSE_SIDE
 from handful.sorting.images.items import Item
+from handful.sorting.predictor.heat import cropped, overlay
 from handful_data.errors import UnreadableImageError
 from handful_data.files import natural_order
 from handful_data.images.reading import Header, read_header
 from .project.catalogue import Catalogue
 
-_EACH_WAY = 4
+_EACH_WAY, _PIXELS_A_PATCH = 4, 8
 _LONGEST_GAP = timedelta(seconds=30)
 _LARGEST_SIDE = 16_384  # That browsers draw.
 
@@ -38,6 +43,22 @@ def picture_of(item: Item, side: int | None) -> bytes:
     image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     image.save(content := io.BytesIO(), "JPEG", quality=95, subsampling=0)
     return content.getvalue()
+
+
+def overlay_of(heat: Floats | None) -> bytes:
+    """A PNG, which the browser stretches over the image."""
+    heat = np.zeros((1, 1), np.float32) if heat is None else heat
+    size = _PIXELS_A_PATCH * heat.shape[1], _PIXELS_A_PATCH * heat.shape[0]
+    overlay(heat, size).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
+
+
+def place_in(item: Item, heat: Floats, side: int) -> bytes:
+    """A JPEG of the hottest place."""
+    try:
+        return Item(item.name, pixels=cropped(item.open(CLOSE_SIDE), heat)).jpeg(side)
+    except UnreadableImageError as error:
+        raise HandfulError(str(error)) from error
 
 
 def header_of(item: Item) -> Header | None:

@@ -12,9 +12,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
 from handful.sorting.images.items import Item
 from handful.sorting.learning.options import Options, Run
+from handful.sorting.predictor.heat import heat_map
 from handful.sorting.predictor.storage import check_predictor_folder
 from handful_data.text import counted
 from . import spot_check
@@ -22,6 +24,7 @@ from .assistant import Assistant
 from .exports import ExportName, Exports, place_of
 from .guesses import Findings, inherited_labels
 from .improvement import Improver, TuningRequest
+from .lookout import Lookout
 from .models import Models
 from .project.catalogue import Catalogue
 from .project.classes import spelling_of
@@ -31,7 +34,7 @@ from .project.marks import NONE, NOTHING, OPEN, SKIPPED, Mark
 from .project.notices import Notices
 from .spot_check import USUAL_SIZE, SpotCheck
 from .starting import Start, prepare, tell_of_other_piles
-from .viewer import header_of, neighbours_of, picture_of
+from .viewer import header_of, neighbours_of, overlay_of, picture_of, place_in
 from .views import ENOUGH_TO_GROUP, Section, ViewName, Views
 from .watcher import Watcher
 
@@ -66,7 +69,8 @@ class Workspace:
         self._decoding, open_first = prepare(start, catalogue, labels)
         tell_of_other_piles(catalogue, labels, notices)
         self._models = Models(labels.path, catalogue, open_first, start.origin, allow)
-        self._assistant = Assistant(catalogue, labels)
+        self._lookout = Lookout(catalogue, labels, notices, start.look, start.normal)
+        self._assistant = Assistant(catalogue, labels, self._lookout)
         self._improver = Improver(self._models, labels, self._assistant, notices)
         keeper = Keeper(catalogue, labels, notices, self._decoding)
         self._watcher = Watcher(catalogue, labels, notices, keeper)
@@ -126,6 +130,10 @@ class Workspace:
             "embedded": [self._embedded(), len(usable)],
             "is_ready": self._is_ready(),
             "has_guesses": views.fitted is not None,
+            "has_heat": bool(views.fitted and views.fitted.close),
+            "is_inspection": self._lookout.is_inspection(
+                Counter({mark.taught: count for mark, count in counts.items() if mark.taught})
+            ),
             "classes": [
                 {"name": name, "key": key, **numbers(Mark(name))} for name, key, _ in labels.classes
             ],
@@ -229,6 +237,15 @@ class Workspace:
         if not self._catalogue.is_intact(self._known(image)):
             raise HandfulError("Another image has taken the place of that one.")
         return content
+
+    def heat(self, image: int) -> bytes:
+        """A PNG file to lay over the image. It is clear if there is no heat map."""
+        return overlay_of(self._heat_of(image))
+
+    def place(self, image: int, side: int) -> bytes:
+        """As `jpeg`, of its hottest place if it has one."""
+        heat = self._heat_of(image)
+        return self.jpeg(image, side) if heat is None else place_in(self._item(image), heat, side)
 
     def class_named(self, name: str) -> Json:
         """How a name that has been typed would be kept."""
@@ -342,6 +359,10 @@ class Workspace:
 
     def _tuning_request(self, seconds: float) -> TuningRequest:
         pile, examples = self._assistant.pile, self._labels.examples()
+        if pile and pile.inherited.least_classes == 1:
+            raise HandfulError(
+                "Beside a normal class there is nothing to train. Labels improve it."
+            )
         if len({label for _, label in examples}) < 2:
             raise HandfulError("Improving needs labelled images of two classes or more.")
         if pile is None:
@@ -353,8 +374,17 @@ class Workspace:
         others = [self._catalogue.items[image] for image in self._views().open_images]
         origin = None if self._start.is_default else self._start.open_model()
         options = replace(self._tuning, time_limit=seconds, verbose=False)
-        data = items, labels, others, self._decoding, origin
+        data = items, labels, others, self._decoding, origin, self._start.look
         return TuningRequest(options, self._improver.scratch, data)
+
+    def _heat_of(self, image: int) -> Floats | None:
+        """None until it has a guess, and while a spot check hides that."""
+        guesses, known = self._assistant.guesses, self._known(image)
+        if not (guesses and guesses.close and guesses.guess_for(known)):
+            return None
+        is_hidden = known in SpotCheck.of(self._catalogue, self._labels).waiting
+        is_shown = not is_hidden and self._catalogue.is_intact(known)
+        return heat_map(guesses.close, self._item(image)) if is_shown else None
 
     def _embedded(self) -> int:
         pile = self._assistant.pile

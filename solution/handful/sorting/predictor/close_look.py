@@ -44,6 +44,8 @@ class CloseLook:
     """Whether the background's class is the normal one, and whatever is unlike it is flagged."""
     false_alarms: float = FALSE_ALARMS
     """The share of normal images that may be."""
+    is_fixed: bool = False
+    """Whether the background must stay, since features that are held elsewhere rest on it."""
 
     def normal(self, label_of: Mapping[str, Any]) -> Any:
         """The class that most of the background is of now, or else the largest."""
@@ -56,7 +58,7 @@ class CloseLook:
     ) -> tuple["CloseLook", Floats]:
         """For these examples, with their features. To `keep` the background keeps any pile's."""
         coresets = {key: self.coresets[key] for key in sorted(keys)}
-        if keep and (background := self.background):
+        if (keep or self.is_fixed) and (background := self.background):
             rows = [background.features(coresets[key], key) for key in keys]
             return replace(self, coresets=coresets), np.stack(rows)
         chosen = self._frames(dict(zip(keys, labels, strict=True)))

@@ -93,7 +93,7 @@ def looked(
         shaped = Looked(with_outline(model), _with_features(support, features))
         whole = shaped if _gain(whole, shaped) > _LEAST_GAIN else whole
     largest, are_large = _lopsided_towards(support), are_frames(sizes)
-    is_named = str(largest).casefold() in _NORMAL_NAMES
+    is_named = sounds_normal(largest)
     has_few_faults = sum(own != largest for own in support.labels) <= _FEW_FAULTS
     trial = _Trial(whole, examples, deadline)
     if (
@@ -103,6 +103,10 @@ def looked(
     ):
         return trial.close(range(len(examples)), has_normal=largest is not None)
     return whole
+
+
+def sounds_normal(label: Any) -> bool:
+    return str(label).casefold() in _NORMAL_NAMES
 
 
 def are_frames(sizes: Sequence[tuple[int, int]]) -> bool:

@@ -61,10 +61,12 @@ def open_workspace(arguments: Namespace, catalogue: Catalogue, table: Path) -> W
     run._replace(options=limited).trainer("tune")
     labels = Labels(table, table_options(arguments), catalogue, notices)
     if arguments.support and Path(os.path.realpath(arguments.support)) != table:
-        labels.start_from(zip(*examples_of(arguments), strict=True))
+        items, given = examples_of(arguments)
+        labels.start_from(zip(items, given, strict=True))
+        start = replace(start, normal=given[0] if len(set(given)) == 1 else None)
     named = (getattr(arguments, flag) or "" for flag in ("model", "encoder", "predictor"))
     folders = [arguments.support] if arguments.support and arguments.support.is_dir() else []
-    start = replace(start, origin="|".join(map(str, named)), folders=folders)
+    start = replace(start, origin="|".join(map(str, named)), folders=folders, look=arguments.look)
     return Workspace(catalogue, labels, notices, start, run.options, allowed(arguments))
 
 

@@ -3,8 +3,9 @@
 import { addClass, changeKey, deleteClass, renameClass } from "./classes/editing.js";
 import { NONE, OPEN, SKIPPED } from "./classes/marks.js";
 import { $dialog } from "./dom.js";
+import { draw } from "./drawing.js";
 import { accept, acceptDown, disagree, findAlike, label, labelByName, takeStep } from "./lists/labelling.js";
-import { goBack, open, refresh, selection, view } from "./lists/list.js";
+import { goBack, grid, open, refresh, selection, view } from "./lists/list.js";
 import { cancelSpotCheck, spotCheck } from "./panels/accuracy.js";
 import { showExports } from "./panels/exports.js";
 import { improve } from "./panels/improving.js";
@@ -36,6 +37,11 @@ export const actions = {
   "zoom-out": () => picture.zoomBy(1 / ZOOM_STEP),
   "zoom-full": () => picture.toggleZoom(),
   levels: () => picture.toggleLevels(),
+  heat: () => picture.toggleHeat(),
+  places() {
+    grid.togglePlaces();
+    draw();
+  },
   like: findAlike,
   back: goBack,
   refresh: () => void refresh(),

@@ -61,7 +61,7 @@ function begin() {
   drawWith(drawPage);
   void resumeHistory();
   const hasLabels = state.classes.filter((own) => own.count).length > 1;
-  void open(rememberedView() ?? { name: hasLabels ? "next" : "groups" });
+  void open(rememberedView() ?? { name: state.is_inspection ? "unfamiliar" : hasLabels ? "next" : "groups" });
 }
 
 void follow(() => {

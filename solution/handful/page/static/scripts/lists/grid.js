@@ -184,6 +184,14 @@ export class Grid {
     this.#loadPictures();
   }
 
+  showsPlaces = false;
+
+  /** Between whole frames, and the places that decided their guesses. */
+  togglePlaces() {
+    this.showsPlaces = !this.showsPlaces;
+    for (const { picture } of this.tiles.values()) if (picture.complete) picture.removeAttribute("src");
+  }
+
   /** Asks again for the pictures that did not come. */
   retry() {
     for (const { node, picture } of this.tiles.values()) {
@@ -226,7 +234,8 @@ export class Grid {
         this.#loading--;
         this.#loadPictures();
       };
-      Object.assign(picture, { onload: end(false), onerror: end(true), src: imageAddress(id) });
+      const size = this.showsPlaces ? "place" : "small";
+      Object.assign(picture, { onload: end(false), onerror: end(true), src: imageAddress(id, size) });
     }
   }
 }

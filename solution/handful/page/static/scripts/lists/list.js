@@ -110,11 +110,16 @@ export function isOld() {
   return list !== null && facts(list.state) !== facts(state);
 }
 
+/** @param {typeof state} own */
+const isRead = (own) => own.is_answered && own.has_guesses && own.embedded[0] === own.embedded[1];
+
 /** A list may change by itself only while nobody can be working on it. */
 export function refreshIfIdle() {
   if (!list || isAsking()) return;
   const isUntouched = !selection.places.size && !selection.cursor && !grid.node.matches("[inert], :has(.tile:hover)");
-  const hasWaited = list.is_early && state.is_ready && state.revision === list.revision && isUntouched;
+  // An inspection opens on its strangest images while the pile is still being read.
+  const hasAll = state.is_inspection && view.name === "unfamiliar" && isRead(state) && !isRead(list.state);
+  const hasWaited = ((list.is_early && state.is_ready) || hasAll) && state.revision === list.revision && isUntouched;
   const hasLeft = (/** @type {{ id: number }} */ { id }) => images.get(id)?.error || images.get(id)?.elsewhere;
   const isOfPile = view.name !== "elsewhere" && view.name !== "unreadable";
   const isGone = list.state.pile_version !== state.pile_version && isOfPile && [...grid.tiles.values()].every(hasLeft);

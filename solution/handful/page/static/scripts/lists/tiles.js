@@ -43,6 +43,8 @@ function drawBar() {
   $("class-tools").hidden = !subject || same(subject, SKIPPED);
   $("rename").hidden = $("change-key").hidden = $("delete").hidden = !subject?.[0];
   for (const own of ["guessed", "marked"]) $(`show-${own}`).ariaPressed = String(name === own);
+  $("places").hidden = $("heat").hidden = !state.has_heat;
+  $("places").ariaPressed = String(grid.showsPlaces);
   $("refresh").classList.toggle("due", isOld() || Boolean(list?.hasFailed));
 }
 

@@ -80,7 +80,7 @@ export function emptyText({ name }, state) {
   if (left > 0 && read < total) return state.problems[0] ?? "Handful is still reading the pile…";
   if (empty === DONE) return left > 0 ? "No image is ready to be listed yet." : DONE;
   if (state.has_guesses) return empty;
-  const hasExamples = state.classes.filter((own) => own.count).length > 1;
+  const hasExamples = state.is_inspection || state.classes.filter((own) => own.count).length > 1;
   return hasExamples
     ? (state.problems[0] ?? "Handful is still reading your examples…")
     : "Guesses begin once you have labelled images of two classes.";

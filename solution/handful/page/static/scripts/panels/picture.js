@@ -4,6 +4,7 @@
 import { $, $input, element } from "../dom.js";
 import { clamp, percent } from "../numbers.js";
 import { imageAddress } from "../server/api.js";
+import { state } from "../server/state.js";
 
 /** @import { Size } from "../server/api.js" */
 
@@ -27,6 +28,9 @@ class Picture {
   /** The point in the middle of the frame, as shares of the picture's sides. */
   #centre = { x: 0.5, y: 0.5 };
   #isAuto = false;
+  /** @type {HTMLImageElement | null} */
+  #heat = null;
+  #wantsHeat = true;
 
   /**
    * Resolves once something is on show, or nothing can be, or another picture is wanted.
@@ -38,7 +42,8 @@ class Picture {
     for (const image of this.#asked.values()) if (!image.complete) image.src = "";
     this.#asked = new Map();
     this.shown?.remove(); // Or the last one would stay on show while this loads.
-    [this.id, this.shown, this.#size] = [id, null, null];
+    this.#heat?.remove();
+    [this.id, this.shown, this.#size, this.#heat] = [id, null, null, null];
     if (!keepsZoom) [this.#zoom, this.#centre] = [1, { x: 0.5, y: 0.5 }];
     if (id === null) return Promise.resolve();
     return Promise.any([this.#load(id, "small"), this.#load(id, "large")]).catch(() => {});
@@ -90,11 +95,17 @@ class Picture {
     const y = inside(this.#centre.y, height, frame.clientHeight);
     this.#centre = { x, y };
     const corner = [frame.clientWidth / 2 - x * width, frame.clientHeight / 2 - y * height];
-    Object.assign(this.shown.style, {
+    const box = {
       width: `${width}px`,
       height: `${height}px`,
       translate: corner.map((own) => `${Math.round(own)}px`).join(" "), // Between pixels, it would blur.
-    });
+    };
+    Object.assign(this.shown.style, box);
+    if (state.has_heat && this.#wantsHeat && !this.#heat) {
+      const src = imageAddress(this.id, "heat");
+      this.#heat = frame.appendChild(element("img", { id: "heat-map", src, alt: "", draggable: false }));
+    }
+    if (this.#heat) Object.assign(this.#heat.style, box);
     frame.classList.toggle("zoomed", this.#zoom > 1);
     $("scale").textContent = this.#size ? percent(scale) : "";
     const hasMore = this.#sides[0] > this.shown.naturalWidth && this.shown === this.#asked.get("large");
@@ -133,6 +144,14 @@ class Picture {
     brightness.valueAsNumber = contrast.valueAsNumber = 0;
     if (this.#isAuto) this.#level();
     this.#filter();
+  }
+
+  toggleHeat() {
+    this.#wantsHeat = !this.#wantsHeat;
+    $("heat").ariaPressed = String(this.#wantsHeat);
+    this.#heat?.remove();
+    this.#heat = null;
+    this.place();
   }
 
   adjust() {

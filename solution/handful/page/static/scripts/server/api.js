@@ -57,5 +57,5 @@ export function fetchState(known) {
 }
 
 /** @typedef {"small" | "large" | "full"} Size */
-/** @type {(id: number, size?: Size) => string} */
+/** @type {(id: number, size?: Size | "place" | "heat") => string} */
 export const imageAddress = (id, size = "small") => `images/${size}/${id}`;

@@ -37,6 +37,8 @@
  * @property {boolean} is_settled
  * @property {boolean} is_ready
  * @property {boolean} has_guesses
+ * @property {boolean} has_heat
+ * @property {boolean} is_inspection Whether only a normal class has labels.
  * @property {"ok" | "absent" | "empty" | "unreadable"} pile
  * @property {string} title
  * @property {string} table
