@@ -72,16 +72,19 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 
 
-def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
+def read_json(raw: bytes, where: str) -> Any:
     if not (text := decode_text(raw, where)).strip():
         raise InputError(f"{where} is empty.")
     try:
-        value = json.loads(text)
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{where}, line {error.lineno}: not valid JSON ({error.msg}).") from error
     except (RecursionError, ValueError):
         raise InputError(f"{where} is nested too deeply, or has too long a number.") from None
-    if not isinstance(value, dict):
+
+
+def read_json_object(raw: bytes, where: str) -> dict[str, Any]:
+    if not isinstance(value := read_json(raw, where), dict):
         raise InputError(f"{where} must hold a JSON object.")
     return value
 

@@ -45,6 +45,8 @@ class Header(NamedTuple):
     width: int
     height: int
     taken: datetime | None
+    orientation: int = 1
+    """EXIF's, from 1 to 8."""
 
 
 def read_image(
@@ -67,15 +69,15 @@ def read_image(
 
 def read_header(files: Files, name: str, decoding: Decoding) -> Header:
     with _opened(files, name, None, decoding) as (stored, _):
-        (width, height), taken, exif = stored.size, None, Image.Exif()
+        (width, height), taken, exif, orientation = stored.size, None, Image.Exif(), 1
         with suppress(*EXIF_ERRORS):
             exif.load(stored.info.get("exif", b""))
-            if orientation_in(exif.get(ExifTags.Base.Orientation)) >= 5:
+            if (orientation := orientation_in(exif.get(ExifTags.Base.Orientation))) >= 5:
                 width, height = height, width
             text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
             text = text or exif.get(ExifTags.Base.DateTime, "")
             taken = datetime.fromisoformat(str(text)[:19].replace(":", "-", 2))
-        return Header(width, height, taken)
+        return Header(width, height, taken, orientation)
 
 
 def read_sample(files: Files, name: str, decoding: Decoding) -> Sample | None:

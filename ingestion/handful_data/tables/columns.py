@@ -24,6 +24,7 @@ _NOT_LABELS |= {"labelconfirmed"}
 _TICKS = dict.fromkeys(("true", "yes", "x"), True)
 _TICKS |= dict.fromkeys(("false", "no", ""), False)
 _TITLE_ROWS, _SAMPLED_ROWS = 20, 100
+_FIGURE = re.compile(r"[-+\d.,eE%]*")
 _FOLDER_WORDS = re.compile(".*(folder|dir|directory|path)(name)?$")
 _TYPE = re.compile(
     r"\[.*\]|<.*>|\(.*\)|:?-+:?|(u?int(eger)?|float|double|dbl|real|num(ber|eric)?|str(ing)?|chr"
@@ -175,20 +176,29 @@ class LabelColumns(NamedTuple):
 
 
 def label_columns(
-    titles: Sequence[str], body: Sequence[Row], image_column: int, where: str
+    titles: Sequence[str],
+    body: Sequence[Row],
+    image_column: int,
+    where: str,
+    has_boxes: bool = False,
 ) -> LabelColumns:
     """The plainly best reading of a table whose label column was not given.
 
-    `titles` are the headings as written, or the columns' numbers if there is no header.
+    `titles` are the headings as written, or the columns' numbers if there is no header. A table
+    that `has_boxes` need have no classes.
     """
     headings = list(map(heading, titles))
     cells = {c: [tidy(r.cell(c)) for r in body] for c in range(len(titles)) if c != image_column}
     not_labels = _NOT_LABELS | {"reason"} if "auditdraw" in headings else _NOT_LABELS
     others = [c for c in cells if headings[c] not in not_labels and any(cells[c])]
     others = [c for c in others if not names_folders(titles[c])] or others
+    if has_boxes:  # Beside them are scores, areas and counts.
+        others = [c for c in others if not all(map(_FIGURE.fullmatch, cells[c]))]
     ticked = [c for c in others if None not in map(_is_ticked, cells[c])]
     known = [headings.index(name) for name in LABEL_HEADINGS if name in headings]
     known = [column for column in known if column in cells]
+    if has_boxes and not (known or others):
+        return LabelColumns(lambda row: "")
     if headings[image_column] == "filename" and "CATEGORY" in titles:  # As in Meta-Album.
         return LabelColumns.at(titles.index("CATEGORY"))
     if not known and _is_one_hot(body, ticked) and not titles[0].isdigit():

@@ -14,6 +14,7 @@ from handful_data.files import Files, read_file
 from handful_data.terminal import printable_logger
 from handful_data.text import counted, tidy
 from . import columns
+from .box_columns import box_columns
 from .checksums import files_by_content, is_checksum
 from .columns import IMAGE_HEADINGS, LABEL_HEADINGS, LabelColumns, Layout, heading
 from .finder import ImageFinder
@@ -36,6 +37,10 @@ OWN_COLUMNS = {
 OF_NO_CLASS = "none"
 """The reason to set an image aside that makes it an example of no class."""
 _FIRST_ROWS = 300  # By which the columns are told apart.
+_USES_OF_BOXES = (
+    "To use its boxes, give it as --boxes to `handful predict` or `handful find`, "
+    "or as --support beside --regions."
+)
 
 log = printable_logger(__name__)
 
@@ -105,6 +110,7 @@ class LabelTable:
             self._body = [row for row in rows[header + 1 :] if row.cells != rows[header].cells]
             self.titles = [tidy(c) or str(n) for n, c in enumerate(rows[header].cells, 1)]
         self._headings = list(map(heading, self.titles))
+        self.boxes = box_columns(self.titles, self._layout.column)
         self._blanked: dict[tuple[int, int], str] = {}
         self._body = list(map(self._without_nulls, self._body))
 
@@ -165,7 +171,8 @@ class LabelTable:
             are_copies = entry.checksum and earlier.checksum and entry.path != earlier.path
             if earlier.label != entry.label and not are_copies:
                 both = f"{earlier.label!r} and {entry.label!r}"
-                raise self._mistake(entry.row, f"{entry.path} is labelled both {both}.")
+                hint = f" {_USES_OF_BOXES}" * bool(self.boxes)
+                raise self._mistake(entry.row, f"{entry.path} is labelled both {both}.{hint}")
             chosen[name] = entry
         for name, entry in chosen.items():
             found.classes.setdefault(entry.label, []).append(name)
@@ -173,6 +180,12 @@ class LabelTable:
         found.groups.update((name, entry.group) for entry, name in pairs if entry.group)
         if left := len(entries) - len(by_name) - sum(bool(entry.checksum) for entry in said):
             self.notes.append(f"Left out of {self.where}, having no class yet: {left} of its rows.")
+        if self.boxes:
+            titles = ", ".join(self.titles[column] for column in self.boxes.columns)
+            self.notes.append(
+                f"Taking the labels of {self.where} for those of whole images, whatever the "
+                f"columns {titles} say. {_USES_OF_BOXES}"
+            )
         if self.is_ours:
             self.notes.append(f"{self.where} has Handful's own answers, except where corrected.")
         for note in dict.fromkeys(self.notes):
@@ -307,7 +320,8 @@ class LabelTable:
     @cached_property
     def _labels(self) -> LabelColumns:
         if (given := self._options.label_column) is None:
-            found = columns.label_columns(self.titles, self._body, self._layout.column, self.where)
+            image, has_boxes = self._layout.column, bool(self.boxes)
+            found = columns.label_columns(self.titles, self._body, image, self.where, has_boxes)
             self.notes += [found.note] if found.note else []
             return found
         numbers = [str(column + 1) for column in range(len(self.titles))]
