@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from .sheets import Row
+
 Kind = Literal["corners", "centre", "corner", "point"]
 
 _PREFIX = re.compile(r"^(bbox|box|bounding ?box)|(px|pixels?)$")
@@ -30,7 +32,7 @@ class BoxColumns(NamedTuple):
     """Beside a point, a width that has no height or the reverse."""
 
 
-def box_columns(titles: Sequence[str], image_column: int) -> BoxColumns | None:
+def box_columns(titles: Sequence[str], body: Sequence[Row], image_column: int) -> BoxColumns | None:
     plain = [re.sub(r"[\W_]+", "", title).casefold() for title in titles]
     plain[image_column : image_column + 1] = [""]
     # In `width, bbox_width`, the first is the image's.
@@ -40,5 +42,8 @@ def box_columns(titles: Sequence[str], image_column: int) -> BoxColumns | None:
         if all(name in places for name in names.split()):
             sizes = (places[word] for word in sorted(_SIZE_WORDS) if word in places)
             lone = next(sizes, None) if kind == "point" else None
-            return BoxColumns(kind, [places[name] for name in names.split()], lone)
+            columns = [places[name] for name in names.split()]
+            # Classes that are called x and y have ticks.
+            are_ticks = kind == "point" and {r.cell(c) for r in body for c in columns} == {"0", "1"}
+            return None if are_ticks else BoxColumns(kind, columns, lone)
     return None

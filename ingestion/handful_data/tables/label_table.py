@@ -110,7 +110,7 @@ class LabelTable:
             self._body = [row for row in rows[header + 1 :] if row.cells != rows[header].cells]
             self.titles = [tidy(c) or str(n) for n, c in enumerate(rows[header].cells, 1)]
         self._headings = list(map(heading, self.titles))
-        self.boxes = box_columns(self.titles, self._layout.column)
+        self.boxes = box_columns(self.titles, self._body, self._layout.column)
         self._blanked: dict[tuple[int, int], str] = {}
         self._body = list(map(self._without_nulls, self._body))
 
