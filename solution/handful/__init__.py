@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .api.boxes import crops as crops
     from .api.cache import clear_cache as clear_cache
     from .api.cache import set_cache as set_cache
     from .api.estimator import FewShotClassifier as FewShotClassifier
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from .methods.learners.base import Setup as Setup
     from .methods.learners.base import Step as Step
     from .model.estimate import Estimate as Estimate
+    from .sorting.boxes.box import Box as Box
     from .sorting.images.decoding import DatasetPath as DatasetPath
     from .sorting.pile.suggestions import Suggestion as Suggestion
     from .sorting.predictor.answers import Prediction as Prediction

@@ -41,6 +41,9 @@ class Decoding:
     """With no `ranges`, take white from each image's brightest pixel, or 16 bits for colour."""
     _said: set[str] = field(default_factory=set, compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ranges", tuple(self.ranges))  # So that it can be a key.
+
     def fitted(self, samples: Iterable[Sample | None]) -> Self:
         """With ranges that suit these images, unless it has some. An 8-bit image is None."""
         if self.ranges or self.by_brightest or not (deep := list(filter(None, samples))):

@@ -140,6 +140,10 @@ class LabelTable:
         name = heading(OWN_COLUMNS.get(field, field))
         return self._headings.index(name) if name in self._headings else None
 
+    def pass_over_classes(self) -> None:
+        """For a reader that wants only its images, so that no doubt about a class can stop it."""
+        self._labels = LabelColumns(lambda row: "")
+
     def entries(self) -> list[Entry]:
         """One for each row below the header."""
         self._check_image_column()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,9 @@ from handful.core.arrays import Floats
 from handful.core.choices import PredictorMode
 from handful.core.errors import HandfulError
 from handful.model.estimate import Estimate
+from handful.sorting.boxes.box import Box
+from handful.sorting.boxes.regions import Regions
+from handful.sorting.boxes.writing_back import LISTED, region_writer
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
 from handful.sorting.pile.audit import estimate_of
@@ -135,6 +139,41 @@ class Predictor:
         if not _is_stream(images):
             answerer = answerer.for_pile(self._items(images))
         return answerer.explain(self._items(images), question)
+
+    def predict_regions(
+        self,
+        regions: Any,
+        images: Any = (),
+        *,
+        out: AnyPath | None = None,
+        unknown: Any = None,
+        min_familiarity: float | None = None,
+    ) -> dict[str, list[Box]]:
+        """Classify the boxes that a detector found, and return them by their image's path.
+
+        A box that lies outside its image, has no size, or is for a missing file is named in a
+        warning, and left out.
+
+        Args:
+            regions: The path of a file, folder or zip of boxes, or a mapping from each image's
+                path to its `Box`es.
+            images: The images, if they are not beside it. Only these are then answered.
+            out: Also write them here, as `handful predict --regions` does.
+            unknown, min_familiarity: As for `predict`.
+
+        Raises:
+            HandfulError: `regions` has no known format, the wrong unit, or only bad boxes.
+        """
+        found = Regions(regions, list(self._items(images)), self._support.decoding)
+        with region_writer(Path(out), found) if out else nullcontext() as write:
+            question = Question(LISTED, 0, unknown, min_familiarity)
+            answers = found.answered(self._answerer.for_pile(found.pile), question)
+            if write:
+                write(answers, self.classes_.tolist(), 0)
+        boxes = dict[str, list[Box]]()
+        for frame in found.classified(answers):
+            boxes.setdefault(frame.item.name, []).extend(frame.boxes)
+        return boxes
 
     def heat_map(self, image: Any) -> Floats:
         """Return where in one image the answer was decided: [rows, columns], from 0 to 1.

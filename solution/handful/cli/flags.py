@@ -6,6 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from handful.sorting.boxes.reading import boxes_if_any
+from handful.sorting.boxes.regions import labelled_crops
 from handful.sorting.images.decoding import decoding_from
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
@@ -40,7 +42,13 @@ def examples_of(arguments: Namespace) -> tuple[list[Item], list[Any]]:
         return [], []
     paths = getattr(arguments, "images", None) or getattr(arguments, "unlabelled", [])
     pile = items_of(places(arguments, paths))
-    return labelled(places(arguments, [arguments.support])[0], None, pile=pile)
+    (support,) = places(arguments, [arguments.support])
+    if getattr(arguments, "regions", None):  # The examples may then be boxes too.
+        images = list(pile)
+        if (frames := boxes_if_any(support, images, decoding_of(arguments))) is not None:
+            return labelled(labelled_crops(frames), None)
+        pile = iter(images)
+    return labelled(support, None, pile=pile)
 
 
 def run_of(arguments: Namespace) -> Run:

@@ -87,7 +87,8 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     summary = "Label images after a few labelled examples."
     predict = command("pile.predict", summary, _predictor, _mode, _classes)
     predict.path("images", None, _IMAGES, nargs="*")
-    predict.path("--out", "CSV", "default: standard output")
+    predict.path("--regions", "FILE", "a detector's boxes: classify each, and not whole images")
+    predict.path("--out", "CSV", "or with --regions, JSON (default: standard output)")
     predict.path("--save", "DIR", "keep the predictor here")
     predict.switch("--unknown", "say so if no class fits")
     turned = "of the classes' own images that may be called unknown: false alarms (default: 0.1)"

@@ -1,5 +1,6 @@
 """COCO's JSON: a box is its top left corner and its size, in pixels."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -70,6 +71,28 @@ def as_coco(frames: Iterable[Boxed], classes: Sequence[Any], folder: Path) -> di
             one["area"] = round(extent[2] * extent[3], 2)
             annotations.append(one | _class_of(box, ids))
     return {"images": images, "annotations": annotations, "categories": _categories(ids)}
+
+
+def with_classes(
+    document: dict[str, Any], boxes: Iterable[tuple[dict[str, Any], Box]], classes: Sequence[Any]
+) -> dict[str, Any]:
+    """Gives each annotation its box's class, and keeps the detector's under other keys."""
+    old = document.get("categories") or []
+    used = [
+        *(one.get("id") for one in old),
+        *(a.get("category_id") for a in document.get("annotations") or ()),
+    ]
+    free = itertools.count(1 + max((int(n) for n in map(_id, used) if n.isdecimal()), default=0))
+    ids = {tidy(str(one.get("name"))): one.get("id") for one in old}
+    boxes, known = list(boxes), set(ids)
+    for name in map(str, [*classes, *(box.label for _, box in boxes)]):
+        ids[name] = ids[name] if name in ids else next(free)
+    for annotation, box in boxes:
+        for key in annotation.keys() & {"category_id", "score"}:
+            annotation.setdefault(f"detector_{key}", annotation[key])
+        annotation |= {"category_id": ids[str(box.label)], "score": round(box.confidence, 4)}
+    new = _categories({name: number for name, number in ids.items() if name not in known})
+    return document | {"categories": [*old, *new]}
 
 
 def _class_of(box: Box, ids: dict[str, int]) -> dict[str, Any]:

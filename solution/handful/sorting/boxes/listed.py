@@ -10,6 +10,10 @@ from handful_data.files import Files
 from .box import Box
 
 
+class NoBoxesError(InputError):
+    """A place can be read, but holds no format of boxes."""
+
+
 @dataclass(eq=False)
 class ListedBox:
     """A box in its file's own unit.

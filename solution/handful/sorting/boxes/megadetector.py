@@ -3,8 +3,12 @@
 The format is published at https://lila.science/megadetector-output-format.
 """
 
+import itertools
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
+from handful.core.version import __version__
 from handful_data.errors import InputError
 from handful_data.files import Files
 from handful_data.text import tidy
@@ -12,6 +16,8 @@ from .box import Box
 from .listed import BoxFile, ListedBox, ListedImage, number_in, numbers_in, records_in
 
 FORMAT = "MegaDetector"
+_CLASSES, _DESCRIPTIONS = "classification_categories", "classification_category_descriptions"
+_VERSION = "1.3"  # For a file that states none.
 _USUAL_THRESHOLD = 0.2  # That of version 5, for a file that recommends none.
 
 
@@ -36,7 +42,7 @@ def refuse_other_layouts(document: Any, where: str) -> None:
 def read_megadetector(files: Files, name: str, document: dict[str, Any]) -> BoxFile:
     where, images = str(files.path / name), list[ListedImage]()
     kinds = _names(document, "detection_categories", where)
-    classes = _names(document, "classification_categories", where)
+    classes = _names(document, _CLASSES, where)
     for number, record in enumerate(records_in(document, "images", where), 1):
         if not isinstance(path := record.get("file"), str):
             raise InputError(f"{where}, image {number}: it has no file.")
@@ -59,6 +65,37 @@ def read_megadetector(files: Files, name: str, document: dict[str, Any]) -> BoxF
                 )
     least = _threshold(document)
     return BoxFile(FORMAT, files, name, images, True, least_confidence=least, document=document)
+
+
+def with_classes(
+    document: dict[str, Any],
+    answers: Iterable[tuple[dict[str, Any], Sequence[tuple[Any, float]]]],
+    classes: Sequence[Any],
+) -> dict[str, Any]:
+    """Gives each detection its classes, likeliest first. An earlier classifier's keep their ids."""
+    names = dict(document.get(_CLASSES) or {})
+    ids = {name: number for number, name in names.items()}
+    free = (number for number in map(str, itertools.count()) if number not in names)
+
+    def id_of(label: Any) -> str:
+        if (name := str(label)) not in ids:
+            ids[name] = next(free)
+            names[ids[name]] = name
+        return str(ids[name])
+
+    for label in classes:
+        id_of(label)
+    for detection, ranked in answers:
+        detection["classifications"] = [[id_of(label), round(own, 4)] for label, own in ranked]
+    info = dict(old) if isinstance(old := document.get("info"), dict) else {}
+    info.pop("classifier_metadata", None)  # Its threshold was for another classifier.
+    info.setdefault("format_version", _VERSION)
+    info["classifier"] = f"Handful {__version__}"
+    info["classification_completion_time"] = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
+    added: dict[str, Any] = {"info": info, _CLASSES: names}
+    if isinstance(described := document.get(_DESCRIPTIONS), dict):  # They must have every id.
+        added[_DESCRIPTIONS] = names | described
+    return document | added
 
 
 def _names(document: dict[str, Any], key: str, where: str) -> dict[str, str]:

@@ -3,10 +3,12 @@
 import io
 import math
 import os
+import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -17,13 +19,13 @@ from handful_data.images.rasters import Decoding
 from handful_data.images.reading import Header, decoding_threads, read_header
 from handful_data.tables.finder import ImageFinder
 from handful_data.terminal import printable_logger
-from handful_data.text import counted
 from .box import Box
 from .listed import BoxFile, ListedBox, ListedImage
 from .table import is_within_one
 
 _MOST_FRACTION = 2  # A fraction may pass 1 a little, where a thing leaves the frame.
 _LEAST_INSIDE = 0.25  # Of a box's area.
+_NAMED = 10
 _ROUNDING = 2  # Pixels by which a box may pass an edge with no word said.
 
 log = printable_logger(__name__)
@@ -37,50 +39,48 @@ class Placed(NamedTuple):
     boxes: dict[ListedBox, Box]
 
 
-@dataclass
-class Placing:
-    """The images of a file, and a sentence for each image or box that cannot be used."""
-
-    images: list[Placed] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-    others: int = 0
-    """How many of its images were not asked for."""
-
-
 def place(
     file: BoxFile, images: Sequence[Item], decoding: Decoding, only_those: bool = False
-) -> Placing:
-    """Its images are looked for beside it and then among `images`, or among `only_those`."""
-    listed, placing = [one for one in file.images if not one.failure], Placing()
-    notes = defaultdict[str, list[str]](list)
-    found = _find(file, listed, images, only_those)
+) -> tuple[list[Placed], list[str]]:
+    """Its images, and a sentence for each image or box that cannot be used.
+
+    They are looked for beside it and then among `images`, or else among `only_those`.
+    """
+    listed = [one for one in file.images if not one.failure]
+    placed, faults, notes = list[Placed](), list[str](), defaultdict[str, list[str]](list)
+    found = _find(file, listed, images, only_those, notes)
 
     def header_of(image: ListedImage) -> Header | str:
         if len(items := found[image]) == 1:
             return _header(replace(items[0], decoding=decoding))
         if items:
             return f"{image.names[0]} could be {items[0].name} or {items[1].name}"
-        return f"there is no image {image.names[0]}"
+        return f"there is no image {image.names[0]}" + " among those given" * only_those
 
-    asked = [image for image in listed if found[image] or not only_those]
-    placing.others = len(listed) - len(asked)
     with ThreadPoolExecutor(decoding_threads()) as pool:
-        headers = list(pool.map(header_of, asked))
-    for image, header in zip(asked, headers, strict=True):
+        headers = list(pool.map(header_of, listed))
+    for image, header in zip(listed, headers, strict=True):
         if isinstance(header, str):
-            placing.faults.append(f"{image.where}: {header}.")
+            faults.append(f"{image.where}: {header}.")
         else:
             _check_unit(file, image, header)
             boxes = _in_pixels(file, image, header, notes)
-            sound = _sound(boxes, header, file.has_points, placing.faults, notes)
-            placing.images.append(Placed(found[image][0], header[:2], sound))
+            sound = _sound(boxes, header, file.has_points, faults, notes)
+            placed.append(Placed(found[image][0], header[:2], sound))
     for note, places in notes.items():
         log.warning("%s: %s%s.", places[0], note, and_more(len(places) - 1))
-    return placing
+    return placed, faults
+
+
+def named(faults: Sequence[str]) -> str:
+    """The first few, a line each."""
+    return "\n".join(faults[:_NAMED]).removesuffix(
+        "."
+    ) + f"{and_more(len(faults[_NAMED:]))}." * bool(faults)
 
 
 def and_more(count: int) -> str:
-    return f" (and {counted(count, 'more like it', 'more like it')})" * bool(count)
+    return f" (and {count:,} more)" * bool(count)
 
 
 def _header(item: Item) -> Header | str:
@@ -191,13 +191,18 @@ def _cut(box: Box, size: tuple[int, int]) -> Box:
 
 
 def _find(
-    file: BoxFile, listed: Sequence[ListedImage], images: Sequence[Item], only_those: bool
+    file: BoxFile,
+    listed: Sequence[ListedImage],
+    images: Sequence[Item],
+    only_those: bool,
+    notes: dict[str, list[str]],
 ) -> dict[ListedImage, list[Item]]:
     """One that is among `images` is given as that very item."""
     given, found = _Given(images), {image: list[Item]() for image in listed}
     for image in listed:
         found[image] = [given.items[name] for name in image.names if name in given.in_memory]
     places: list[tuple[Files, str]] = [(file.files, file.name)] * (not only_those)
+    folder = posixpath.dirname(file.name)
     for files, near in [*places, (given, "")]:
         finder = ImageFinder(files, near or "boxes")  # As if it were one file among them.
         for turn in range(max((len(image.names) for image in listed), default=0)):
@@ -206,6 +211,13 @@ def _find(
             for image, name in names.items():
                 items = [given.own(file_item(files, own)) for own in settled[name]]
                 found[image] = [item for item in items if given.holds(item)] or items
+                if file.name and items and re.search(r"[/\\]", name) and not finder.fit(name):
+                    # Each camera has an IMG_0001.JPG.
+                    if files is given and file.files.has(posixpath.join(folder, name)):
+                        found[image] = []
+                    else:
+                        note = "the image is in another folder than it says, and was found by name"
+                        notes[note].append(image.where)
     return found
 
 

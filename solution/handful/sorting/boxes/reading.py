@@ -1,11 +1,11 @@
 """Reads boxes from a file, a folder or a zip of any known format, or from Python's own."""
 
 import os
-import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,21 +22,17 @@ from handful_data.terminal import printable_logger
 from handful_data.text import counted, read_json
 from .box import Box, Boxed
 from .coco import is_coco, read_coco
-from .listed import BoxFile, ListedBox, ListedImage, numbers_in
+from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, numbers_in
 from .megadetector import is_megadetector, read_megadetector, refuse_other_layouts
-from .placing import and_more, place
+from .placing import and_more, named, place
 from .table import read_table
 from .voc import read_voc, voc_files
 from .yolo import YAML_SUFFIXES, dataset_around, is_yolo, read_yolo, read_yolo_settings, yolo_files
 
 _FORMATS = "COCO or MegaDetector JSON, YOLO labels, Pascal VOC XML, or a table with box columns"
-_NAMED = 5
+_TableOf = Callable[[Files, str], LabelTable]
 
 log = printable_logger(__name__)
-
-
-class NoBoxesError(InputError):
-    """A place can be read, but holds no format of boxes."""
 
 
 def read_boxes(
@@ -57,16 +53,12 @@ def read_boxes(
 def boxes_in(
     file: BoxFile, images: Sequence[Item] = (), decoding: Decoding | None = None
 ) -> list[Boxed]:
-    placing = place(file, images, decoding or (images[0].decoding if images else Decoding()))
-    if faults := placing.faults:
-        raise InputError("\n".join(faults[:_NAMED]) + and_more(len(faults[_NAMED:])))
-    if failed := [image for image in file.images if image.failure]:
-        first, more = failed[0], and_more(len(failed) - 1)
-        log.warning(
-            "%s: %s is left out, as %s%s.", first.where, first.names[0], first.failure, more
-        )
+    placed, faults = place(file, images, decoding or (images[0].decoding if images else Decoding()))
+    if faults:
+        raise InputError(named(faults))
+    report_failures(file)
     frames, unsure = dict[str, Boxed](), 0
-    for item, size, boxes in placing.images:
+    for item, size, boxes in placed:
         sure = [box for box in boxes.values() if not box.confidence < file.least_confidence]
         earlier = frames[item.name].boxes if item.name in frames else ()
         frames[item.name] = Boxed(item, size, [*earlier, *sure])
@@ -77,7 +69,33 @@ def boxes_in(
     return list(frames.values())
 
 
-def open_boxes(source: Any, images: Sequence[Item] = ()) -> tuple[BoxFile, Sequence[Item]]:
+def report_failures(file: BoxFile) -> None:
+    if failed := [image for image in file.images if image.failure]:
+        first, more = failed[0], and_more(len(failed) - 1)
+        log.warning(
+            "%s: %s is passed over, as %s%s.", first.where, first.names[0], first.failure, more
+        )
+
+
+def boxes_if_any(
+    source: DatasetPath, images: Sequence[Item], decoding: Decoding
+) -> list[Boxed] | None:
+    """As `read_boxes`, or None for a dataset that has no boxes."""
+    with as_handful_error():
+        try:
+            file, known = open_boxes(source, images)
+        except NoBoxesError:
+            if Path(source).suffix.lower() == ".json":
+                raise
+            return None
+        if os.path.isdir(source) or Path(source).suffix.lower() == ".zip":
+            log.warning("Taking the examples from the boxes in %s.", file.where)
+        return boxes_in(file, known, decoding)
+
+
+def open_boxes(
+    source: Any, images: Sequence[Item] = (), with_classes: bool = True
+) -> tuple[BoxFile, Sequence[Item]]:
     """What it says, and the `images` with any that it brings itself."""
     if isinstance(source, Mapping):
         return _of_mapping(source, images)
@@ -87,14 +105,15 @@ def open_boxes(source: Any, images: Sequence[Item] = ()) -> tuple[BoxFile, Seque
             f"not as a {type(source).__name__}."
         )
     given, path = DatasetPath.of(source), Path(source)
+    table_of = partial(_table, given, with_classes)
     inside = re.fullmatch(r"(.*?\.zip)/(.+)", path.as_posix(), re.IGNORECASE)
     if inside and os.path.isfile(inside[1]):
         if not (files := open_files(Path(inside[1]), given.encoding)).has(inside[2]):
             raise InputError(f"{inside[1]} has no file {inside[2]}.")
-        return _of_file(files, inside[2], given), images
+        return _of_file(files, inside[2], table_of), images
     if os.path.isfile(path) and path.suffix.lower() != ".zip":
-        return _of_file(Folder(path.parent), path.name, given), images
-    found = list(_all_in(open_files(path, given.encoding), given))
+        return _of_file(Folder(path.parent), path.name, table_of), images
+    found = list(_all_in(open_files(path, given.encoding), table_of))
     if len(found) > 1:
         first, second = (own.where if own.name else f"{own.format} files" for own in found[:2])
         raise InputError(f"{path} has boxes both in {first} and in {second}. Give one of them.")
@@ -103,7 +122,7 @@ def open_boxes(source: Any, images: Sequence[Item] = ()) -> tuple[BoxFile, Seque
     return found[0], images
 
 
-def _of_file(files: Files, name: str, given: DatasetPath) -> BoxFile:
+def _of_file(files: Files, name: str, table_of: _TableOf) -> BoxFile:
     where, suffix = str(files.path / name), suffix_of(name)
     if suffix == ".json":
         return _of_json(files, name)
@@ -116,7 +135,7 @@ def _of_file(files: Files, name: str, given: DatasetPath) -> BoxFile:
         return read_yolo(files, [folder + name])
     if suffix not in TABLE_SUFFIXES:
         raise NoBoxesError(f"{where} holds no boxes. Expected {_FORMATS}.")
-    return read_table(files, _table(files, name, given))
+    return read_table(files, table_of(files, name))
 
 
 def _of_json(files: Files, name: str) -> BoxFile:
@@ -132,13 +151,16 @@ def _of_json(files: Files, name: str) -> BoxFile:
     )
 
 
-def _table(files: Files, name: str, given: DatasetPath) -> LabelTable:
+def _table(given: DatasetPath, with_classes: bool, files: Files, name: str) -> LabelTable:
     image, label = (own and str(own) for own in (given.image_column, given.label_column))
     options = TableOptions(image or None, label or None, given.encoding, tuple(given.keep_classes))
-    return LabelTable(files, name, options)
+    table = LabelTable(files, name, options)
+    if not with_classes:
+        table.pass_over_classes()
+    return table
 
 
-def _all_in(files: Files, given: DatasetPath) -> Iterator[BoxFile]:
+def _all_in(files: Files, table_of: _TableOf) -> Iterator[BoxFile]:
     for name in files.names:
         suffix = suffix_of(name)
         if suffix == ".json" and re.search(rb'"(images|detections)"', read_file(files, name)):
@@ -146,7 +168,7 @@ def _all_in(files: Files, given: DatasetPath) -> Iterator[BoxFile]:
                 yield _of_json(files, name)
         elif suffix in TABLE_SUFFIXES and suffix != ".txt":
             try:
-                table = _table(files, name, given)
+                table = table_of(files, name)
             except InputError:  # It names no images.
                 continue
             if table.boxes:
@@ -156,7 +178,7 @@ def _all_in(files: Files, given: DatasetPath) -> Iterator[BoxFile]:
     if yolo_files(files):
         files, folder = dataset_around(files)
         names = yolo_files(files, folder)
-        if any(files.peek(name, 1) or posixpath.dirname(name) for name in names):
+        if any(files.peek(name, 1) and is_yolo(files, name) for name in names):  # Not just notes.
             yield read_yolo(files, names)
 
 

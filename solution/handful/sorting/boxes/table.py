@@ -11,7 +11,7 @@ from handful_data.tables.label_table import LabelTable
 from handful_data.tables.sheets import Row
 from handful_data.terminal import printable_logger
 from .box import Box, Boxed
-from .listed import BoxFile, ListedBox, ListedImage, declared_size, number_in
+from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, declared_size, number_in
 
 FORMAT = "table"
 COLUMNS = "path", "label", "x", "y", "width", "height", "confidence"
@@ -24,7 +24,7 @@ log = printable_logger(__name__)
 def read_table(files: Files, table: LabelTable) -> BoxFile:
     """A row with no box lists its image, which may so have none."""
     if (layout := table.boxes) is None:
-        raise InputError(
+        raise NoBoxesError(
             f"{table.where} has no columns for a box. They are x, y, width, height; or xmin, ymin, "
             "xmax, ymax; or x and y alone for points."
         )

@@ -23,6 +23,7 @@ from handful_data.images.reading import fit_decoding, read_header, read_image, r
 from handful_data.listing import left_out, list_files
 from handful_data.terminal import printable_logger
 from .arrays import CHANNELS, array_of, kept, reduced
+from .crops import Crop, frame_digest, frame_image
 
 log = printable_logger(__name__)
 
@@ -49,9 +50,22 @@ class Item:
     """Its page, and its range if it has more than 8 bits."""
     given_size: tuple[int, int] = field(default=(0, 0), compare=False)
     """Its width and height before its `pixels` were reduced."""
+    crop: Crop | None = None
+    """The part of its file that it is, if it is not the whole."""
+
+    def cropped(self, crop: Crop) -> "Item":
+        """A part of it, which is known by the whole's content and its place."""
+        part = replace(self, name=f"{self.name}{crop}", digest=crop.digest(self.digest), drawn="")
+        if self.file is not None:
+            return replace(part, crop=crop)
+        whole = self.open()
+        pixels = crop.of(whole, whole.width / self.size()[0])
+        return replace(part, pixels=pixels, given_size=(crop.width, crop.height))
 
     def size(self) -> tuple[int, int]:
         """Its own width and height, upright."""
+        if self.crop is not None:
+            return self.crop.width, self.crop.height
         if self.file is not None:
             return read_header(*self.file, self.decoding)[:2]
         return self.given_size if all(self.given_size) else self.open().size
@@ -60,6 +74,8 @@ class Item:
         """With the digest that its file has now, which is empty if that cannot be read."""
         if self.file is None or why_unsupported(*self.file):  # A video would be read for nothing.
             return self
+        if self.crop is not None:
+            return replace(self, digest=self.crop.digest(frame_digest(*self.file)))
         digest = ""
         with suppress(OSError, InputError), self.file[0].open(self.file[1]) as file:
             digest = hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()
@@ -68,7 +84,10 @@ class Item:
     def open(self, side: int | None = None) -> Image.Image:
         """In RGB: at its full size, or else no smaller than a view of that `side` needs."""
         if self.file is not None:
-            image = read_image(*self.file, side, self.decoding)
+            if self.crop is None:
+                image = read_image(*self.file, side, self.decoding)
+            else:
+                image = self.crop.of(frame_image(*self.file, self.decoding))
             return reduced(image, side) if side else image
         if isinstance(self.pixels, Raster):
             return to_rgb(self.pixels.to_image(self.decoding))

@@ -169,7 +169,7 @@ def _plan(
 
 
 def _entry_for(item: Item, link: bool) -> _Entry:
-    if item.file is None:
+    if item.file is None or item.crop:
         raise HandfulError(f"Only files can be sorted into folders, and {item.name} is none.")
     if link and not os.path.isfile(item.name):
         raise HandfulError(f"Cannot link to {item.name}, which is not a file. Copy instead.")

@@ -13,11 +13,13 @@ from typing import Any, TextIO
 import numpy as np
 
 from handful.api.predictor import Predictor
-from handful.cli.flags import places
+from handful.cli.flags import decoding_of, examples_of, places
 from handful.cli.predictors import class_named, predictor_from
 from handful.cli.reporting import report_file
 from handful.core.errors import HandfulError
 from handful.core.files import locked
+from handful.sorting.boxes.regions import Regions
+from handful.sorting.boxes.writing_back import LISTED, region_writer
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.outputs import new_table
 from handful.sorting.pile.sorted_folders import check_destination
@@ -38,6 +40,9 @@ def main(arguments: Namespace) -> None:
     _check(arguments)
     # It finds a wrong path before any work.
     pile = list(items_of(places(arguments, arguments.images)))
+    if arguments.regions:
+        _classify_regions(arguments, pile)
+        return
     with ExitStack() as stack:
         stream: TextIO | None = None
         if pile and arguments.out:
@@ -58,6 +63,33 @@ def main(arguments: Namespace) -> None:
         print(f"Sorted the images into {arguments.into}.", file=sys.stderr)
 
 
+def _classify_regions(arguments: Namespace, frames: Sequence[Item]) -> None:
+    for flag in ("into", "accept", "may_miss", "nearest", "json"):
+        if getattr(arguments, flag):
+            raise HandfulError(f"--{flag.replace('_', '-')} does not go with --regions.")
+    regions = Regions(places(arguments, [arguments.regions])[0], frames, decoding_of(arguments))
+    with region_writer(arguments.out, regions) as write, report_file(arguments, MARK) as page:
+        pile, (images, labels) = regions.pile, examples_of(arguments)
+        examples = regions.cut_out(images), labels
+        if arguments.save:
+            predictor = _saved(arguments, pile, examples)
+        else:
+            predictor = predictor_from(arguments, examples)
+        question = _question(predictor, arguments)
+        answerer = predictor._answerer.for_pile(pile, verbose=True)
+        if page or arguments.counts:
+            review = Review(answerer, pile, question, verbose=True)
+            _show(review, question, arguments, None, page, has_rows=False)
+        if arguments.out or not arguments.counts:
+            listing = question._replace(top=max(question.top, LISTED))
+            answers = regions.answered(answerer, listing, verbose=True)
+            write(answers, predictor.classes_.tolist(), question.top)
+            familiarity = [own.familiarity for own in answers.values() if not own.is_example]
+            is_said = answerer.novelty or page or arguments.counts
+            for warning in () if is_said else warnings_about(np.array(familiarity)):
+                print(warning, file=sys.stderr)
+
+
 def _reviews(arguments: Namespace) -> bool:
     """Whether it needs the whole pile's answers at once."""
     flags = "into", "counts", "accept", "may_miss", "report", "json"
@@ -65,7 +97,8 @@ def _reviews(arguments: Namespace) -> bool:
 
 
 def _check(arguments: Namespace) -> None:
-    if not arguments.images and (_reviews(arguments) or not arguments.save):
+    has_pile = arguments.images or arguments.regions
+    if not has_pile and (_reviews(arguments) or not arguments.save):
         raise HandfulError("Name the images to label, or pass --save to keep the predictor.")
     if arguments.nearest > _MOST_NEAREST:
         raise HandfulError(f"--nearest is at most {_MOST_NEAREST}, not {arguments.nearest}.")
@@ -77,7 +110,7 @@ def _check(arguments: Namespace) -> None:
         check_predictor_folder(arguments.save)
     out, support = arguments.out, arguments.support
     for flag, path in (("--out", out), ("--report", arguments.report)):
-        if arguments.images and path and support and path.resolve() == support.resolve():
+        if has_pile and path and support and path.resolve() == support.resolve():
             raise HandfulError(f"{path} is the support table itself. Choose another {flag}.")
     if out and arguments.report and out.resolve() == arguments.report.resolve():
         raise HandfulError(f"--out and --report both name {out}. Choose another for one of them.")
@@ -86,10 +119,12 @@ def _check(arguments: Namespace) -> None:
         check_destination(arguments.into, [*arguments.images, *folders])
 
 
-def _saved(arguments: Namespace, pile: Sequence[Item]) -> Predictor:
+def _saved(
+    arguments: Namespace, pile: Sequence[Item], examples: tuple[list[Item], list[Any]] | None = None
+) -> Predictor:
     """Commands that add to one predictor take turns, so that each starts from the last's result."""
     with locked(arguments.save) if arguments.save.is_dir() else nullcontext():
-        predictor = predictor_from(arguments)
+        predictor = predictor_from(arguments, examples)
         predictor._answerer = predictor._answerer.for_pile(pile, verbose=True)
         predictor.save(arguments.save)
     print(f"Saved the predictor to {arguments.save}.", file=sys.stderr)
@@ -131,13 +166,18 @@ def _stream(answerer: Answerer, pile: Sequence[Item], question: Question, out: T
 
 
 def _show(
-    review: Review, question: Question, arguments: Namespace, out: TextIO | None, page: Path | None
+    review: Review,
+    question: Question,
+    arguments: Namespace,
+    out: TextIO | None,
+    page: Path | None,
+    has_rows: bool = True,
 ) -> None:
     for warning in review.estimate.warnings:
         print(warning, file=sys.stderr, flush=True)
     marks = arguments.accept or arguments.may_miss
     # Someone who asked for folders or a page has no use for a terminal full of rows.
-    if out is None and not (arguments.json or arguments.counts):
+    if has_rows and out is None and not (arguments.json or arguments.counts):
         out = sys.stdout if marks or not sys.stdout.isatty() else None
     if out is not None:
         accepted = review.accepted.tolist() if marks else None
