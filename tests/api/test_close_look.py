@@ -82,7 +82,7 @@ def test_faults_that_are_added_get_their_name_and_others_are_still_flagged(inspe
     loaded.add({"rust": RUSTY[:3]}).rename("good", "sound")
     assert loaded.normal == "sound"
     assert list(loaded.predict(RUSTY[3:])) == ["rust"] * 3
-    assert "sound" not in loaded.predict(INKY[:3])
+    assert set(loaded.predict(INKY[:3])) == {"unknown"}
     assert loaded.estimate().recall["rust"] == 1
     with pytest.raises(handful.HandfulError, match="leave no sound"):
         loaded.remove(classes=["sound"])
@@ -150,6 +150,11 @@ def test_the_command_inspects_from_a_flat_folder_and_is_audited(encoder_folder, 
     assert min(float(row["novelty"]) for row in rows[6:]) > float(rows[0]["novelty"])
     assert "Looking closely" in done.stderr
     assert "tinted where its answer was decided" in (tmp_path / "report.html").read_text()
+
+    write_frames(tmp_path / "test" / "rust", RUSTY[:2])
+    write_frames(tmp_path / "test" / "sound", NEW[:2])
+    scores = json.loads(run("evaluate", "test", "--support", "sound", "--json").stdout)
+    assert scores["recall"]["unknown"] == 1
 
     run("suggest", "pile", "--support", "sound", "--audit", "9", "--out", "audit.csv")
     table = list(csv.DictReader((tmp_path / "audit.csv").read_text("utf-8-sig").splitlines()))

@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from handful.core.arrays import Floats, Integers, gram_of
+from handful.core.arrays import Floats, Integers, gram_of, one_hot
 from handful.methods.heads.base import centred, mean_square_length
 from handful.methods.patches.background import Scale
 from handful.methods.validation.intervals import wilson
@@ -28,6 +28,34 @@ def examples_needed(share: float) -> int:
     return math.ceil(1 / share - 1e-9) - 1
 
 
+class Kinds(NamedTuple):
+    """Tests whether an image's rare patches resemble a class's.
+
+    A classifier would give any strange image to some fault, however unlike.
+    """
+
+    means: Floats
+    """[dimensions, classes], of the first columns of the features."""
+    least: Floats
+    """The product with a mean that is halfway from normal images' to its own class's."""
+    held_out: np.ndarray
+    """[examples, classes]: what each resembles, were it no example."""
+
+    @classmethod
+    def fit(cls, rare: Floats, columns: Integers, normal: int) -> "Kinds":
+        members = one_hot(columns, int(columns.max()) + 1)
+        sizes, selves = members.sum(axis=0), members * np.square(rare).sum(axis=1, keepdims=True)
+        sums = rare.T @ members
+        products = (rare @ sums - selves) / np.maximum(sizes - members, 1)
+        usual = products[columns == normal].mean(axis=0)
+        # A lone example has nothing to be compared with, so others are taken to be half as like it.
+        own = np.where(sizes > 1, (products * members).sum(0) / sizes, (usual + selves.sum(0)) / 2)
+        return cls(sums / sizes, least := (usual + own) / 2, products > least)
+
+    def resembled(self, features: Floats) -> np.ndarray:
+        return np.asarray(features[:, : len(self.means)] @ self.means > self.least)
+
+
 @dataclass(frozen=True, eq=False)
 class Novelty:
     """A linear score of a close look's features, and its values for held-out examples.
@@ -44,10 +72,16 @@ class Novelty:
     """Each example's score, from a fit without its group."""
     columns: Integers
     """Each example's class."""
+    kinds: Kinds
 
     @classmethod
-    def fit(cls, features: Floats, columns: Integers, normal: int, groups: Integers) -> "Novelty":
-        """The `features` of the examples must come from a background without their `groups`."""
+    def fit(
+        cls, features: Floats, columns: Integers, normal: int, groups: Integers, rare: int
+    ) -> "Novelty":
+        """The `features` of the examples must come from a background without their `groups`.
+
+        Their first `rare` columns describe their rare patches.
+        """
         is_normal, rarity = columns == normal, features[:, -1].astype(float)
         own = Scale.of(rarity[is_normal])
         weights = np.append(np.zeros(features.shape[1] - 1), 1 / own.spread)
@@ -59,7 +93,8 @@ class Novelty:
             weights[:-1] = trust * direction / own.spread
             bias, scores = bias + trust * own(np.array(offset)), scores + trust * own(likeness)
         own = Scale.of(scores[is_normal])
-        return cls(normal, weights / own.spread, float(own(bias)), own(scores), columns)
+        kinds = Kinds.fit(features[:, :rare], columns, normal)
+        return cls(normal, weights / own.spread, float(own(bias)), own(scores), columns, kinds)
 
     def scores(self, features: Floats) -> Floats:
         """In standard deviations of the normal images, from their mean."""
@@ -77,7 +112,8 @@ class Novelty:
     def answer(self, scores: Floats, known: Floats, false_alarms: float) -> tuple[Floats, Floats]:
         """The probabilities and the familiarity, given a classifier's among the `known` classes.
 
-        What a row lacks to 1 is the chance of something that no example shows.
+        Those are zero for the classes that an image does not resemble. What a row lacks to 1 is
+        the chance of something that no example shows.
         """
         alarm = (1 + np.tanh(STEEPNESS / 2 * (scores - self.threshold(false_alarms)))) / 2
         probabilities = alarm[:, None] * known
@@ -85,8 +121,8 @@ class Novelty:
         own = self.ranks(self.normal)
         familiarity = np.interp(scores, own, np.arange(len(own), 0, -1) / (len(own) + 1))
         familiarity *= np.exp(np.minimum(own[-1] - scores, 0) / TAIL)
-        likeliest = known.argmax(axis=1)
-        is_named = (likeliest != self.normal) & (probabilities.argmax(axis=1) == likeliest)
+        likeliest, unnamed = probabilities.argmax(axis=1), 1 - probabilities.sum(axis=1)
+        is_named = (likeliest != self.normal) & (probabilities.max(axis=1) > unnamed)
         # An image that is stranger than a fault's own examples is no less a fault for that.
         familiarity[is_named] = 1 - familiarity[is_named]
         return probabilities, familiarity

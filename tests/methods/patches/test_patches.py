@@ -82,7 +82,7 @@ def test_false_alarms_are_as_asked_on_average(good, faults, rate):
         examples, new = random.normal(size=(good + faults, 9)), random.normal(size=(100, 9))
         examples[good:, 0] += 4
         columns = 1 * (np.arange(len(examples)) >= good)
-        novelty = Novelty.fit(examples, columns, 0, np.arange(len(examples)))
+        novelty = Novelty.fit(examples, columns, 0, np.arange(len(examples)), 4)
         scores = novelty.scores(new)
         familiarity = novelty.answer(scores, np.ones((100, 1)), rate)[1]
         np.testing.assert_array_equal(familiarity < rate, scores > novelty.threshold(rate))

@@ -15,6 +15,7 @@ from handful.methods.ensemble.image_sets import Features, side_by_side, stacked
 from handful.sorting.images.items import Item
 from handful.sorting.predictor.answers import Answerer, Answers
 from handful.training.runs.progress import progress_bar
+from handful_data.tables.label_table import UNKNOWN
 from .audit import REASON, draw_audit
 from .selection import choose
 
@@ -105,7 +106,12 @@ def suggestions(
         return []
     chosen = choose(found, labelled, count, ways)
     facts = (found[key][chosen].tolist() for key in ("names", "guess", "confidence", "reason"))
-    return [Suggestion(name, classes[at], *rest) for name, at, *rest in zip(*facts, strict=True)]
+    return [
+        Suggestion(name, UNKNOWN, 1 - chance, reason)
+        if answerer.novelty and reason == "unfamiliar" and at == answerer.novelty.normal
+        else Suggestion(name, classes[at], chance, reason)
+        for name, at, chance, reason in zip(*facts, strict=True)
+    ]
 
 
 def audit_items(

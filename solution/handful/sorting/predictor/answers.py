@@ -251,7 +251,8 @@ class Answerer:
             rows = classifier.probabilities(queries, mode)[0]
             familiarity = classifier.familiarity(queries)[0]
         if self.novelty:
-            return self._beside_normal(self.novelty.scores(features[PATCHES]), rows)
+            scores, kinds = self.novelty.scores(own := features[PATCHES]), self.novelty.kinds
+            return self._beside_normal(scores, kinds.resembled(own), rows)
         if self.names and MEMBER in features:
             rows = self.names.probabilities(features[MEMBER], rows)
         assert rows is not None
@@ -329,14 +330,17 @@ class Answerer:
         """These examples' answers, from classifiers that had neither them nor their copies."""
         if not self.novelty:
             return self._classified_without(keys)
-        scores = dict(zip(self.support.label_of, self.novelty.held_out, strict=True))
+        place_of = {key: place for place, key in enumerate(self.support.label_of)}
+        at, novelty = [place_of[key] for key in keys], self.novelty
         known = self._classified_without(keys).probabilities if self._classifier else None
-        return self._beside_normal(np.array([scores[key] for key in keys]), known)
+        return self._beside_normal(novelty.held_out[at], novelty.kinds.held_out[at], known)
 
-    def _beside_normal(self, scores: Floats, known: Floats | None) -> Answers:
+    def _beside_normal(
+        self, scores: Floats, resembled: np.ndarray, known: Floats | None
+    ) -> Answers:
         assert self.novelty is not None
         assert self.support.close is not None
-        known = np.ones((len(scores), 1)) if known is None else known
+        known = np.ones((len(scores), 1)) if known is None else known * resembled
         return Answers(*self.novelty.answer(scores, known, self.support.close.false_alarms))
 
     def _classified_without(self, keys: Sequence[str]) -> Answers:

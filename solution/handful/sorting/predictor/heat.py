@@ -19,6 +19,7 @@ from .answers import Answerer
 
 _WARM, _HOT = 1.0, 4.0  # A patch's rarity, in standard deviations of the examples' patches.
 _COLOURS = np.array([[255, 230, 0], [255, 0, 60]])
+_LEAST_HEAT = 0.3
 _GAP = 4
 _MOST_OPACITY = 0.55
 _LEAST_SHOWN, _MARGIN = 8, 2  # Patches.
@@ -95,10 +96,10 @@ def cropped(image: Image.Image, heat: Floats) -> Image.Image:
 
 def hottest(heat: Floats) -> Box:
     """A square around the hottest place and the warm patches near it. All, if none is warm."""
-    if not heat.any():
+    if heat.max() < _LEAST_HEAT:
         return Box(0, 0, 1, 1)
     shape, peak = np.array(heat.shape), np.array(np.unravel_index(heat.argmax(), heat.shape))
-    warm = np.argwhere(heat >= heat.max() / 2)
+    warm = np.argwhere(heat >= _LEAST_HEAT * heat.max())
     near = warm[np.abs(warm - peak).max(axis=1) <= _LEAST_SHOWN]
     first, last = near.min(axis=0), near.max(axis=0) + 1
     sides = np.minimum(max(_LEAST_SHOWN, (last - first).max() + 2 * _MARGIN), shape)

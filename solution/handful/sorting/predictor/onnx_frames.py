@@ -294,15 +294,17 @@ class BesideNormal(nn.Module):
     def __init__(self, novelty: Novelty, false_alarms: float) -> None:
         super().__init__()
         self.weights, self.bias = _tensor(novelty.weights), novelty.bias
+        self.means, self.least = _tensor(novelty.kinds.means), _tensor(novelty.kinds.least)
         self.normal, self.threshold = novelty.normal, novelty.threshold(false_alarms)
 
     def forward(self, features: Tensor, known: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The probabilities, the label's column and the novelty."""
         scores, ways = features @ self.weights + self.bias, known.shape[1]
+        known = known * (features[:, : len(self.means)] @ self.means > self.least)
         alarm = (STEEPNESS * (scores - self.threshold)).sigmoid()[:, None]
         probabilities = torch.where(torch.arange(ways) == self.normal, 1 - alarm, alarm * known)
         column = probabilities.argmax(1)
-        is_named = (column != self.normal) & (column == known.argmax(1))
+        is_named = (column != self.normal) & (probabilities.amax(1) > 1 - probabilities.sum(1))
         column = torch.where((scores > self.threshold) & ~is_named, ways, column)
         return probabilities, column, 2 ** (scores / DOUBLING).clamp(max=100)
 

@@ -12,7 +12,7 @@ from handful.core.arrays import Floats, Integers, Pixels
 from handful.core.deadline import Deadline, in_time
 from handful.methods.ensemble.fitted import Unlabelled
 from handful.methods.ensemble.image_sets import Features, ImageSets, stacked
-from handful.methods.patches.background import Background
+from handful.methods.patches.background import FOCUSES, Background
 from handful.methods.validation.folds import TUNING_FOLDS
 from handful.model.class_names import ClassNames
 from handful.model.classifier import Classifier
@@ -176,7 +176,8 @@ class Support:
             classes.tolist().index(self.normal),
             np.unique(named, return_inverse=True)[1],
         )
-        return Novelty.fit(self.features[PATCHES][rows], columns, normal, groups)
+        rare = len(FOCUSES) * self.background.bank.shape[2]
+        return Novelty.fit(self.features[PATCHES][rows], columns, normal, groups, rare)
 
     def classifier(self, model: MetaModel) -> Classifier:
         """The model fitted to these examples, and taught by the pile's other images."""

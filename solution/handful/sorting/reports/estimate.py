@@ -55,7 +55,7 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
         f"{readable - accepted:,} are left to check."
         + f" Unreadable: {unreadable:,}."
         * bool(unreadable),
-        *(_figures(estimate) if len(estimate.recall) > 1 or estimate.checks else ()),
+        *_figures(estimate),
         _basis(estimate),
     ]
     if verdict.normal is not None:
@@ -113,6 +113,8 @@ def estimate_page(estimate: Estimate, examples: Iterable[Item], decoding: Decodi
 
 
 def _figures(estimate: Estimate) -> list[str]:
+    if len(estimate.recall) < 2 and not estimate.checks:  # One class says nothing of a pile.
+        return []
     worst = f"The lowest is {estimate.recall[estimate.worst]:.0%}, of {estimate.worst}."
     if estimate.checks:
         accuracy = f"Accuracy on the pile: {estimate.accuracy:.0%}{_interval(estimate.interval)}."

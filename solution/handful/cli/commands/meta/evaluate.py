@@ -25,6 +25,7 @@ from handful_data.datasets import Dataset
 from handful_data.images.reading import resize_smooth
 from handful_data.sampler import TaskSampler, TaskShape
 from handful_data.splits import unseen_classes
+from handful_data.tables.label_table import UNKNOWN
 from handful_ingestion.driver.model_folder import read_model_record
 from handful_scoring.metrics import TaskResult, estimate
 
@@ -106,13 +107,19 @@ def _against_support(
 ) -> dict[str, Any]:
     predictor = predictor_from(arguments)
     known = set(map(str, predictor.classes_))
-    if foreign := sorted({name for dataset in datasets for name in dataset.classes} - known):
+    foreign = sorted({name for dataset in datasets for name in dataset.classes} - known)
+    if predictor.normal is not None:  # Its right answer for any other class is unknown.
+        known.add(UNKNOWN)
+    elif foreign:
         log.warning("Left out, since the support set lacks them: %s", ", ".join(foreign))
     queries = [
-        (replace(file_item(dataset.files, file), decoding=predictor._support.decoding), name)
+        (
+            replace(file_item(dataset.files, file), decoding=predictor._support.decoding),
+            name if name in known else UNKNOWN,
+        )
         for dataset in datasets
         for name, files in dataset.classes.items()
-        for file in (files if name in known else ())
+        for file in (files if name in known or predictor.normal is not None else ())
     ]
     examples = 0
     answers = predictor.explain([item for item, _ in queries])

@@ -25,5 +25,6 @@ def main(arguments: Namespace) -> None:
             {class_named(predictor, a): class_named(predictor, b) for a, b in arguments.rename}
         )
         predictor.save(folder)
-    counts = f"{len(predictor.examples)} examples of {len(predictor.classes_)} classes"
+    counts = f"{len(predictor.examples)} examples of {len(predictor.classes_)} class"
+    counts += "es" * (len(predictor.classes_) > 1)
     print(f"{folder} now has {counts}.")
