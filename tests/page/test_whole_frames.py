@@ -17,6 +17,8 @@ def test_an_inspection_starts_with_the_strangest_and_shows_where(
     pile = write_frames(tmp_path / "parts", frames(100, 8))
     write_frames(pile, [frame(200 + n, "rust", at=(0.8, 0.3)) for n in range(3)], "rusty")
     tab = visit(start("--support=sound", model=("--encoder", encoder_folder), pile=pile))
+    tab.ask("export", name="folders", path="sorted")  # It waits for the close look.
+    assert len(list(tmp_path.glob("sorted/_unknown/rusty*"))) == 3
     tab.expect("#view-title").to_have_text("Like no class")
     tab.expect("#places").to_be_visible()
     tab.expect('.tile[title*="rusty"]').to_have_count(3)

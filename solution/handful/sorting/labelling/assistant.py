@@ -46,6 +46,7 @@ class Assistant:
         self.findings: Findings | None = None
         self.problem: str | None = None
         self.is_paused = False
+        self._looked_at = -1
         self._stop = threading.Event()
 
     @property
@@ -55,6 +56,12 @@ class Assistant:
     @property
     def inputs(self) -> Inputs:
         return Inputs(self._labels.revision, self.embedded, len(self._catalogue.gone), self.pile)
+
+    @property
+    def is_changing_look(self) -> bool:
+        """Whether the pile is being read anew, or the latest labels may yet call for that."""
+        is_due = self.upcoming is not None or self._looked_at != self._labels.revision
+        return is_due and not self.is_paused
 
     def start(self, open_pile: Callable[[], EmbeddedPile]) -> None:
         def embed() -> None:
@@ -98,11 +105,12 @@ class Assistant:
 
     def _look_again(self) -> None:
         if self.pile and not (self.upcoming or self.is_paused):
-            new = self._lookout.better_than(self.pile)
+            revision, new = self._labels.revision, self._lookout.better_than(self.pile)
             if new and self.guesses is None:  # There is nothing to lose meanwhile.
                 self.pile = new
             elif new:
                 self.upcoming = self.upcoming or new
+            self._looked_at = revision
 
     def _switch_if_ready(self) -> None:
         if (upcoming := self.upcoming) and self.pile:

@@ -108,10 +108,11 @@ class Exports:
         assistant = self._assistant
         self._watcher.look()
         while not assistant.problem:
-            usable, pile = self._catalogue.usable(), assistant.pile
+            is_changing = assistant.is_changing_look
+            usable, pile = self._catalogue.usable(), assistant.upcoming or assistant.pile
             lacking = len(pile.lacking(usable) if pile else usable)
             self._step(len(usable) - lacking, len(usable))
-            if pile and not lacking and not self._labels.follow_files():
+            if pile and not (lacking or is_changing) and not self._labels.follow_files():
                 return
             self._cancelled.wait(_POLL)
         raise HandfulError(assistant.problem)

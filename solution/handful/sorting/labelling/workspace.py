@@ -97,10 +97,12 @@ class Workspace:
         jobs = self._improver.progress(), self._exports.progress, self._models.uses_improved
         problems = labels.problem, assistant.problem
         facts = assistant.inputs, assistant.answered, assistant.settled, len(catalogue.paths)
-        return hash((*map(id, replaced), facts, jobs, problems)) % 2**48
+        look = assistant.is_changing_look, (new := assistant.upcoming) and len(new.rows)
+        return hash((*map(id, replaced), facts, look, jobs, problems)) % 2**48
 
     def state(self) -> Json:
         version, assistant, labels = self.version(), self._assistant, self._labels
+        is_changing, new = assistant.is_changing_look, assistant.upcoming
         inputs, answered, settled = assistant.inputs, assistant.answered, assistant.settled
         catalogue, views, models = self._catalogue, self._views(), self._models
         usable, guessed = catalogue.usable(), views.guess_counts()
@@ -119,7 +121,8 @@ class Workspace:
             "revision": inputs.revision,
             "answered": answered.revision,
             "is_answered": answered == inputs,
-            "is_settled": settled == inputs,
+            "is_settled": settled == inputs and not is_changing,
+            "reread": [len(usable.intersection(new.rows)), len(usable)] if new else None,
             "title": ", ".join(Path(os.path.abspath(s)).name for s in catalogue.sources),
             "table": str(labels.path),
             "pile": status,

@@ -33,15 +33,16 @@ export function drawStatus() {
 }
 
 export function drawProgress() {
-  const { title, table, marked, images: count, embedded, improving, exporting, problems, missing } = state;
+  const { title, table, marked, images: count, embedded, improving, exporting, problems, missing, reread } = state;
   const [done, total] = embedded;
   document.title = `${title} · Handful`;
   $("title").textContent = $("title").title = title;
   $("table").textContent = table.split(/[/\\]/).pop() ?? "";
   $("table").title = `Labels are saved in ${table}`;
   drawMeter("labelled", [`${number(marked)} of ${number(count)} labelled`, marked / (count || 1)]);
-  $("working").hidden = !improving && !exporting && (done === total || problems.length > 0);
+  $("working").hidden = !improving && !exporting && ((done === total && !reread) || problems.length > 0);
   if (improving) drawMeter("working", [`${JOBS[improving[0]]}, ${percent(improving[1])}`, improving[1]]);
+  else if (reread) drawMeter("working", [`Looking closely: ${reread.map(number).join(" of ")}`, reread[0] / reread[1]]);
   else if (exporting && done === total) drawMeter("working", exportProgress(exporting));
   else if (done) drawMeter("working", [`Reading: ${number(done)} of ${number(total)}`, done / total]);
   else drawMeter("working", ["Loading the model…", 0]);

@@ -45,6 +45,7 @@
  * @property {number} images
  * @property {number} marked
  * @property {[done: number, total: number]} embedded
+ * @property {[done: number, total: number] | null} reread While the pile is read anew, to look more closely.
  * @property {Class[]} classes
  * @property {Counts} none
  * @property {number} skipped
