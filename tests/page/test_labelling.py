@@ -182,7 +182,7 @@ def test_a_spot_check_is_blind_lasts_and_is_the_audit_of_predict(start, visit, p
     tab.press(keys[-1])
     found = tab.wait_for_guesses()["estimate"]
     tab.expect("#spot-result").to_contain_text(re.compile(r"9\d% \(.*spot check of 60 images"))
-    tab.expect("#estimate").to_contain_text("The worst is None of them, at")
+    tab.expect("#estimate").to_contain_text("Worst: None of them,")
     tab.expect("#warnings").to_contain_text("Not being recognised")
 
     model = handful.load(model_folder, allow="tiny_learners:Tiny")

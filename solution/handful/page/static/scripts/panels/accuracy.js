@@ -24,7 +24,7 @@ export function drawAccuracy() {
   const wait = isComing
     ? "It is being worked out…"
     : !state.has_guesses && "Label a few images of two classes or more.";
-  const another = `${estimate?.checks ? "Check another" : "Spot check"} ${number(spot.next)}`;
+  const another = `${estimate?.checks ? "Check another" : "Spot check"} ${counted(spot.next, "image")}`;
   const action = isUnfinished() ? `Spot check: ${number(spot.left || spot.skipped)} left` : another;
   redraw($("warnings"), warnings, () => warnings.map((text) => element("p", {}, text)));
   redraw($("accuracy-title"), title, () => [title]);
@@ -43,14 +43,14 @@ function recalls({ mean_recall, worst: [mark, recall] }) {
   const isWorse = percent(recall) !== percent(mean_recall);
   return [
     figure(mean_recall),
-    " recognised, as the mean of the classes.",
-    isWorse && ` The worst is ${nameOf(currentMark(mark) ?? mark)}, at ${percent(recall)}.`,
+    " of a class is recognised, on average.",
+    isWorse && ` Worst: ${nameOf(currentMark(mark) ?? mark)}, ${percent(recall)}.`,
   ];
 }
 
 /** @type {(estimate: Estimate) => Child[]} */
 function basis({ accuracy, interval, checks }) {
-  if (!interval) return ["That is from your labels alone. A spot check measures it on the pile."];
+  if (!interval) return ["From your labels alone."];
   const [low, high] = interval.map(percent);
   return [
     figure(accuracy),
