@@ -1,10 +1,13 @@
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from handful.core.errors import HandfulError
@@ -138,6 +141,8 @@ def test_boxes_from_python_may_be_points_and_plain_numbers(folder):
         ("t.csv", HEADER + "a.jpg,c,.1,.1,.5,.5", "line 2: .* look like fractions"),
         ("t.csv", HEADER + "a.jpg,c,1,1,wide,5", "line 2, column width: expected a number"),
         ("t.csv", HEADER + 'a.jpg,c,"1,234",1,5,5', "line 2, column x: is 1,234 in thousands"),
+        ("t.csv", "path;x;y\na.jpg;1,5;1.020", "line 2, column y: is 1.020 in thousands"),
+        ("t.csv", 'path,x,y\na.jpg,"1,020.5",2', "the point at 1020.5, 2 lies outside"),
         ("t.csv", "path,x,y\na.jpg,20,150", "line 2: the point at 20, 150 lies outside"),
         ("t.csv", "path,x,y,width\na.jpg,20,15,9", "needs a width and a height"),
         ("t.csv", "path,label\na.jpg,c", "no columns for a box"),
@@ -207,3 +212,30 @@ def test_a_label_tables_boxes_are_not_ignored_in_silence(folder, caplog):
     assert "whatever the columns x, y, width, height say" in caplog.text
     with pytest.raises(HandfulError, match=r"labelled both .* give it as --boxes"):
         labelled(fill(folder, SOUND["table"][1]), None)
+
+
+def places_in(value):
+    """Every (holder, key) in a JSON document."""
+    keys = (
+        range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
+    )
+    return [own for key in keys for own in [(value, key), *places_in(value[key])]]
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from([SOUND["coco"][1]["n/c.json"], SOUND["megadetector"][1]["md.json"]]),
+    st.sampled_from(
+        [None, True, -1, 0, 1e308, 10**400, "", "x", "\0", [], [[]], {}, [{}], {"a": 1}]
+    ),
+    st.data(),
+)
+def test_a_damaged_file_gives_sound_boxes_or_one_message(folder, text, value, data):
+    holder, key = data.draw(st.sampled_from(places_in(document := json.loads(text))))
+    holder[key] = value
+    with suppress(HandfulError):
+        for _, (width, height), boxes in read_boxes(fill(folder, {"c.json": json.dumps(document)})):
+            for box in boxes:
+                assert 0 <= box.x < box.x + box.width <= width
+                assert 0 <= box.y < box.y + box.height <= height
+                assert box.label not in ("", "None")

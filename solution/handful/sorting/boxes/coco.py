@@ -9,13 +9,13 @@ from typing import Any
 from handful_data.errors import InputError
 from handful_data.files import Files
 from handful_data.tables.receipts import relative_path
-from handful_data.text import tidy
 from .box import Box, Boxed
 from .listed import (
     BoxFile,
     ListedBox,
     ListedImage,
     around,
+    class_name,
     declared_size,
     number_in,
     numbers_in,
@@ -34,7 +34,7 @@ def is_coco(document: Any) -> bool:
 def read_coco(files: Files, name: str, document: dict[str, Any]) -> BoxFile:
     where, images = str(files.path / name), dict[str, ListedImage]()
     categories = records_in(document, "categories", where)
-    classes = {_id(one.get("id")): tidy(str(one.get("name", one.get("id")))) for one in categories}
+    classes = {_id(one.get("id")): _name(one) for one in categories}
     for image in records_in(document, "images", where):
         place = f"{where}, image {(key := _id(image.get('id')))}"
         if key in images:
@@ -83,7 +83,7 @@ def with_classes(
         *(a.get("category_id") for a in document.get("annotations") or ()),
     ]
     free = itertools.count(1 + max((int(n) for n in map(_id, used) if n.isdecimal()), default=0))
-    ids = {tidy(str(one.get("name"))): one.get("id") for one in old}
+    ids = {_name(one): one.get("id") for one in old}
     boxes, known = list(boxes), set(ids)
     for name in map(str, [*classes, *(box.label for _, box in boxes)]):
         ids[name] = ids[name] if name in ids else next(free)
@@ -107,6 +107,10 @@ def _class_of(box: Box, ids: dict[str, int]) -> dict[str, Any]:
 
 def _categories(ids: dict[str, int]) -> list[dict[str, Any]]:
     return [{"id": number, "name": name} for name, number in ids.items()]
+
+
+def _name(category: dict[str, Any]) -> str:
+    return class_name(category.get("name"), _id(category.get("id")))
 
 
 def _id(value: Any) -> str:

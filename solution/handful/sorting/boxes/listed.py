@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from handful_data.errors import InputError
 from handful_data.files import Files
+from handful_data.text import tidy
 from .box import Box
 
 
@@ -80,6 +81,11 @@ def number_in(value: Any, where: str) -> float:
     if not math.isfinite(number):
         raise InputError(f"{where}: expected a number, not {value!r:.80}.")
     return number
+
+
+def class_name(name: Any, number: str) -> str:
+    """A class that has no name is known by its number."""
+    return ("" if name is None else tidy(str(name))) or number
 
 
 def records_in(holder: dict[str, Any], key: str, where: str) -> list[dict[str, Any]]:

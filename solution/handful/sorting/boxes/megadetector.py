@@ -11,14 +11,17 @@ from typing import Any
 from handful.core.version import __version__
 from handful_data.errors import InputError
 from handful_data.files import Files
-from handful_data.text import tidy
+from handful_data.terminal import printable_logger
 from .box import Box
-from .listed import BoxFile, ListedBox, ListedImage, number_in, numbers_in, records_in
+from .listed import BoxFile, ListedBox, ListedImage, class_name, number_in, numbers_in, records_in
+from .placing import and_more
 
 FORMAT = "MegaDetector"
 _CLASSES, _DESCRIPTIONS = "classification_categories", "classification_category_descriptions"
 _VERSION = "1.3"  # For a file that states none.
 _USUAL_THRESHOLD = 0.2  # That of version 5, for a file that recommends none.
+
+log = printable_logger(__name__)
 
 
 def is_megadetector(document: Any) -> bool:
@@ -43,6 +46,7 @@ def read_megadetector(files: Files, name: str, document: dict[str, Any]) -> BoxF
     where, images = str(files.path / name), list[ListedImage]()
     kinds = _names(document, "detection_categories", where)
     classes = _names(document, _CLASSES, where)
+    unlisted = list[str]()
     for number, record in enumerate(records_in(document, "images", where), 1):
         if not isinstance(path := record.get("file"), str):
             raise InputError(f"{where}, image {number}: it has no file.")
@@ -53,8 +57,9 @@ def read_megadetector(files: Files, name: str, document: dict[str, Any]) -> BoxF
             image.failure = "it is a video"
         for count, one in enumerate(records_in(record, "detections", image.where), 1):
             place = f"{where}, detection {count} of {path}"
-            # By the format, a category that is not listed means no detection.
-            if not image.failure and (kind := kinds.get(str(one.get("category")))):
+            if not (kind := kinds.get(str(one.get("category")))):
+                unlisted.append(place)
+            elif not image.failure:
                 x, y, width, height = numbers_in(one.get("bbox"), place, 4)
                 label, confidence = (
                     _class_of(one, classes) or kind,
@@ -63,6 +68,9 @@ def read_megadetector(files: Files, name: str, document: dict[str, Any]) -> BoxF
                 image.boxes.append(
                     ListedBox(place, Box(x, y, width, height, label, confidence), one)
                 )
+    if unlisted:
+        text = "%s: its category is not listed, which in this format means no detection%s."
+        log.warning(text, unlisted[0], and_more(len(unlisted) - 1))
     least = _threshold(document)
     return BoxFile(FORMAT, files, name, images, True, least_confidence=least, document=document)
 
@@ -101,7 +109,7 @@ def with_classes(
 def _names(document: dict[str, Any], key: str, where: str) -> dict[str, str]:
     if not isinstance(names := document.get(key) or {}, dict):
         raise InputError(f"{where}: {key} must be an object, with a name for each id.")
-    return {number: tidy(str(name)) for number, name in names.items()}
+    return {number: class_name(name, number) for number, name in names.items()}
 
 
 def _class_of(detection: dict[str, Any], classes: dict[str, str]) -> str | None:

@@ -48,6 +48,7 @@ def place(
     """
     listed = [one for one in file.images if not one.failure]
     placed, faults, notes = list[Placed](), list[str](), defaultdict[str, list[str]](list)
+    decoding = replace(decoding, page=decoding.page or 1)  # Any page of a stack gives its size.
     found = _find(file, listed, images, only_those, notes)
 
     def header_of(image: ListedImage) -> Header | str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from handful_data.errors import InputError
@@ -16,7 +17,8 @@ from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, declared_size
 FORMAT = "table"
 COLUMNS = "path", "label", "x", "y", "width", "height", "confidence"
 CONFIDENCE_HEADINGS = "confidence", "conf", "score"
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
+_DECIMAL_COMMA = re.compile(r"[^,]*,\d+\s*%?")
 
 log = printable_logger(__name__)
 
@@ -86,7 +88,9 @@ class _Numbers:
         free = (own for own in sizes if None not in own and own[0] not in layout.columns)
         self._size = next(free, [None, None])
         cells = (row.cell(column) for row in rows for column in [*layout.columns, self._confidence])
-        self._has_commas = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
+        self._has_commas = any(
+            _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells
+        )
 
     def extent(self, row: Row, where: str) -> tuple[float, float, float, float] | None:
         """A row that has a place and no size is a point."""
@@ -116,10 +120,12 @@ class _Numbers:
 
     def _at(self, row: Row, column: int, where: str, shares: bool = False) -> float:
         cell, where = row.cell(column), f"{where}, column {self._titles[column]}"
-        if _THOUSANDS.fullmatch(cell) and not self._has_commas:
+        if _THOUSANDS.fullmatch(cell) and ("," in cell) != self._has_commas:
             raise InputError(
-                f"{where}: is {cell} in thousands, or has it decimals? Write it with no comma."
+                f"{where}: is {cell} in thousands, or has it decimals? Remove any separator."
             )
-        if shares and cell.endswith("%"):
-            return number_in(cell[:-1].replace(",", "."), where) / 100
-        return number_in(cell.replace(",", "."), where)
+        is_percent = shares and cell.endswith("%")
+        text = "".join(unicodedata.normalize("NFKC", cell[: -1 if is_percent else None]).split())
+        if "," in text and "." in text:  # The first is between thousands.
+            text = text.replace(min(",.", key=text.index), "")
+        return number_in(text.replace(",", "."), where) / (100 if is_percent else 1)

@@ -12,9 +12,9 @@ import yaml
 
 from handful_data.errors import InputError
 from handful_data.files import Files, Folder, read_file
-from handful_data.text import decode_text, tidy
+from handful_data.text import decode_text
 from .box import Box, Boxed
-from .listed import BoxFile, ListedBox, ListedImage, around, numbers_in
+from .listed import BoxFile, ListedBox, ListedImage, around, class_name, numbers_in
 
 FORMAT = "YOLO"
 LABELS, SETTINGS = "labels", "data.yaml"
@@ -147,4 +147,8 @@ def _settings(files: Files, name: str) -> dict[str, Any]:
 def _by_number(names: Any) -> dict[str, str]:
     names = dict(enumerate(names)) if isinstance(names, list) else names
     pairs = names.items() if isinstance(names, dict) else ()
-    return {str(number): tidy(name) for number, name in pairs if isinstance(name, str)}
+    return {
+        str(number): class_name(name, str(number))
+        for number, name in pairs
+        if isinstance(name, str)
+    }
