@@ -56,6 +56,10 @@ SOUND = {
     "coco": ("n/c.json", {"n/c.json": coco({"bbox": [20, 10, 40, 30]}, POLYGON)}),
     "yolo settings": ("data.yaml", YOLO),
     "yolo labels": ("labels", YOLO),
+    "darknet": (
+        "data",
+        {"data/a.txt": YOLO["labels/a.txt"], "data/b.txt": "", "obj.names": "cell\nno\n"},
+    ),
     "voc": ("Annotations", VOC),
     "table": ("t.csv", {"t.csv": HEADER + "a.jpg,cell,20,10,40,30\nb.jpg\na.jpg,no,100,50,50,20"}),
     "corners": (

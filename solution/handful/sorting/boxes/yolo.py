@@ -20,6 +20,7 @@ FORMAT = "YOLO"
 LABELS, SETTINGS = "labels", "data.yaml"
 YAML_SUFFIXES = ".yaml", ".yml"
 _NAME_LISTS = re.compile(r"(classes|labels)\.txt|.*\.(names|labels)", re.IGNORECASE)
+_NAMES_ABOVE = f"../{SETTINGS}", "../classes.txt", "../obj.names"
 _FIRST_LINE = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*(\d[\d.]*([ \t]+[-+\d.,eE]+){2}|$)")
 _LAST_LABELS = re.compile(f"(.*/)?{LABELS}/", re.IGNORECASE)
 _START = 256
@@ -123,8 +124,7 @@ def _box(words: Sequence[str], where: str, settings: dict[str, Any]) -> ListedBo
 def _settings_near(files: Files, folder: str) -> dict[str, Any]:
     """The innermost that name classes. Without any, the classes are their numbers."""
     near = [n for n in files.names if f"{folder}/".startswith(n[: n.rfind("/") + 1])]
-    if isinstance(files, Folder) and _LAST_LABELS.match(f"{folder}/"):
-        near += [name for name in [f"../{SETTINGS}"] if files.has(name)]  # Above `train/labels`.
+    near += filter(files.has, _NAMES_ABOVE)
     for name in sorted(near, key=lambda name: (name.startswith("../"), -name.count("/"))):
         if name.lower().endswith(YAML_SUFFIXES) and (found := _settings(files, name))["names"]:
             return found
