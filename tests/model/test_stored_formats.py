@@ -61,6 +61,15 @@ def test_models_of_every_ensemble(stored, expected):
         assert f"{kind} wins" in model.leaderboard()
 
 
+def test_a_predictor_that_looks_closely(stored, expected):
+    if stored_version(stored) < 3:
+        pytest.skip("There was no close look.")
+    predictor = handful.load_predictor(stored / "inspector")
+    found = [own.novelty for own in predictor.explain(expected["queries"], min_familiarity=0.25)]
+    np.testing.assert_allclose(found, json.loads((stored / "inspector.json").read_text()), 0.05)
+    assert predictor.normal == "good"
+
+
 def test_a_predictor_and_its_export(stored, expected):
     predictor = handful.load_predictor(stored / "predictor")
     session = onnxruntime.InferenceSession(stored / "export.onnx")

@@ -50,15 +50,27 @@ def models(out):
             yield f"{kind}/{mode}", loaded.fit(SUPPORT, LABELS, mode=mode).predict_proba(QUERIES)
 
 
-def predictor(out):
-    """With a built-in encoder, so that the names of its weights are held too."""
+def small_encoder():
     sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 1}
     config = transformers.Dinov2Config(**sizes, image_size=32, patch_size=8, initializer_range=0.2)
     transformers.Dinov2Model(config).save_pretrained("encoder")
-    fitted = handful.load(encoder="encoder", precision="fp32").fit(SUPPORT, LABELS)
+    return handful.load(encoder="encoder", precision="fp32")
+
+
+def predictor(out):
+    """With a built-in encoder, so that the names of its weights are held too."""
+    fitted = small_encoder().fit(SUPPORT, LABELS)
     fitted.save(out / "predictor")
     fitted.export(out / "export.onnx")
     return fitted.predict_proba(QUERIES)
+
+
+def inspector(out):
+    """With a close look, a normal class and one fault."""
+    fitted = small_encoder().fit(SUPPORT[:4], ["good"] * 4)
+    fitted.add(SUPPORT[4:], ["bad"] * 2).save(out / "inspector")
+    answers = [own.novelty for own in fitted.explain(QUERIES, min_familiarity=0.25)]
+    (out / "inspector.json").write_text(json.dumps(answers))
 
 
 def taught_predictor(out):
@@ -111,6 +123,7 @@ if __name__ == "__main__":
         expected["predictor"] = predictor(out).tolist()
         expected["taught"] = taught_predictor(out).tolist()
         expected["tuned"] = tuned_predictor(out).tolist()
+        inspector(out)
         unfinished_fit(out)
         unfinished_tune(out)
         scored_run(out)
