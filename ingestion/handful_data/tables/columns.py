@@ -20,7 +20,7 @@ _NOT_LABELS = {"group", "split", "set", "subset", "usage", "fold", "confidence",
 # Label Studio's, and our own.
 _NOT_LABELS |= {"id", "annotator", "annotationid", "createdat", "updatedat", "leadtime"}
 _NOT_LABELS |= {"familiarity", "setaside", "imagechecksum", "auditdraw", "notlabel"}
-_NOT_LABELS |= {"labelconfirmed"}
+_NOT_LABELS |= {"labelconfirmed", "markedboxes"}
 _TICKS = dict.fromkeys(("true", "yes", "x"), True)
 _TICKS |= dict.fromkeys(("false", "no", ""), False)
 _TITLE_ROWS, _SAMPLED_ROWS = 20, 100

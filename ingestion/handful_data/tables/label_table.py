@@ -32,6 +32,7 @@ OWN_COLUMNS = {
     "drawn": "audit_draw",
     "rejected": "not_label",
     "confirmed": "label_confirmed",
+    "boxes": "marked_boxes",
 }
 """The headings of the further fields of an `Entry`."""
 OF_NO_CLASS = "none"
@@ -69,6 +70,8 @@ class Entry(NamedTuple):
     """The classes that it is not of."""
     confirmed: str = ""
     """Filled in if its label looked wrong, and is right."""
+    boxes: str = ""
+    """Those that were marked on it in the labelling page."""
 
 
 class Labelled(NamedTuple):
@@ -167,7 +170,7 @@ class LabelTable:
         self._check_one_class_each(entries)
         said = [entry for entry in entries if entry.label or entry.aside == OF_NO_CLASS]
         by_name = self._by_name([entry for entry in said if not entry.checksum])
-        pairs = [*by_name, *self._by_content([entry for entry in said if entry.checksum], pile)]
+        pairs = [*by_name, *self.by_content([entry for entry in said if entry.checksum], pile)]
         pairs.sort(key=lambda pair: pair[0].row.line)
         chosen = dict[str, Entry]()
         for entry, name in (pair for pair in pairs if pair[0].label):
@@ -272,7 +275,7 @@ class LabelTable:
         files |= {cell: names[0] for cell, names in places.items() if len(names) == 1}
         return [(entry, files[entry.path]) for entry in entries if entry.path in files]
 
-    def _by_content(self, entries: Sequence[Entry], pile: Iterable[str]) -> list[tuple[Entry, str]]:
+    def by_content(self, entries: Sequence[Entry], pile: Iterable[str]) -> list[tuple[Entry, str]]:
         """With their files. Another image that has taken the place of one is not that image."""
         wanted = {(entry.path, entry.checksum) for entry in entries}
         files = files_by_content(self._finder, self.name, wanted, pile)

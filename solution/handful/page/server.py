@@ -28,7 +28,7 @@ _LOOPBACK = "127.0.0.1"
 _ACTIONS = (
     *("view", "describe", "nearest", "details", "class_named", "history", "explain"),
     *("mark", "reject", "confirm", "add_class", "set_key", "rename_class", "undo", "dismiss"),
-    *("start_spot_check", "cancel_spot_check", "export", "cancel_export"),
+    *("start_spot_check", "cancel_spot_check", "set_boxes", "export", "cancel_export"),
     *("tuning_seconds", "improve", "use_model", "cancel_improving"),
 )
 _TILE = 320

@@ -23,6 +23,7 @@ from handful_data.text import counted, read_json
 from .box import Box, Boxed
 from .coco import is_coco, read_coco
 from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, numbers_in
+from .marked import read_marked
 from .megadetector import is_megadetector, read_megadetector, refuse_other_layouts
 from .placing import and_more, named, place
 from .table import read_table
@@ -135,7 +136,8 @@ def _of_file(files: Files, name: str, table_of: _TableOf) -> BoxFile:
         return read_yolo(files, [folder + name])
     if suffix not in TABLE_SUFFIXES:
         raise NoBoxesError(f"{where} holds no boxes. Expected {_FORMATS}.")
-    return read_table(files, table_of(files, name))
+    table = table_of(files, name)
+    return (not table.boxes and read_marked(files, table)) or read_table(files, table)
 
 
 def _of_json(files: Files, name: str) -> BoxFile:

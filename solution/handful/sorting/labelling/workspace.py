@@ -14,6 +14,7 @@ from pydantic import Field
 
 from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
+from handful.sorting.boxes.marked import Marked
 from handful.sorting.images.items import Item
 from handful.sorting.learning.options import Options, Run
 from handful.sorting.predictor.heat import heat_map
@@ -207,6 +208,7 @@ class Workspace:
                 "rejected": said.rejected,
                 "suspect": views.is_suspect(image),
                 "confirmed": said.is_confirmed,
+                "boxes": said.boxes,
                 "elsewhere": image not in catalogue.pile and image not in catalogue.given,
                 "copies": views.copies_of(image),
                 "error": "It is gone." if is_gone else catalogue.unreadable.get(image),
@@ -277,7 +279,7 @@ class Workspace:
         return facts | {"images": images, "changes": changes}
 
     def mark(self, markings: list[Marking], tab: str, seen: int, only_open: bool = False) -> int:
-        """This and the next six return a revision, as `Labels` explains."""
+        """This and the next seven return a revision, as `Labels` explains."""
         marks = {
             self._known(image): Mark(label, "" if label else aside)
             for images, label, aside in markings
@@ -294,6 +296,10 @@ class Workspace:
 
     def confirm(self, images: list[Id], tab: str) -> int:
         return self._labels.confirm(list(map(self._known, images)), tab)
+
+    def set_boxes(self, image: Id, boxes: list[Marked], tab: str, seen: int) -> int:
+        (image,) = self._fit_to_label([self._known(image)])
+        return self._labels.set_boxes(image, boxes, tab, seen)
 
     def add_class(self, name: str, tab: str) -> int:
         return self._labels.add_class(name, tab)

@@ -7,6 +7,7 @@ import { draw } from "./drawing.js";
 import { accept, acceptDown, disagree, findAlike, label, labelByName, takeStep } from "./lists/labelling.js";
 import { goBack, grid, open, refresh, selection, view } from "./lists/list.js";
 import { cancelSpotCheck, spotCheck } from "./panels/accuracy.js";
+import { toggleMarking } from "./panels/boxes.js";
 import { showExports } from "./panels/exports.js";
 import { improve } from "./panels/improving.js";
 import { picture } from "./panels/picture.js";
@@ -37,6 +38,7 @@ export const actions = {
   "zoom-out": () => picture.zoomBy(1 / ZOOM_STEP),
   "zoom-full": () => picture.toggleZoom(),
   levels: () => picture.toggleLevels(),
+  marking: toggleMarking,
   heat: () => picture.toggleHeat(),
   places() {
     grid.togglePlaces();

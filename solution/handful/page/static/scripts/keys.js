@@ -6,6 +6,7 @@ import { closest, isAsking } from "./dom.js";
 import { label } from "./lists/labelling.js";
 import { goBack, grid, selection } from "./lists/list.js";
 import { range } from "./numbers.js";
+import { isMarking } from "./panels/boxes.js";
 import { forgoWaitingKeys } from "./panels/messages.js";
 import { picture } from "./panels/picture.js";
 import { turn } from "./panels/summary.js";
@@ -46,7 +47,13 @@ const PLAIN = {
   "]": () => turn(1),
 };
 /** @type {Record<string, Action>} */
-const VIEWING = { i: actions["zoom-in"], o: actions["zoom-out"], l: actions.levels, " ": actions["zoom-full"] };
+const VIEWING = {
+  ";": actions.marking,
+  i: actions["zoom-in"],
+  o: actions["zoom-out"],
+  l: actions.levels,
+  " ": actions["zoom-full"],
+};
 
 /** @type {(key: string, shift: boolean) => void} */
 function move(key, shift) {
@@ -66,7 +73,8 @@ function select(isWhole) {
 
 function leave() {
   forgoWaitingKeys();
-  if (viewer.isOpen) viewer.set(false);
+  if (isMarking()) actions.marking();
+  else if (viewer.isOpen) viewer.set(false);
   else if (selection.places.size) selection.set([]);
   else goBack();
 }

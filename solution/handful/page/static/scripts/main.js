@@ -7,6 +7,7 @@ import { listenToKeys } from "./keys.js";
 import { followClass, grid, open, refreshIfIdle, rememberedView, view } from "./lists/list.js";
 import { drawList } from "./lists/tiles.js";
 import { drawAccuracy } from "./panels/accuracy.js";
+import { drawBoxes } from "./panels/boxes.js";
 import { drawExports } from "./panels/exports.js";
 import { drawFooter } from "./panels/footer.js";
 import { drawModels } from "./panels/improving.js";
@@ -37,6 +38,7 @@ function drawPage() {
   drawFooter();
   drawExports();
   viewer.draw();
+  drawBoxes();
   void images.watch([...viewer.ids, ...[...grid.tiles.values()].map(({ id }) => id)]);
   refreshIfIdle();
 }

@@ -36,9 +36,9 @@ class Keeper:
     def waiting(self) -> list[int]:
         """The labelled images that may have no copy yet, the latest first."""
         usable, kept = self._catalogue.usable(), self._catalogue.kept
-        marks = self._labels.marks
-        left = (marks.keys() & usable) - self._done - kept
-        return [image for image in marks if image in left and marks[image].taught][::-1]
+        said = self._labels.rows.said
+        left = (said.keys() & usable) - self._done - kept
+        return [i for i in said if i in left and (said[i].mark.taught or said[i].boxes)][::-1]
 
     def keep(self, images: list[int]) -> None:
         for image in images:

@@ -1,13 +1,14 @@
 """A person's labels and classes: every change is saved at once, and can be undone."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from handful.core.errors import HandfulError
 from handful.core.files import Stamp, stamp_of
+from handful.sorting.boxes.marked import Marked
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import teachable
 from handful.sorting.table import Cells, Table
@@ -108,6 +109,23 @@ class Labels:
             }
             text = f"confirming {counted(len(said), 'label')}"
             return self._apply(text, said, self.classes, author)
+
+    def set_boxes(self, image: int, boxes: Sequence[Marked], author: str, seen: int) -> int:
+        """All of an image's. It refuses as `mark` does."""
+        with self.lock:
+            self._read_again()
+            own = tuple(
+                box._replace(label=box.label and spelling_of(self.classes, box.label)).rounded()
+                for box in boxes
+            )
+            if not all(box.is_sound for box in own):
+                raise HandfulError("A box must lie in its image, and have a width and a height.")
+            before = self._said_of_copies(image)
+            said = {i: old._replace(boxes=own) for i, old in before.items()}
+            self._check_seen(said, author, seen)
+            more = len(own) - len(next(iter(before.values())).boxes)
+            verb = "marking" if more > 0 else "deleting" if more else "changing"
+            return self._apply(f"{verb} a box", said, self.classes, author)
 
     def add_class(self, name: str, author: str) -> int:
         with self.lock:
@@ -333,7 +351,9 @@ class Labels:
 
 
 def _names_in(said: Mapping[int, Said]) -> Iterable[str]:
-    return (own.mark.label for own in said.values())
+    for own in said.values():
+        yield own.mark.label
+        yield from (box.label for box in own.boxes)
 
 
 def _marking(said: Mapping[int, Said]) -> str:

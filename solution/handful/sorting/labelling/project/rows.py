@@ -46,7 +46,7 @@ class Rows:
         for row, entry in table.entries.items():
             image = self.image_named((entry.path, entry.checksum), entry.label)
             self._rows.setdefault(image, []).append(row)
-            earlier, said = self.said.get(image, NOTHING), said_in(entry)
+            earlier, said = self.said.get(image, NOTHING), said_in(entry, table.path)
             if OPEN != earlier.mark != said.mark != OPEN:
                 both = " and ".join(repr("".join(own.mark)) for own in (earlier, said))
                 raise HandfulError(f"{table.path}: {entry.path} is labelled both {both}.")

@@ -3,6 +3,7 @@
 import { markNamed, nameOf, OPEN, SKIPPED, same } from "../classes/marks.js";
 import { pickClass } from "../classes/picker.js";
 import { counted, number, range } from "../numbers.js";
+import { isMarking, nameBox, nameBoxByName } from "../panels/boxes.js";
 import { complain, say } from "../panels/messages.js";
 import { ask } from "../panels/questions.js";
 import { viewer } from "../panels/viewer.js";
@@ -53,9 +54,11 @@ async function save(marks, own, onlyOpen, onStep) {
 }
 
 /** @param {Mark} mark */
-export const label = (mark) => withTargets((targets, own) => labelAs(mark, targets, own));
+export const label = (mark) =>
+  isMarking() ? nameBox(mark) : withTargets((targets, own) => labelAs(mark, targets, own));
 
 export function labelByName() {
+  if (isMarking()) return nameBoxByName();
   return withTargets(async (targets, own) => {
     const choice = await pickClass(`Label ${targets.length > 1 ? counted(targets.length, "image") : "this image"} as`);
     if (!choice?.isNew) return choice && labelAs(choice.mark, targets, own);

@@ -76,6 +76,7 @@ function drawTile({ id, node, text }, place) {
   const copies = `${counted(image.copies, "other file is", "other files are")} the same, and labelled with it.`;
   redraw(text, [image, guess, looks, images.refused.get(id)?.mark], () => [
     ...captions(image, guess),
+    image.boxes.length > 0 && element("small", { className: "boxed" }, counted(image.boxes.length, "mark")),
     image.copies > 0 && element("small", { className: "copies", title: copies }, `×${image.copies + 1}`),
   ]);
   if (node.title) return; // Replacing a button during a press would lose the click.

@@ -5,6 +5,7 @@ import { classMarks, looks } from "../classes/marks.js";
 import { $, $button, element, redraw } from "../dom.js";
 import { grid, selection, view } from "../lists/list.js";
 import { number } from "../numbers.js";
+import { isMarking } from "./boxes.js";
 import { viewer } from "./viewer.js";
 
 export function drawFooter() {
@@ -12,7 +13,7 @@ export function drawFooter() {
   const isOnImage = selection.cursor < grid.images.length;
   const isSuspects = view.name === "suspects";
   const nothing = grid.images.length ? "End of the list" : "";
-  const targets = count ? `${number(count)} selected` : isOnImage ? "This image" : nothing;
+  const targets = isMarking() ? "Marking" : count ? `${number(count)} selected` : isOnImage ? "This image" : nothing;
   redraw($("targets"), targets, () => [targets]);
   for (const button of $("actions").querySelectorAll("button")) button.disabled = !grid.images.length;
   $("accept-down").hidden = viewer.isOpen || !grid.sections[0]?.guess;

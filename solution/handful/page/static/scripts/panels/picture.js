@@ -101,6 +101,7 @@ class Picture {
       translate: corner.map((own) => `${Math.round(own)}px`).join(" "), // Between pixels, it would blur.
     };
     Object.assign(this.shown.style, box);
+    Object.assign($("boxes").style, box);
     if (state.has_heat && this.#wantsHeat && !this.#heat) {
       const src = imageAddress(this.id, "heat");
       this.#heat = frame.appendChild(element("img", { id: "heat-map", src, alt: "", draggable: false }));

@@ -7,7 +7,7 @@ import { change, lastRevision } from "./changes.js";
 
 /** @import { Refusal } from "./api.js" */
 /** @import { Step } from "./changes.js" */
-/** @import { Edit, Image, Mark } from "./replies.js" */
+/** @import { Box, Edit, Image, Mark } from "./replies.js" */
 /** @typedef {Image & { isSaving?: boolean }} Known */
 /** @typedef {{ seen: number, onlyOpen: boolean, onStep?: Step["onStep"] }} Terms `seen` is the list's revision. */
 /** @typedef {(image: Image) => Image} Patch */
@@ -151,6 +151,12 @@ class Images {
     const patch = only(ids, (image) => ({ ...image, confirmed: true, suspect: false }));
     return this.#save("confirm", { images: ids }, patch, onStep);
   }
+
+  /** @type {(id: number, boxes: Box[], seen: number, onStep: Step["onStep"]) => Promise<void>} */
+  setBoxes = (id, boxes, seen, onStep) => {
+    const patch = only([id], (image) => ({ ...image, boxes }));
+    return this.#save("set_boxes", { image: id, boxes, seen }, patch, onStep);
+  };
 
   /** @type {(name: Edit, values: object, patch: Patch, onStep: Step["onStep"]) => Promise<void>} */
   #save = async (name, values, patch, onStep) => {

@@ -1,6 +1,7 @@
 // The shapes of what the server says. `Workspace` in workspace.py is the other side.
 
 /** @typedef {readonly [label: string, aside: "" | "none" | "skipped"]} Mark A class, or why an image has none. */
+/** @typedef {[x: number, y: number, width: number, height: number, label: string]} Box In fractions of its image. */
 /** @typedef {[low: number, high: number]} Interval */
 /** @typedef {{ count: number, here: number, guessed: number }} Counts `count` includes other piles' labels. */
 /** @typedef {{ name: string, key: string } & Counts} Class */
@@ -69,6 +70,7 @@
  * @property {Mark} mark
  * @property {[Mark, number] | null} guess
  * @property {Mark[]} rejected
+ * @property {Box[]} boxes
  * @property {boolean} suspect
  * @property {boolean} confirmed
  * @property {boolean} elsewhere
@@ -83,7 +85,7 @@
 /** @typedef {{ id: number, name: string, before: Mark, after: Mark }} Change */
 /** @typedef {{ text: string, images: number[], count: number, changes: Change[] }} Explanation */
 
-/** @typedef {"mark" | "reject" | "confirm" | "add_class" | "rename_class" | "set_key" | "undo"} Edit */
+/** @typedef {"mark" | "reject" | "confirm" | "set_boxes" | "add_class" | "rename_class" | "set_key" | "undo"} Edit */
 
 /**
  * @typedef {Record<Edit, number> & {
