@@ -43,6 +43,8 @@ class Files(Protocol):
 
     path: Path
 
+    def __hash__(self) -> int: ...
+
     @property
     def names(self) -> list[str]: ...
 

@@ -9,11 +9,11 @@ from .sheets import Row
 Kind = Literal["corners", "centre", "corner", "point"]
 
 _PREFIX = re.compile(r"^(bbox|box|bounding ?box)|(px|pixels?)$")
-_CENTRES = "xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey", "cx cy"
-_CENTRES += "xc yc", "centroidx centroidy"
+_CENTRES = ["xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey", "cx cy"]
+_CENTRES += ["xc yc", "centroidx centroidy"]
 _CORNERS = "bx by", "x y", "xmin ymin", "minx miny", "left top", "x1 y1", "x0 y0"
-_TWO_CORNERS = "xmin ymin xmax ymax", "minx miny maxx maxy", "left top right bottom"
-_TWO_CORNERS += "x1 y1 x2 y2", "x0 y0 x1 y1"
+_TWO_CORNERS = ["xmin ymin xmax ymax", "minx miny maxx maxy", "left top right bottom"]
+_TWO_CORNERS += ["x1 y1 x2 y2", "x0 y0 x1 y1"]
 _SIZES = "width height", "w h"
 _LAYOUTS: list[tuple[Kind, str]] = []
 _LAYOUTS += [("corners", names) for names in _TWO_CORNERS]
