@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,6 +28,7 @@ from handful.sorting.outputs import replacing
 from handful_data.tables.label_table import UNKNOWN
 from .answers import Answerer
 from .onnx_frames import BesideNormal, CloseFeatures, OutlineFeatures, with_frame_nodes
+from .onnx_old_torch import for_old_torch
 from .onnx_resize import add_squeezing
 from .support import Support
 
@@ -199,7 +200,7 @@ def _trace(network: _Predictor) -> Any:
         with (
             _quiet(),
             torch.no_grad(),
-            _NoBatchNorm() if torch.__version__ < "2.7" else nullcontext(),
+            for_old_torch(),
         ):
             program = torch.onnx.export(
                 network.eval(),
@@ -216,18 +217,6 @@ def _trace(network: _Predictor) -> Any:
         raise HandfulError(f"torch cannot export this encoder: {cause}") from error
     assert program is not None
     return program.model_proto
-
-
-class _NoBatchNorm(torch.overrides.TorchFunctionMode):
-    """Spells it out, as torch 2.6 cannot take the node that onnxscript makes of it from 0.5.4."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not functional.batch_norm or kwargs["training"]:
-            return func(*args, **kwargs or {})
-        (inputs, mean, variance), weight, bias = args, kwargs["weight"], kwargs["bias"]
-        scale = (1 if weight is None else weight) * (variance + kwargs["eps"]).rsqrt()
-        shift, shape = (0 if bias is None else bias) - mean * scale, (-1, *[1] * (inputs.ndim - 2))
-        return inputs * scale.view(shape) + shift.view(shape)
 
 
 @contextmanager
