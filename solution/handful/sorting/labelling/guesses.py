@@ -251,6 +251,6 @@ def _labels_by_row(
     rows: Mapping[int, int],
 ) -> dict[int, str]:
     """Of copies, only the latest."""
-    given = ((rows[image], mark.taught) for image, mark in marks.items() if image in rows)
-    pairs = [*inherited.items(), *(pair for pair in given if pair[1])]
+    pairs = [*inherited.items()]
+    pairs += [(rows[i], c) for i, own in marks.items() if i in rows and (c := own[0] or own.taught)]
     return dict(teachable({pile.keys[row]: (row, label) for row, label in pairs}.values()))

@@ -68,7 +68,9 @@ class Views:
         return sorted(self._shown.difference(self.marks, self.hidden))
 
     @cached_property
-    def marks_here(self) -> dict[int, Mark]:
+    def marks_here(self) -> Mapping[int, Mark]:
+        if self._shown.issuperset(self.marks):
+            return self.marks
         return {image: mark for image, mark in self.marks.items() if image in self._shown}
 
     def copies_of(self, image: int) -> int:

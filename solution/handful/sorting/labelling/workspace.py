@@ -107,10 +107,12 @@ class Workspace:
         inputs, answered, settled = assistant.inputs, assistant.answered, assistant.settled
         catalogue, views, models = self._catalogue, self._views(), self._models
         usable, guessed = catalogue.usable(), views.guess_counts()
-        counts, here = Counter(labels.marks.values()), Counter(views.marks_here.values())
+        counts = Counter((marks := labels.marks).values())
+        here = counts if views.marks_here is marks else Counter(views.marks_here.values())
         pile, findings = usable & catalogue.pile, assistant.findings
         check = SpotCheck.of(catalogue, labels)
-        marked = Counter(map(views.marks.__getitem__, pile.intersection(views.marks)))
+        marked = pile.intersection(views.marks)
+        skipped = sum(views.marks[image] == SKIPPED for image in marked) if counts[SKIPPED] else 0
         status, trouble = self._watcher.status()
         lost, exporting = set(labels.rows.lost()), self._exports.progress
 
@@ -130,7 +132,7 @@ class Workspace:
             "pile_version": self._watcher.pile_version,
             "images": len(pile),
             "gone": len(catalogue.gone & catalogue.pile),
-            "marked": marked.total() - marked[SKIPPED],
+            "marked": len(marked) - skipped,
             "embedded": [self._embedded(), len(usable)],
             "is_ready": self._is_ready(),
             "has_guesses": views.fitted is not None,
