@@ -89,6 +89,7 @@ SLOW = (
     "test_meta_learner.py::test_selection_keeps",
     "test_photo_commands.py",
     "test_cache.py",
+    "test_finding.py",
     "test_families.py",
     "any_edit_to_a_predictor",
     "every_ensemble_survives",

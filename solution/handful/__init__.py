@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from .api.cache import clear_cache as clear_cache
     from .api.cache import set_cache as set_cache
     from .api.estimator import FewShotClassifier as FewShotClassifier
+    from .api.finder import Finder as Finder
+    from .api.finder import Finds as Finds
+    from .api.finder import load_finder as load_finder
     from .api.meta_learner import MetaLearner as MetaLearner
     from .api.model import Model as Model
     from .api.model import load as load

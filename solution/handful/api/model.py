@@ -14,6 +14,8 @@ from handful.model.manifests import naming_damage
 from handful.model.member import CLOSE_SIDE
 from handful.model.model import MetaModel
 from handful.model.storage import check_destination, save_model
+from handful.sorting.boxes.reading import read_boxes
+from handful.sorting.finding.detector import Detector
 from handful.sorting.images.decoding import Page, PixelRange, decoding_from
 from handful.sorting.images.items import items_of
 from handful.sorting.images.labels import labelled
@@ -25,6 +27,7 @@ from handful.sorting.predictor.naming import Classes, descriptions_of, with_name
 from handful.sorting.predictor.storage import MANIFEST, read_predictor, revision_of
 from handful.sorting.predictor.support import Support
 from handful.sorting.reports.leaderboard import format_leaderboard
+from .finder import Finder
 from .predictor import Predictor
 
 
@@ -85,6 +88,21 @@ class Model:
         start = Support.none(None if images else model, images, decoding)
         found = fitted(model, replace(start, class_names=names), images, given, how)
         return Predictor(Answerer(*found, checked))
+
+    def fit_finder(
+        self, boxes: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None
+    ) -> Finder:
+        """Learn from a few frames in which everything of interest is marked, and return a `Finder`.
+
+        Args:
+            boxes: The path of a file of boxes, or a mapping from each frame's path to its `Box`es.
+            pixel_range, page: As for `fit`.
+
+        Raises:
+            HandfulError: A box or a marked frame is faulty, or nothing is marked.
+        """
+        decoding = decoding_from(pixel_range, page)
+        return Finder(Detector.fit(self._model, read_boxes(boxes, (), decoding), decoding))
 
     def embed(
         self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None

@@ -105,6 +105,15 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     pile.add("--may-miss", action="append", nargs=2, metavar=("CLASS", "SHARE"), help=missed)
     _outputs(pile, "the answers and counts", "a page of galleries")
 
+    find = command("pile.find", "Find and count things in frames, after a few marked ones.", _model)
+    find.path("images", None, _IMAGES, nargs="*")
+    find.path("--boxes", "FILE", "frames in which everything of interest is marked")
+    find.path("--predictor", "DIR", "from `find --save`")
+    find.path("--save", "DIR", "keep the finder here")
+    find.path("--out", "FILE", "a row for each thing: CSV, COCO's .json, or a folder for YOLO")
+    find.path("--counts", "CSV", "write each frame's counts")
+    find.path("--report", "HTML", "write a page that draws the finds")
+
     summary = "Label a pile on a page in your browser, helped by guesses."
     label = command("pile.label", summary, _predictor, _training)
     label.path("images", None, _IMAGES, nargs="+")

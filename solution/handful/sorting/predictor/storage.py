@@ -59,7 +59,9 @@ class _Close(BaseModel, defer_build=True):
     false_alarms: float = Field(gt=0, lt=1)
 
 
-class _Decoding(BaseModel, defer_build=True):
+class SavedDecoding(BaseModel, defer_build=True):
+    """The fields of `Decoding` that a manifest holds."""
+
     ranges: list[tuple[FiniteFloat, FiniteFloat]]
     page: Annotated[int, Field(ge=1)] | Literal["max"] | None
     by_brightest: bool
@@ -92,7 +94,7 @@ def save_predictor(
 ) -> None:
     contents = FolderContents()
     saved = {key: getattr(support, key) for key in _Examples.model_fields} | {
-        "decoding": {key: getattr(support.decoding, key) for key in _Decoding.model_fields},
+        "decoding": {key: getattr(support.decoding, key) for key in SavedDecoding.model_fields},
         "features": contents.add(dict(support.features)),
         "labels": [None if isinstance(label, NoClass) else label for label in support.labels],
         "thumbnails": contents.add({"pixels": support.thumbnails}),
@@ -118,7 +120,7 @@ def read_predictor(
     record = read_json(folder, MANIFEST, _FORM)
     with naming_damage(folder / MANIFEST):
         model, saved = parse_model(folder, record["model"], allow), record["support"]
-        decoding = Decoding(**_Decoding.model_validate(saved["decoding"]).model_dump())
+        decoding = Decoding(**SavedDecoding.model_validate(saved["decoding"]).model_dump())
         examples = _Examples.model_validate(saved).model_dump()
         labels = [NO_CLASS if label is None else label for label in examples.pop("labels")]
         thumbnails = read_tensors(folder, saved["thumbnails"])

@@ -1,0 +1,96 @@
+"""Finding and counting blood cells after five marked frames. See docs/benchmarks.md.
+
+python benchmarks/finding.py DATA [--seeds 0 1 2]
+"""
+
+import argparse
+import random
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import handful
+from common import print_table
+from handful.methods.patches.peaks import hits
+from handful.sorting.boxes.box import Boxed
+from handful.sorting.boxes.reading import read_boxes
+from handful.sorting.finding.detector import Detector
+from handful.sorting.finding.looking import Lens
+from handful_data.images.rasters import Decoding
+
+_MARKED, _TIMED = 5, 8
+
+
+def scores(detector: Detector, marked: list[Boxed], frames: list[Boxed]) -> dict[str, float]:
+    """A find is right if its centre lies in a box of its class that no surer find has taken."""
+    finds, result = [own for own, _ in detector.find(own.item for own in frames)], defaultdict(list)
+    for label in sorted({box.label for own in frames for box in own.boxes}):
+        ours, theirs, given = (
+            [[box for box in own.boxes if box.label == label] for own in some]
+            for some in (finds, frames, marked)
+        )
+        right = sum(map(_right, ours, theirs))
+        found, true = (np.array(list(map(len, own))) for own in (ours, theirs))
+        result[f"F1, {label}"].append(f1 := 200 * right / (found.sum() + true.sum()))
+        result["Mean F1"].append(f1)
+        result["Error of a count"].append(np.abs(found - true).mean())
+        result["Error of a constant"].append(np.abs(np.mean(list(map(len, given))) - true).mean())
+    return {
+        title: float(np.mean(result[title])) for title in sorted(result, key=lambda x: x[0] != "F")
+    }
+
+
+def _right(finds: list[handful.Box], boxes: list[handful.Box]) -> int:
+    centres = (np.reshape([box.centre for box in own], (-1, 2)) for own in (finds, boxes))
+    return int(hits(*centres, np.reshape([(x.width, x.height) for x in boxes], (-1, 2))).sum())
+
+
+def as_points(frame: Boxed) -> Boxed:
+    return frame._replace(boxes=[handful.Box(*box.centre, label=box.label) for box in frame.boxes])
+
+
+def time_ratio(detector: Detector, frames: list[Boxed]) -> float:
+    """Finding against embedding alone, in processor time, taking turns."""
+    seconds = np.zeros(2)
+    for frame in frames[:_TIMED]:
+        for at, job in enumerate([detector.find, detector.lens.look]):
+            began = time.process_time()
+            list(job([frame.item]))
+            seconds[at] += time.process_time() - began
+    return float(seconds[0] / seconds[1])
+
+
+def remembering(look):
+    """Each frame is embedded once at each scale, however many draws use it."""
+    grids = {}
+
+    def remembered(lens, items):
+        for item in items:
+            if (key := (item.name, lens.cell)) not in grids:
+                grids[key] = next(look(lens, [item]))
+            yield grids[key]
+
+    return remembered
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="a folder of zips")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(3), help="develop from 10 up")
+    options = parser.parse_args()
+    everything, model = read_boxes(options.data / "smears.zip"), handful.load()._model
+    ratio = time_ratio(Detector.fit(model, everything[:_MARKED], Decoding()), everything)
+    Lens.look, table = remembering(Lens.look), {}
+    for title, change in ("Boxes", lambda frame: frame), ("Points", as_points):
+        rows = []
+        for seed in options.seeds:
+            few = random.Random(seed).sample(everything, _MARKED)
+            marks = list(map(change, few))
+            rest = [own for own in everything if own not in few]
+            rows.append(scores(Detector.fit(model, marks, Decoding()), few, rest))
+        table[title] = {key: np.mean([row[key] for row in rows]) for key in rows[0]}
+    cells = ([title, *(f"{x:.2f}" for x in row.values())] for title, row in table.items())
+    print_table(["Marks", *table["Boxes"]], cells)
+    print(f"\nFinding takes {ratio:.2f} times as long as embedding the patches.")

@@ -1,0 +1,1 @@
+"""Finding, naming and counting the things in whole frames."""

@@ -1,0 +1,61 @@
+"""The stored form of a finder."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from pathlib import Path
+
+from handful.core.errors import trying_to
+from handful.core.files import locked
+from handful.methods.patches.centres import CentreMap, Projection
+from handful.methods.patches.peaks import Threshold
+from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
+from handful.model.storage import check_destination, dump_member, parse_member
+from handful.sorting.predictor.storage import SavedDecoding
+from handful_data.images.rasters import Decoding
+from .detector import Detector
+from .looking import Lens
+
+MANIFEST, _FORM = "finder.json", "handful-finder"
+
+
+def check_finder_folder(folder: Path) -> None:
+    check_destination(folder, "finder")
+
+
+def save_detector(detector: Detector, folder: Path) -> None:
+    check_finder_folder(folder)
+    contents, lens = FolderContents(), detector.lens
+    record = {
+        "member": dump_member(lens.member, contents),
+        "cell": lens.cell,
+        "decoding": {key: getattr(lens.decoding, key) for key in SavedDecoding.model_fields},
+        "classes": detector.classes,
+        "frames": detector.frames,
+        "frame_sizes": detector.frame_sizes,
+        "thresholds": [own._asdict() for own in detector.thresholds],
+        "sizes": contents.add({"sizes": detector.sizes}),
+        "projection": contents.add(asdict(detector.projection)),
+        "centres": contents.add(asdict(detector.centres)),
+    }
+    contents.add_json(MANIFEST, _FORM, record)
+    with trying_to(f"save the finder to {folder}"):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            contents.write(folder)
+
+
+def read_detector(folder: Path, allow: Collection[str]) -> Detector:
+    record = read_json(folder, MANIFEST, _FORM)
+    with naming_damage(folder / MANIFEST):
+        decoding = Decoding(**SavedDecoding.model_validate(record["decoding"]).model_dump())
+        lens = Lens(parse_member(folder, record["member"], allow), float(record["cell"]), decoding)
+        thresholds = [Threshold(**own) for own in record["thresholds"]]
+        sizes = read_tensors(folder, record["sizes"])["sizes"]
+        if not len(record["classes"]) == len(thresholds) == len(sizes):
+            raise ValueError("its lists of classes, thresholds and sizes do not match")
+        if not min(lens.cell, *(min(own[:3]) for own in thresholds)) > 0:
+            raise ValueError("its scale or a threshold is impossible")
+        projection = Projection(**read_tensors(folder, record["projection"]))
+        centres = CentreMap(**read_tensors(folder, record["centres"]))
+        facts = record["classes"], sizes, projection, centres, thresholds, int(record["frames"])
+        return Detector(lens, *facts, [(width, height) for width, height in record["frame_sizes"]])
