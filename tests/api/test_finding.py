@@ -70,6 +70,11 @@ def test_things_are_found_named_and_sized_and_an_empty_frame_has_none(finder):
     assert finder.expected == {"ink": (8, 1, 1), "rust": (12, 1, 1)}
 
 
+def test_nothing_is_found_in_a_blank_frame(finder):
+    blanks = [Image.new("RGB", SIZE, colour) for colour in ("black", "white", *MARKS.values())]
+    assert [own.boxes for own in finder.find(blanks)] == [[]] * 5
+
+
 def test_a_thing_on_a_seam_of_a_large_frame_counts_once(finder):
     image, boxes = scene(20, (1536, 480), 80)
     right, found, things = tally(next(finder.find(image)).boxes, boxes)

@@ -13,11 +13,13 @@ import numpy as np
 from handful.core.arrays import Floats, Integers, Pixels, gram_of
 
 _AXES, _WHITENING = 32, 0.25
+_AROUND = 2.0  # Patches.
 _COLOUR, _CONTEXT = 0.6, 0.7  # Their weights beside a patch's own features.
 _LANDMARKS, _BANDWIDTH, _REGULARIZATION = 900, 0.3, 0.03
 _NEAR_MARKS = 0.3  # How much likelier a landmark is for each class that it is near.
 _SPREAD, _LEAST_SPREAD = 0.22, 0.7  # Of a mark's bump: as a share of its size, and in patches.
 _SIZE_REGULARIZATION = 1.0
+_EDGE, _MOST_RADIUS = 0.25, 16  # A thing ends where its likeness to its middle falls to that share.
 _MOST_SAMPLED, _AT_ONCE = 6000, 4096
 _FOLDS, _FEWEST_FRAMES, _STRIPS = 10, 3, 4
 
@@ -37,6 +39,13 @@ class Grid(NamedTuple):
         strips = pixels.reshape(rows, -1, columns, len(pixels) // rows, 3)
         colours = [np.hstack([own.mean((0, 2)) / usual, own.std((0, 2)) / usual]) for own in strips]
         return cls(patches.reshape(rows, columns, -1), np.array(colours, np.float32))
+
+    @property
+    def contrast(self) -> Floats:
+        """[rows, columns]: how much the colours vary around each patch."""
+        means, spreads = np.dsplit(self.colours, 2)
+        variances = blurred(means**2 + spreads**2, _AROUND) - blurred(means, _AROUND) ** 2
+        return np.asarray(np.sqrt(np.maximum(variances.mean(axis=2), 0)))
 
 
 class Marks(NamedTuple):
@@ -129,6 +138,22 @@ def fit_centres(
     maps = np.split(held_out, np.cumsum(np.prod(shapes, axis=1))[:-1])
     whole = [own.reshape(*shape, ways) for own, shape in zip(maps, shapes, strict=True)]
     return replace(blank, weights=np.hstack(weights)), whole
+
+
+def side_around(centres: Sequence[Floats], frames: Sequence[Floats]) -> float:
+    """That of things which were only pointed at: how far out their patches stay like the middle."""
+    usual = np.mean([own.mean(axis=(0, 1)) for own in frames], axis=0)
+    sums, counts = np.zeros(_MOST_RADIUS + 2), np.zeros(_MOST_RADIUS + 2)
+    for points, frame in zip(centres, frames, strict=True):
+        places = np.moveaxis(np.indices(frame.shape[:2]), 0, 2)
+        for middle in np.minimum(points.astype(int), places[-1, -1]):
+            rings = np.linalg.norm(places - middle, axis=2).round().astype(int).ravel()
+            rings = np.minimum(rings, _MOST_RADIUS + 1)
+            likeness = (frame - usual) @ (frame[*middle] - usual)
+            sums += np.bincount(rings, likeness.ravel(), len(sums))
+            counts += np.bincount(rings, minlength=len(sums))
+    profile = np.minimum.accumulate(sums / np.maximum(counts, 1))
+    return max(2.0, 2 * float(np.interp(-_EDGE * profile[0], -profile, np.arange(len(profile)))))
 
 
 def blurred(grid: Floats, width: float) -> Floats:

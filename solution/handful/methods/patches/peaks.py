@@ -8,9 +8,9 @@ import numpy as np
 from handful.core.arrays import Floats
 from .centres import Marks, blurred
 
-_SMOOTHING, _APART = 0.12, 0.7  # Shares of a class's usual size.
+_SMOOTHING, _APART = 0.12, 0.8  # Shares of a class's usual size.
 _LOWEST = 0.03
-_LEAST_SHARE = 0.25  # Of the height at the marks that were learnt from. Lower peaks are noise.
+_LEAST_SHARE = 0.15  # Of the height at the marks that were learnt from. Lower peaks are noise.
 _SLOPES, _USUAL_SLOPE, _SLOPE_SPREAD = np.geomspace(1, 12, 12), 4, 0.5
 _MIDDLES, _MIDDLE_SPREAD = np.geomspace(1 / 3, 3, 41), 0.4
 
@@ -84,7 +84,7 @@ def threshold_of(
     around = np.append(np.sort(heights)[::-1], [_LOWEST] * (count + 1))[count - 1 : count + 1]
     least = max(float(np.sqrt(around.prod())), _LEAST_SHARE * height)
     if not is_right[heights >= least].any():  # Nothing was learnt that carries over.
-        least = max(least, 2 * _LEAST_SHARE * height)
+        least = max(least, height / 2)
     is_found = heights >= least
     tally = count, int(is_found.sum()), int(is_right[is_found].sum())
     middle, slope = _logistic(heights / least, is_right)

@@ -11,7 +11,7 @@ import numpy as np
 from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
 from handful.core.threads import one_blas_thread
-from handful.methods.patches.centres import CentreMap, Marks, Projection, fit_centres
+from handful.methods.patches.centres import CentreMap, Marks, Projection, fit_centres, side_around
 from handful.methods.patches.peaks import Threshold, peaks_of, threshold_of
 from handful.model.looks import PATCHES, with_patches
 from handful.model.model import MetaModel
@@ -24,7 +24,7 @@ from .looking import Lens, Looked
 
 MOST_CLASSES, MOST_FRAMES = 50, 300
 _FIRST_FRAMES = 8  # They settle the projection, so that no more are held whole.
-_POINT_SIDE = 3.0  # Patches. The size of a class that has only points, if they leave room.
+_LEAST_CONTRAST = 0.3  # Of the faintest mark's.
 _MOST_STRETCHED = math.log(3)
 _MOST_RESCALED = math.log(1.3)
 _RESIZED = (
@@ -57,6 +57,8 @@ class Detector:
     projection: Projection
     centres: CentreMap
     thresholds: Sequence[Threshold]
+    least_contrast: float
+    """Encoders imagine things in a blank place, so nothing is found where there is less."""
     frames: int
     """How many marked frames it learnt from."""
     frame_sizes: Sequence[tuple[int, int]]
@@ -71,9 +73,10 @@ class Detector:
         items = progress_bar([own.item for own in frames], len(frames), verbose)
         grids = (own.grid or _refuse(own) for own in lens.look(items))
         projection = Projection.fit(first := list(itertools.islice(grids, _FIRST_FRAMES)))
-        points = list(map(projection, itertools.chain(first, grids)))
+        reduced = [(projection(own), own.contrast) for own in itertools.chain(first, grids)]
+        points, contrasts = zip(*reduced, strict=True)
         marks = [_marks(*own, classes) for own in zip(frames, points, strict=True)]
-        sizes = np.stack([_usual_size(marks, label) for label in range(len(classes))])
+        sizes = np.stack([_usual_size(marks, points, label) for label in range(len(classes))])
         marks = [m._replace(sizes=np.where(m.sizes, m.sizes, sizes[m.classes])) for m in marks]
         centres, held_out = fit_centres(points, marks, sizes)
         fitted = [centres(own) for own in points]
@@ -82,7 +85,14 @@ class Detector:
             for label, size in enumerate(sizes)
         ]
         shapes = sorted({own.size for own in frames})
-        return cls(lens, classes, sizes, projection, centres, thresholds, len(frames), shapes)
+        at_marks = [
+            c[*m.centres.clip(0, np.array(c.shape) - 1).astype(int).T]
+            for c, m in zip(contrasts, marks, strict=True)
+        ]
+        least = _LEAST_CONTRAST * float(np.concatenate(at_marks).min())
+        return cls(
+            lens, classes, sizes, projection, centres, thresholds, least, len(frames), shapes
+        )
 
     def find(self, items: Iterable[Item]) -> Iterator[tuple[Boxed, str | None]]:
         """Each frame with its finds, surest first, and with why it is unreadable if it is."""
@@ -114,6 +124,7 @@ class Detector:
     def _boxes(self, frame: Looked) -> list[Box]:
         assert frame.grid
         maps, boxes = self.centres(self.projection(frame.grid)), list[Box]()
+        maps[frame.grid.contrast < self.least_contrast] = 0
         limits = np.array(frame.size[::-1])
         scale, stretches = (
             limits / maps.shape[:2],
@@ -167,15 +178,11 @@ def _marks(frame: Boxed, points: Floats, classes: Sequence[Any]) -> Marks:
     return Marks(labels, scale * centres, np.where(sizes, np.maximum(scale * sizes, 1), 0))
 
 
-def _usual_size(marks: Sequence[Marks], label: int) -> Floats:
+def _usual_size(marks: Sequence[Marks], frames: Sequence[Floats], label: int) -> Floats:
     sizes = np.vstack([own.sizes[own.classes == label] for own in marks])
     if sizes.any():
         return np.asarray(np.median(sizes[sizes.all(axis=1)], axis=0))
-    gaps = [_POINT_SIDE]
-    for centres in (own.centres[own.classes == label] for own in marks):
-        apart = np.linalg.norm(centres[:, None] - centres, axis=2)
-        gaps += list(np.sort(apart, axis=1)[:, 1:2].ravel())
-    return np.full(2, np.clip(np.quantile(gaps, 0.25), 1.5, 2 * _POINT_SIDE))
+    return np.full(2, side_around([own.centres[own.classes == label] for own in marks], frames))
 
 
 def _height(label: int, size: Floats, marks: Sequence[Marks], maps: Sequence[Floats]) -> float:

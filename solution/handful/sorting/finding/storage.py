@@ -30,6 +30,7 @@ def save_detector(detector: Detector, folder: Path) -> None:
         "cell": lens.cell,
         "decoding": {key: getattr(lens.decoding, key) for key in SavedDecoding.model_fields},
         "classes": detector.classes,
+        "least_contrast": detector.least_contrast,
         "frames": detector.frames,
         "frame_sizes": detector.frame_sizes,
         "thresholds": [own._asdict() for own in detector.thresholds],
@@ -57,5 +58,8 @@ def read_detector(folder: Path, allow: Collection[str]) -> Detector:
             raise ValueError("its scale or a threshold is impossible")
         projection = Projection(**read_tensors(folder, record["projection"]))
         centres = CentreMap(**read_tensors(folder, record["centres"]))
-        facts = record["classes"], sizes, projection, centres, thresholds, int(record["frames"])
-        return Detector(lens, *facts, [(width, height) for width, height in record["frame_sizes"]])
+        learnt = record["classes"], sizes, projection, centres, thresholds
+        shapes = [(width, height) for width, height in record["frame_sizes"]]
+        return Detector(
+            lens, *learnt, float(record["least_contrast"]), int(record["frames"]), shapes
+        )
