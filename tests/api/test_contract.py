@@ -70,6 +70,11 @@ def images():
     return np.concatenate([PILE[::5], NEW])
 
 
+def by_itself(predictor, images):
+    """A stream teaches nothing."""
+    return np.array([answer.probabilities for answer in predictor.explain(iter(images))])
+
+
 def test_it_is_saved_and_loaded_whole(predictor, images, tmp_path):
     predictor.save(tmp_path / "saved")
     loaded = handful.load_predictor(tmp_path / "saved")
@@ -83,10 +88,10 @@ def test_it_is_saved_and_loaded_whole(predictor, images, tmp_path):
 
 
 def test_an_image_gets_the_same_answer_alone_and_in_any_batch(predictor, images):
-    together = predictor.predict_proba(images)
+    together = by_itself(predictor, images)
     alone = np.concatenate([predictor.predict_proba(image) for image in images])
     np.testing.assert_allclose(alone, together, atol=1e-4)
-    np.testing.assert_allclose(predictor.predict_proba(images[::-1])[::-1], together, atol=1e-4)
+    np.testing.assert_allclose(by_itself(predictor, images[::-1])[::-1], together, atol=1e-4)
     np.testing.assert_allclose(together.sum(axis=1), 1)
 
 
@@ -94,8 +99,8 @@ def test_its_export_answers_as_it_does(predictor, images, tmp_path):
     predictor.export(tmp_path / "it.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "it.onnx")
     probabilities, labels = session.run(None, {"pixels": images})
-    np.testing.assert_allclose(probabilities, predictor.predict_proba(images), atol=1e-4)
-    assert list(labels) == list(predictor.predict(images))
+    np.testing.assert_allclose(probabilities, expected := by_itself(predictor, images), atol=1e-4)
+    assert list(labels) == list(predictor.classes_[expected.argmax(axis=1)])
 
 
 def test_bad_input_is_named_and_costs_no_other_answer(predictor, images, tmp_path):

@@ -28,7 +28,8 @@ def assert_agrees(path, predictor):
     wide = np.stack([np.asarray(Image.fromarray(x).resize((50, 37))) for x in QUERIES[:3]])
     for pixels in (QUERIES, QUERIES[:1], wide):
         probabilities, labels = session.run(None, {"pixels": pixels})
-        np.testing.assert_allclose(probabilities, predictor.predict_proba(pixels), atol=1e-3)
+        each_alone = [answer.probabilities for answer in predictor.explain(iter(pixels))]
+        np.testing.assert_allclose(probabilities, each_alone, atol=1e-3)
         assert list(labels) == list(predictor.classes_[probabilities.argmax(axis=1)])
 
 

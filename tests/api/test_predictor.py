@@ -60,7 +60,7 @@ def test_every_form_of_image_gives_the_same_answers(model, expected, tmp_path, f
 
 def test_every_form_of_labels_gives_the_same_answers(model, expected, tmp_path):
     paths = write(tmp_path / "classes", SUPPORT, LABELS)
-    rows = [f"{p.relative_to(tmp_path)};{name}" for p, name in zip(paths, LABELS, strict=True)]
+    rows = [f'{p.relative_to(tmp_path)};"{name}"' for p, name in zip(paths, LABELS, strict=True)]
     (tmp_path / "mine.csv").write_text("\n".join(["Path;Label", *rows]), encoding="cp1252")
     for support in (
         tmp_path / "classes",

@@ -21,7 +21,7 @@ def test_the_interval_holds_the_accuracy_on_new_images(model):
     for draw in range(80):
         images = np.stack([class_images(1000 + 8 * draw + c, 45, noise=55) for c in range(8)])
         few, new = map(np.concatenate, (images[:, :5], images[:, 5:]))
-        predictor = model.fit(few, np.arange(8).repeat(5))
+        predictor = model.fit(few, np.arange(8).repeat(5), mode="independent")
         truth, estimate = (
             np.mean(predictor.predict(new) == np.arange(8).repeat(40)),
             predictor.estimate(),

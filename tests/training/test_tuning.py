@@ -103,11 +103,12 @@ def test_the_pile_helps_new_images_that_are_judged_alone(tmp_path):
     without, with_pile = (
         tune(tmp_path, [frozen("plain")], few, labels, unlabelled=given) for given in (None, pile)
     )
-    gain = np.mean(with_pile.predict(new) == truth) - np.mean(without.predict(new) == truth)
+    alone = [answer.label for answer in without.explain(iter(new))]  # A stream teaches nothing.
+    gain = np.mean(with_pile.predict(new) == truth) - np.mean(alone == truth)
     assert gain > 0.05
     assert "16 of 16 examples, in 8 classes, and 400 of 400 unlabelled" in what_it_did(with_pile)
-    alone, together = with_pile.predict_proba(new[:1]), with_pile.predict_proba(new)[:1]
-    np.testing.assert_allclose(alone, together, atol=1e-5)
+    one, together = with_pile.predict_proba(new[:1]), with_pile.predict_proba(new[:300])[:1]
+    np.testing.assert_allclose(one, together, atol=1e-5)  # A smaller pile does not take its place.
 
 
 def test_one_example_a_class_trains_one_copy_and_says_that_it_cannot_tell(tmp_path):
