@@ -137,6 +137,11 @@ def test_crops_that_differ_only_in_shape_are_told_apart(model):
     assert all(set(predictor.predict(own)) == {name} for name, own in shapes(50).items())
 
 
+def test_a_few_pixels_of_size_are_no_evidence(model):
+    own = {name: frames(20 * n, 5, size=(100, 100 + 3 * n)) for n, name in enumerate("ab")}
+    assert len(model.fit(own)._model.members) == 1
+
+
 def test_the_command_inspects_from_a_flat_folder_and_is_audited(encoder_folder, tmp_path):
     write_frames(tmp_path / "sound", GOOD)
     write_frames(write_frames(tmp_path / "pile", NEW[:6]), RUSTY[:3], "rusty")

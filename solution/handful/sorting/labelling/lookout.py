@@ -92,7 +92,7 @@ class Lookout:
         look = "close" if self._look == "auto" and self._normal in labels else self._look
         if len(set(labels)) > 1 and look != "close":
             sizes = sizes_of(spread_of(items))
-            has_choice = sizes and (looking.are_frames(sizes) or len(set(sizes)) > 1)
+            has_choice = sizes and (looking.are_frames(sizes) or looking.differ(sizes))
             if look == "whole" or not (has_choice and model.alone.priors):
                 return None
         found = looking.fitted(model, start, items, labels, look)

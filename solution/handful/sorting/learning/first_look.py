@@ -15,7 +15,7 @@ from handful.model.model import MetaModel
 from handful.sorting.images.items import Item
 from handful.sorting.images.reading import sizes_of
 from handful.sorting.predictor.close_look import FALSE_ALARMS, check_false_alarms
-from handful.sorting.predictor.looking import Looked, are_frames, fitted
+from handful.sorting.predictor.looking import Looked, are_frames, differ, fitted
 from handful.sorting.predictor.support import Support
 from handful.training.runs.budget import Budget
 from handful.training.tuning import Given
@@ -43,8 +43,8 @@ def first_look(
         if look == "whole" or origin or not frozen or deadline is None:
             return None
         sizes = sizes_of(spread_of(examples))
-        may_differ = len(set(sizes)) > 1 and len(examples) <= _MOST_FOR_SHAPE
-        if not (sizes and (are_frames(sizes) or may_differ)):
+        are_few = len(examples) <= _MOST_FOR_SHAPE
+        if not (sizes and (are_frames(sizes) or (are_few and differ(sizes)))):
             return None
     if len(set(labels)) == 1:
         check_false_alarms(FALSE_ALARMS, list(labels), labels[0])

@@ -35,6 +35,8 @@ _NORMAL_NAMES = {"background", "blank", "clean", "empty", "good", "normal", "ok"
 _MOST_TRIED, _MOST_CLASSES_TRIED = 60, 12
 _ENOUGH_TESTED, _FEW_ERRORS = 25, 0.03
 _LEAST_GAIN, _MOST_HARM = 0.04, 0.5  # Shares of the held-out loss.
+_LEAST_OUTLINE_GAIN = 0.2  # It has so few dimensions that a few examples often fit it by chance.
+_LEAST_SPREAD = 0.1  # Of a side's logarithm. Less is how a frame was cut, not what it shows.
 _SMALL_LOSS = 0.1  # Differences among smaller ones say little.
 _LEAST_CONTRAST = 2.4  # Between that of crops and that of frames, on development draws.
 
@@ -88,10 +90,10 @@ def looked(
         by_key = {item.digest: item for item in decoded_as(support.decoding, items)}
         examples = [by_key.get(*pair) for pair in zip(support.keys, examples, strict=True)]
     sizes = sizes_of(examples)
-    if len(set(sizes)) > 1 and is_open:
+    if differ(sizes) and is_open:
         features = {OUTLINE: np.stack([outline_of(*size) for size in sizes])}
         shaped = Looked(with_outline(model), _with_features(support, features))
-        whole = shaped if _gain(whole, shaped) > _LEAST_GAIN else whole
+        whole = shaped if _gain(whole, shaped) > _LEAST_OUTLINE_GAIN else whole
     largest, are_large = _lopsided_towards(support), are_frames(sizes)
     is_named = sounds_normal(largest)
     has_few_faults = sum(own != largest for own in support.labels) <= _FEW_FAULTS
@@ -107,6 +109,11 @@ def looked(
 
 def sounds_normal(label: Any) -> bool:
     return str(label).casefold() in _NORMAL_NAMES
+
+
+def differ(sizes: Sequence[tuple[int, int]]) -> bool:
+    """Whether by enough that an outline may tell classes apart."""
+    return bool(np.log(np.sort(sizes)).std(axis=0).max() > _LEAST_SPREAD)
 
 
 def are_frames(sizes: Sequence[tuple[int, int]]) -> bool:
