@@ -128,6 +128,7 @@ def test_boxes_from_python_may_be_points_and_plain_numbers(folder):
     assert plain([frame]) == {
         "a.jpg": [(5, 6, 0, 0, 3), (1, 2, 30, 40, "cell"), (7, 8, 0, 0, None)]
     }
+    assert read_boxes({frame.item: frame.boxes}) == [frame]
     with pytest.raises(HandfulError, match=r"no image c\.jpg"):
         read_boxes({"c.jpg": []})
 

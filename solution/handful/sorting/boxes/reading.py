@@ -192,7 +192,7 @@ def _of_mapping(source: Mapping[Any, Any], images: Sequence[Item]) -> tuple[BoxF
             raise HandfulError(f"Boxes are listed under their image's path, not under {image!r}.")
         name = image.name if isinstance(image, Item) else os.fspath(image)
         if isinstance(image, Item) or os.path.isfile(name):
-            brought[:0] = items_of(image)
+            brought[:0] = items_of([image])
         own = enumerate([boxes] if isinstance(boxes, Box) else boxes, 1)
         places = ((f"Box {number} of {name}", box) for number, box in own)
         listed.append(ListedImage("The boxes", [name], [_listed(*pair) for pair in places]))
