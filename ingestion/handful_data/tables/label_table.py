@@ -39,8 +39,7 @@ OF_NO_CLASS = "none"
 """The reason to set an image aside that makes it an example of no class."""
 _FIRST_ROWS = 300  # By which the columns are told apart.
 _USES_OF_BOXES = (
-    "To use its boxes, give it as --boxes to `handful predict` or `handful find`, "
-    "or as --support beside --regions."
+    "To use its boxes, give it as --boxes to `handful find`, or as --support beside --regions."
 )
 
 log = printable_logger(__name__)
