@@ -62,7 +62,8 @@ def measure(part: str, classes: dict, seeds: list[int], seconds: float) -> Figur
         if part == "instant":
             yield from instant(classes, seed)
         elif part == "estimate":
-            yield from estimated("Instant", handful.load().fit(own.examples, own.labels), own)
+            alone = handful.load().fit(own.examples, own.labels, mode="independent")
+            yield from estimated("Instant", alone, own)
         elif part == "tune":
             yield from tuned(own, seconds)
         elif part == "logistic":

@@ -70,8 +70,9 @@ def discover(classes: dict, seed: int) -> Figures:
 def names(classes: dict, seed: int) -> Figures:
     own, model, words = draw(classes, seed, shots=1), handful.load(), list(classes)
     yield "Names alone", own.accuracy(model.fit(classes=words).predict(own.pile))
-    yield "One example", own.accuracy(model.fit(own.examples, own.labels).predict(own.pile))
-    both = model.fit(own.examples, own.labels, classes=words)
+    one = model.fit(own.examples, own.labels, mode="independent")
+    yield "One example", own.accuracy(one.predict(own.pile))
+    both = model.fit(own.examples, own.labels, classes=words, mode="independent")
     yield "Names and one example", own.accuracy(both.predict(own.pile))
 
 
