@@ -90,7 +90,9 @@ def test_faults_that_are_added_get_their_name_and_others_are_still_flagged(inspe
 
 
 def test_many_good_examples_and_a_few_faults_are_an_inspection_too(model):
-    assert model.fit({"good": GOOD, "rust": RUSTY[:2]}).normal == "good"
+    predictor = model.fit({"good": GOOD, "rust": RUSTY[:2]})
+    assert predictor.normal == "good"
+    assert predictor.review(NEW[:2]).summary.startswith("There are too few examples of rust")
 
 
 @pytest.mark.parametrize("size", [(260, 250), (900, 250), (9000, 120)])

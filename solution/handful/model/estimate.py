@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -17,7 +17,7 @@ _INDEPENDENCE = 0.6  # Folds share most of their examples, so an answer counts a
 _SURE = 0.8
 _FEW_IMAGES = 20
 _LEAST_RECALL, _SLACK = 0.5, 0.25  # The second allows for luck, and fades with more examples.
-_FEW_EXAMPLES, _RARER = 10, 5  # A rare class has fewer, and another has that many times as many.
+FEW_EXAMPLES, _RARER = 10, 5  # A rare class has fewer, and another has that many times as many.
 _MOST_NAMED = 5
 
 Suspect = tuple[str, Any, Any, float]
@@ -90,7 +90,7 @@ def estimate(classifier: Classifier, names: Sequence[str], is_audited: bool) -> 
     sizes = np.unique(groups, return_counts=True)[1]
     count = sizes.sum() ** 2 / np.square(sizes).sum()  # A group's images may all fare alike.
     warnings, shots = [], np.bincount(classifier.columns[0])
-    rare = [classes[c] for c in np.flatnonzero(shots < min(_FEW_EXAMPLES, shots.max() / _RARER))]
+    rare = [classes[c] for c in np.flatnonzero(shots < min(FEW_EXAMPLES, shots.max() / _RARER))]
     if count < _FEW_IMAGES and not is_audited:
         what = "examples" if len(sizes) == len(tested) else "groups of related examples"
         warnings.append(f"With only {len(sizes)} {what} to test on, this is rough.")
@@ -99,19 +99,23 @@ def estimate(classifier: Classifier, names: Sequence[str], is_audited: bool) -> 
     suspects = find_suspects([names[at] for at in tested], truth, probabilities, classes)
     interval = wilson(accuracy, _INDEPENDENCE * count)
     found = Estimate(accuracy, interval, recall, dict(confusions), suspects, warnings)
-    return _with_unrecognised(found, rare, is_audited)
+    return with_unrecognised(found, rare, [] if is_audited else rare, confusions)
 
 
-def _with_unrecognised(found: Estimate, rare: Sequence[Any], is_audited: bool) -> Estimate:
-    """Adds the classes of which most images are missed, or before an audit of a `rare` one any.
+def with_unrecognised(
+    found: Estimate, rare: Sequence[Any], strict: Sequence[Any], mistakes: Iterable[tuple[Any, Any]]
+) -> Estimate:
+    """Adds the classes of which most images are missed, or of a `strict` one any.
+
+    It warns of the other `rare` ones. `mistakes` are the (class, answer) pairs that may be wrong.
 
     Their examples look mislabelled only because they are not recognised, so none is a suspect.
     """
     tested = Counter(truth for truth, _ in Counter(found.confusions).elements())
     least = {own: _LEAST_RECALL - _SLACK / math.sqrt(count) for own, count in tested.items()}
-    least |= dict.fromkeys([] if is_audited else rare, 1.0)
+    least |= dict.fromkeys(strict, 1.0)
     poor = [own for own, share in found.recall.items() if share < least[own]]
-    mistakes = sorted(found.confusions, key=lambda pair: -found.confusions[pair])
+    mistakes = sorted(mistakes, key=lambda pair: -found.confusions[pair])
     taken_for = {own: [b for a, b in mistakes if a == own != b] for own in poor}
     others = list(dict.fromkeys(other for own in taken_for.values() for other in own))
     warning = (

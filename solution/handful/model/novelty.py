@@ -12,7 +12,7 @@ from handful.core.arrays import Floats, Integers, gram_of, one_hot
 from handful.methods.heads.base import centred, mean_square_length
 from handful.methods.patches.background import Scale
 from handful.methods.validation.intervals import wilson
-from .estimate import Estimate
+from .estimate import FEW_EXAMPLES, Estimate, with_unrecognised
 
 STEEPNESS = 2.0
 """Of the chance that an image is not normal, for a standard deviation of novelty."""
@@ -146,7 +146,10 @@ def caught(
         "that. An audit can."
     )
     accuracy, warnings = float(is_right.mean()), [warning] * (len(classes) == 1)
-    return Estimate(accuracy, wilson(accuracy, len(truth)), recall, dict(confusions), [], warnings)
+    found = Estimate(accuracy, wilson(accuracy, len(truth)), recall, dict(confusions), [], warnings)
+    rare = [classes[c] for c in np.flatnonzero(np.bincount(truth) < FEW_EXAMPLES) if c != normal]
+    missed = [pair for pair in confusions if pair[1] == classes[normal]]
+    return with_unrecognised(found, rare, [], missed)
 
 
 def _ridge(features: Floats, targets: np.ndarray, groups: Integers) -> tuple[Floats, float, Floats]:

@@ -320,7 +320,7 @@ class Answerer:
             answers = np.where(own.familiarity < close.false_alarms, -1, own.classes)
             classes, truth = self.classes.tolist(), self.novelty.columns
             found = caught(classes, self.novelty.normal, truth, answers, UNKNOWN)
-            return replace(found, warnings=[]) if is_audited else found
+            return replace(found, warnings=[]) if is_audited and len(classes) == 1 else found
         names = [self.support.names[row] for row in self.support.rows_in_use]
         found = estimate(self.classifier, names, is_audited)
         left_out = ["It leaves out what the class names add."] * bool(self.names)

@@ -50,11 +50,10 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
     how = f", with {'at least' if estimate.checks else 'about'} {precision} of them right"
     how = how if accepted > verdict.examples else f" at {precision}"
     how += f" ({verdict.examples:,} are your own labels)" * bool(verdict.examples)
+    broken = f" Unreadable: {unreadable:,}." * bool(unreadable)
     lines = [
         f"{accepted:,} of {readable:,} answers can be accepted unseen{how}. "
-        f"{readable - accepted:,} are left to check."
-        + f" Unreadable: {unreadable:,}."
-        * bool(unreadable),
+        f"{readable - accepted:,} are left to check.{broken}",
         *_figures(estimate),
         _basis(estimate),
     ]
@@ -62,9 +61,7 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
         lines.insert(0, f"Flagged as unlike {verdict.normal}: {verdict.flagged:,}.")
     if verdict.more_checks:
         more, reached = verdict.more_checks
-        lines.append(
-            f"About {more:,} more checks (--audit {more}) could accept {reached:,} answers."
-        )
+        lines.append(f"About {more:,} more checks (--audit {more}) could accept {reached:,}.")
     elif estimate.recall and 2 * accepted < readable + verdict.examples:
         lines.append("To have more accepted, label more examples, or ask for less with --accept.")
     return "\n".join(lines)
