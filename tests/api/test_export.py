@@ -121,5 +121,6 @@ def test_a_tuned_predictor_exports_with_what_it_learnt_from_its_pile(tmp_path, e
     assert len(predictor._model.members) == 4
     predictor.export(tmp_path / "tuned.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "tuned.onnx")
-    probabilities, _ = session.run(None, {"pixels": queries})
-    np.testing.assert_allclose(probabilities, predictor.predict_proba(queries), atol=1e-3)
+    new = queries[1:15:2]  # Too few to teach in the pile's place.
+    probabilities, _ = session.run(None, {"pixels": new})
+    np.testing.assert_allclose(probabilities, predictor.predict_proba(new), atol=1e-3)

@@ -78,8 +78,8 @@ def test_by_default_a_pile_teaches_unless_it_is_a_stream(model):
 
 
 def test_by_default_a_pile_that_misleads_is_dropped(model, monkeypatch):
-    def backwards(gram, labels):
-        return taught_map(gram, labels[..., ::-1])
+    def backwards(gram, labels, allowed):
+        return taught_map(gram, labels[..., ::-1], allowed)
 
     monkeypatch.setattr("handful.methods.ensemble.fitted.taught_map", backwards)
     examples, pile, truth = draw(20, noise=30)

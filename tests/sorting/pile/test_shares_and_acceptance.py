@@ -119,8 +119,10 @@ def test_nothing_is_accepted_unchecked_in_a_pile_that_is_mostly_doubtful():
 
 def test_an_answer_that_only_the_pile_supports_is_less_sure():
     taught, alone = np.array([[0.999, 0.001]] * 2), np.array([[0.99, 0.01], [0.3, 0.7]])
-    agreed, disputed = unchecked_chances(taught, alone, 50)
+    agreed, disputed = unchecked_chances(taught, alone, 50, False)
     assert disputed < 0.8 < 0.99 < agreed
+    sure = np.array([[0.98, 0.02]])
+    assert unchecked_chances(sure, sure, 50, True) < 0.97 < unchecked_chances(sure, sure, 50, False)
 
 
 def test_sure_answers_do_not_carry_a_guess_with_them():

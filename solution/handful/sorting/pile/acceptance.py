@@ -13,16 +13,18 @@ _CAUTION = 0.7  # Of the errors allowed, the share planned for.
 _LEAST_ACCEPTED = 0.45  # In a pile with fewer sure answers, even those are often wrong.
 _SECOND_OPINION = 0.45  # How much the doubt of a classifier that no pile has taught counts.
 _POWER, _SOFTENING = 1.15, 0.8  # The second fades with the root of the examples tested.
+_CLOSE_POWER = 0.8  # A close look that overlooks a small thing is sure that there is none.
 _SURENESS = 0.95  # With which an audit must show that the precision is reached.
 _FACTORS = 1 + np.arange(1, 101) / 10  # By which an audit might grow.
 
 
-def unchecked_chances(answers: Floats, alone: Floats, tested: int) -> Floats:
+def unchecked_chances(answers: Floats, alone: Floats, tested: int, is_close: bool) -> Floats:
     """Each answer's chance of being right, if only so many `tested` examples have calibrated it.
 
     A pile can lead the classifier astray, so the probabilities from the examples `alone` cap it.
     """
-    tempered = answers ** min(1.1, _POWER - _SOFTENING / math.sqrt(tested))
+    power = min(1.1, _POWER - _SOFTENING / math.sqrt(tested))
+    tempered = answers ** (power * _CLOSE_POWER if is_close else power)
     agreement = alone[np.arange(len(alone)), answers.argmax(axis=1)]
     own = tempered.max(axis=1) / tempered.sum(axis=1)
     return np.asarray(np.minimum(own, 1 - _SECOND_OPINION * (1 - agreement)))

@@ -128,7 +128,9 @@ class Verdict:
         precision, rest = self.demands.precision, self._rest
         if not (audit := self._audit):
             tested = sum(self.estimate.confusions.values())
-            chances = acceptance.unchecked_chances(rest.probabilities, alone.probabilities, tested)
+            is_close = bool(self._answerer.support.close and not self._answerer.novelty)
+            both = rest.probabilities, alone.probabilities
+            chances = acceptance.unchecked_chances(*both, tested, is_close)
             return acceptance.accepted_at(precision, chances * self._eligibility(rest))
         chances, checked = (x.confidence * self._eligibility(x) for x in (rest, audit.answers))
         accepted = chances >= acceptance.least_chance(precision, checked, audit)
