@@ -147,7 +147,8 @@ def caught(
     )
     accuracy, warnings = float(is_right.mean()), [warning] * (len(classes) == 1)
     found = Estimate(accuracy, wilson(accuracy, len(truth)), recall, dict(confusions), [], warnings)
-    rare = [classes[c] for c in np.flatnonzero(np.bincount(truth) < FEW_EXAMPLES) if c != normal]
+    few = np.flatnonzero(np.bincount(truth) < FEW_EXAMPLES).tolist()
+    rare = [classes[c] for c in few if c != normal]
     missed = [pair for pair in confusions if pair[1] == classes[normal]]
     return with_unrecognised(found, rare, [], missed)
 
