@@ -60,7 +60,9 @@ $(INSTALLED): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Handful needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install uv
-	@$(VENV)/bin/uv pip install --compile-bytecode --quiet --python $(VENV) $(TORCH_BACKEND:%=--torch-backend %) torch torchvision \
+ifneq ($(TORCH_BACKEND),)
+	@$(VENV)/bin/uv pip install --compile-bytecode --quiet --python $(VENV) --torch-backend $(TORCH_BACKEND) torch torchvision \
 		|| echo "torch's build for this machine cannot be had, so its default one is taken."
+endif
 	$(VENV)/bin/python -m pip install -r requirements.txt -e .
 	touch $@

@@ -1,10 +1,11 @@
 """Finding and counting blood cells after five marked frames. See docs/benchmarks.md.
 
-python benchmarks/finding.py DATA [--seeds 0 1 2]
+python benchmarks/finding.py DATA [--seeds 0 1 2] [--parts boxes points tuned peer]
 """
 
 import argparse
 import random
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -17,15 +18,17 @@ from handful.methods.patches.peaks import hits
 from handful.sorting.boxes.box import Boxed
 from handful.sorting.boxes.reading import read_boxes
 from handful.sorting.finding.detector import Detector
+from handful.sorting.finding.fitting import fit_detector, lens_for
 from handful.sorting.finding.looking import Lens
 from handful_data.images.rasters import Decoding
 
 _MARKED, _TIMED = 5, 8
+PARTS = "boxes", "points", "tuned", "peer"
 
 
-def scores(detector: Detector, marked: list[Boxed], frames: list[Boxed]) -> dict[str, float]:
+def scores(finds: list[Boxed], marked: list[Boxed], frames: list[Boxed]) -> dict[str, float]:
     """A find is right if its centre lies in a box of its class that no surer find has taken."""
-    finds, result = [own for own, _ in detector.find(own.item for own in frames)], defaultdict(list)
+    result = defaultdict(list)
     for label in sorted({box.label for own in frames for box in own.boxes}):
         ours, theirs, given = (
             [[box for box in own.boxes if box.label == label] for own in some]
@@ -75,22 +78,41 @@ def remembering(look):
     return remembered
 
 
+def at_once(marked: list[Boxed]) -> Detector:
+    return fit_detector(lens_for(handful.load()._model, marked, Decoding()), marked).detector
+
+
+def finds_by(part: str, marked: list[Boxed], frames: list[Boxed], seconds: float) -> list[Boxed]:
+    if part == "peer":
+        from finding_peer import detr_finds  # Only it needs transformers.
+
+        return detr_finds(marked, frames, seconds)
+    if part == "tuned":
+        boxes = {own.item: own.boxes for own in marked}
+        detector = handful.tune_finder(boxes, time_limit=seconds, verbose=False)._detector
+    else:
+        detector = at_once(list(map(as_points, marked)) if part == "points" else marked)
+    return [own for own, _ in detector.find(own.item for own in frames)]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="a folder of zips")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3), help="develop from 10 up")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--time-limit", type=float, default=60, help="of tune, and of the peer")
     options = parser.parse_args()
-    everything, model = read_boxes(options.data / "smears.zip"), handful.load()._model
-    ratio = time_ratio(Detector.fit(model, everything[:_MARKED], Decoding()), everything)
-    Lens.look, table = remembering(Lens.look), {}
-    for title, change in ("Boxes", lambda frame: frame), ("Points", as_points):
+    everything, table = read_boxes(options.data / "smears.zip"), {}
+    ratio = time_ratio(at_once(everything[:_MARKED]), everything)
+    Lens.look = remembering(Lens.look)
+    for part in sorted(options.parts, key=PARTS.index):
         rows = []
         for seed in options.seeds:
             few = random.Random(seed).sample(everything, _MARKED)
-            marks = list(map(change, few))
             rest = [own for own in everything if own not in few]
-            rows.append(scores(Detector.fit(model, marks, Decoding()), few, rest))
-        table[title] = {key: np.mean([row[key] for row in rows]) for key in rows[0]}
+            rows.append(scores(finds_by(part, few, rest, options.time_limit), few, rest))
+            print(part, seed, f"{rows[-1]['Mean F1']:.1f}", file=sys.stderr, flush=True)
+        table[part] = {key: np.mean([row[key] for row in rows]) for key in rows[0]}
     cells = ([title, *(f"{x:.2f}" for x in row.values())] for title, row in table.items())
-    print_table(["Marks", *table["Boxes"]], cells)
+    print_table(["", *table[options.parts[0]]], cells)
     print(f"\nFinding takes {ratio:.2f} times as long as embedding the patches.")

@@ -18,11 +18,14 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import handful
 from common import Figures, tabulate
+from handful.sorting.boxes.reading import boxes_if_any
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import labelled
+from handful_data.datasets import DatasetPath
+from handful_data.images.rasters import Decoding
 
 DATASETS = "cracks", "tiles", "wildlife"
-PARTS = "classes", "good-only", "alarms", "faults", "speed", "tune"
+PARTS = "classes", "good-only", "alarms", "faults", "speed", "tune", "marks"
 _NORMAL = "good", "empty"
 _SHOTS, _GOOD_SHOTS, _MANY_GOOD, _FAULTS = 5, 16, 50, 3
 _TIMED = 48
@@ -126,6 +129,14 @@ def speed(own: Draw) -> Figures:
     yield "Handful: times as fast", seconds[0] / seconds[1]
 
 
+def marked(own: Draw, boxes: dict[str, Sequence[handful.Box]]) -> Figures:
+    given = {item: boxes.get(item.name, ()) for item in own.examples}
+    points = {item: [handful.Box(*box.centre) for box in given[item]] for item in given}
+    for title, marks in ("No marks", None), ("Boxes", given), ("Their centres, as points", points):
+        predictor = handful.load().fit(own.examples, own.labels, boxes=marks)
+        yield title, own.accuracy(predictor.predict(own.pile))
+
+
 def tuned(own: Draw, seconds: float | None) -> Figures:
     instant = handful.load().fit(own.examples, own.labels)
     yield "Before `tune`", own.accuracy(instant.predict(own.pile))
@@ -140,6 +151,12 @@ def _peer():
     return Peer()
 
 
+@cache
+def _boxes_of(dataset: Path) -> dict[str, Sequence[handful.Box]]:
+    frames = boxes_if_any(DatasetPath(dataset), (), Decoding()) or ()
+    return {own.item.name: own.boxes for own in frames}
+
+
 def measure(dataset: str, options: argparse.Namespace) -> Figures:
     frames = sorted(zip(*labelled(options.data / f"{dataset}.zip", None), strict=True), key=_name)
     first = options.first_seed
@@ -152,6 +169,9 @@ def measure(dataset: str, options: argparse.Namespace) -> Figures:
                 yield from classes(draw(frames, seed, _SHOTS))
             elif part == "tune":
                 yield from tuned(draw(frames, seed, _SHOTS), options.time_limit)
+            elif part == "marks":
+                if boxes := _boxes_of(options.data / f"{dataset}.zip"):
+                    yield from marked(draw(frames, seed, _SHOTS), boxes)
             elif part == "faults":
                 yield from faults(frames, seed)
             elif part == "alarms":

@@ -90,6 +90,7 @@ SLOW = (
     "test_photo_commands.py",
     "test_cache.py",
     "test_finding.py",
+    "test_marks.py",
     "test_families.py",
     "any_edit_to_a_predictor",
     "every_ensemble_survives",

@@ -19,6 +19,7 @@ from .labels import almost_alike
 from .listing import left_out, list_files
 from .records import SPEC, read_records
 from .tables.label_table import Labelled, LabelTable, TableOptions
+from .tables.marked import Marked
 from .tables.sheets import TABLE_SUFFIXES
 from .terminal import printable_logger
 from .text import read_json_object, tidy
@@ -76,6 +77,8 @@ class Dataset:
     """The files that its table marks as of none of the classes."""
     drawn: Mapping[str, str] = field(default_factory=dict)
     """For files that were drawn for an audit, what their table says of the draw."""
+    marks: Mapping[str, Sequence[Marked]] = field(default_factory=dict)
+    """For files on which the labelling page has marked things, those boxes and points."""
     asked: Decoding = field(default_factory=Decoding)
     """What the user has set of its `decoding`."""
 
@@ -127,9 +130,7 @@ def read_dataset(place: str | os.PathLike[str], pile: Iterable[str] = ()) -> Dat
         listed = read_json_object(read_file(files, declared[0]), where)
         splits = _declared_splits(listed, where, classes)
     name = files.path.resolve().name if files.path.is_dir() else path.stem
-    return Dataset(
-        name, files, classes, splits, labelled.groups, labelled.of_no_class, labelled.drawn
-    )
+    return Dataset(name, files, classes, splits, *labelled[1:])
 
 
 def _at_or_above(root: str, names: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -103,3 +104,20 @@ def whole_number(key: str, value: object, least: int, most: float = float("inf")
         bounds = f"from {least} to {most}" if most < float("inf") else f"of at least {least}"
         raise ValueError(f"{key} must be a whole number {bounds}, not {value!r}")
     return value
+
+
+def numbers_in(values: Any, where: str, count: int | None = None) -> list[float]:
+    """Finite ones, which may be written as text."""
+    if not isinstance(values, list | tuple) or count not in (None, len(values)):
+        raise InputError(f"{where}: expected {count or 'a list of'} numbers, not {values!r:.80}.")
+    return [number_in(value, where) for value in values]
+
+
+def number_in(value: Any, where: str) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{where}: expected a number, not {value!r:.80}.")
+    return number

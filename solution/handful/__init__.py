@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .api.model import suggest as suggest
     from .api.predictor import Predictor as Predictor
     from .api.tuning import tune as tune
+    from .api.tuning import tune_finder as tune_finder
     from .core.episodes import Episode as Episode
     from .core.errors import HandfulError as HandfulError
     from .core.settings import Settings as Settings

@@ -195,7 +195,10 @@ def test_tune_weighs_a_close_look_beside_what_it_trains(encoder_folder, tmp_path
 
 
 def test_an_inspection_exports_with_its_threshold_for_frames_of_any_size(model, tmp_path):
-    predictor = model.fit({"good": GOOD, "rust": RUSTY[:3]})
+    faults = [frame(n, "rust", at=(0.5, 0.5)) for n in range(200, 203)]
+    predictor = model.fit(
+        [*faults, *GOOD], ["rust"] * 3 + ["good"] * 12, boxes={"image 1": [(120, 115, 20, 20)]}
+    )
     predictor.export(tmp_path / "one.onnx", min_familiarity=0.2)
     session = onnxruntime.InferenceSession(tmp_path / "one.onnx")
     strips = [frame(700, mark, (9000, 120)) for mark in (None, "ink")]

@@ -3,29 +3,16 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import handful
-from frames import MARKS, frame
+from frames import MARKS, RADII, SIZE, scene
 from handful.methods.patches.peaks import hits
-from support import handful_here
-
-SIZE, RADII = (384, 288), {"rust": 20, "ink": 12}
-
-
-def scene(seed, size=SIZE, count=5):
-    """A frame with some discs, and their boxes."""
-    random, image, boxes = np.random.default_rng(seed), frame(seed, size=size), []
-    cells = [(x, y) for x in range(48, size[0], 96) for y in range(48, size[1], 96)]
-    for number, cell in enumerate(random.permutation(cells)[:count]):
-        label = list(RADII)[number % 2]
-        (x, y), side = cell + random.integers(-18, 19, 2) - RADII[label], 2 * RADII[label]
-        ImageDraw.Draw(image).ellipse((x, y, x + side, y + side), MARKS[label])
-        boxes.append(handful.Box(int(x), int(y), side, side, label))
-    return image, boxes
+from support import handful_here, write_config
 
 
 def marked(folder, seeds):
@@ -148,3 +135,27 @@ def test_frames_with_nothing_marked_and_damaged_finders_are_refused(
     (tmp_path / "finder.json").write_text(json.dumps(manifest | {"classes": ["ink"]}))
     with pytest.raises(handful.HandfulError, match="damaged"):
         handful.load_finder(tmp_path)
+
+
+def test_a_tuned_finder_looks_again_and_is_saved_in_its_run(examples, encoder_folder, tmp_path):
+    settings = {"encoder": str(encoder_folder), "resolution": 64, "precision": "fp32"}
+    learners = [
+        {"name": name, "kind": "pretrained", "settings": settings | {"trainable_stages": stages}}
+        for name, stages in (("frozen", 0), ("tuned", 1))
+    ]
+    rows = [
+        f"{p},{x.label},{x.x},{x.y},{x.width},{x.height}" for p in examples for x in examples[p]
+    ]
+    (tmp_path / "marks.csv").write_text("\n".join(["path,label,x,y,width,height", *rows]))
+    flags = "--out=tuned", "--config", write_config(tmp_path, learners), "--backend=inline"
+    done = handful_here("tune", "--boxes=marks.csv", "--max-steps=2", *flags, cwd=tmp_path)
+    assert "Saved the finder" in done.stdout, done.stderr
+    tuned, (image, boxes) = handful.load_finder(tmp_path / "tuned"), scene(11, count=8)
+    found = next(tuned.find(image)).boxes
+    assert tally(found, boxes) == (8, 8, 8)
+    plain = handful.Finder(replace(tuned._detector, second_look=None))
+    sure, less = (
+        np.mean([x.confidence for x in own]) for own in (found, next(plain.find(image)).boxes)
+    )
+    assert sure > less
+    assert "or, to tune a finder" in handful_here("tune", *flags, cwd=tmp_path).stderr

@@ -3,7 +3,10 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
+import handful
+
 MARKS = {"rust": (200, 60, 20), "mould": (30, 170, 60), "ink": (20, 30, 220)}
+SIZE, RADII = (384, 288), {"rust": 20, "ink": 12}
 
 
 def frame(seed, mark=None, size=(260, 250), at=None):
@@ -27,3 +30,15 @@ def write_frames(folder, images, stem="frame"):
     for number, image in enumerate(images):
         image.save(folder / f"{stem}{number:02}.png", compress_level=1)
     return folder
+
+
+def scene(seed, size=SIZE, count=5):
+    """A frame with some discs, and their boxes."""
+    random, image, boxes = np.random.default_rng(seed), frame(seed, size=size), []
+    cells = [(x, y) for x in range(48, size[0], 96) for y in range(48, size[1], 96)]
+    for number, cell in enumerate(random.permutation(cells)[:count]):
+        label = list(RADII)[number % 2]
+        (x, y), side = cell + random.integers(-18, 19, 2) - RADII[label], 2 * RADII[label]
+        ImageDraw.Draw(image).ellipse((x, y, x + side, y + side), MARKS[label])
+        boxes.append(handful.Box(int(x), int(y), side, side, label))
+    return image, boxes

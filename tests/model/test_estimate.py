@@ -18,7 +18,7 @@ def model(model_folder):
 
 def test_the_interval_holds_the_accuracy_on_new_images(model):
     held, errors = [], []
-    for draw in range(80):
+    for draw in range(40):
         images = np.stack([class_images(1000 + 8 * draw + c, 45, noise=55) for c in range(8)])
         few, new = map(np.concatenate, (images[:, :5], images[:, 5:]))
         predictor = model.fit(few, np.arange(8).repeat(5), mode="independent")

@@ -70,6 +70,18 @@ def test_a_predictor_that_looks_closely(stored, expected):
     assert predictor.normal == "good"
 
 
+@pytest.mark.parametrize("stored", VERSIONS[2:], ids=lambda folder: folder.name, indirect=True)
+def test_a_predictor_with_marks_and_a_finder(stored, expected):
+    answers = json.loads((stored / "marked.json").read_text())
+    found = handful.load_predictor(stored / "marked").predict_proba(expected["queries"])
+    np.testing.assert_allclose(found, answers["probabilities"], atol=0.05)
+    boxes = next(handful.load_finder(stored / "finder").find(stored / "frame.png")).boxes
+    wanted = [handful.Box(*own) for own in answers["finds"]]
+    for box, own in zip(*(sorted(x, key=lambda x: x.centre) for x in (boxes, wanted)), strict=True):
+        assert (box.label, box.centre) == (own.label, pytest.approx(own.centre, abs=1))
+        assert box.confidence == pytest.approx(own.confidence, abs=0.05)
+
+
 def test_a_predictor_and_its_export(stored, expected):
     predictor = handful.load_predictor(stored / "predictor")
     session = onnxruntime.InferenceSession(stored / "export.onnx")

@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import astuple
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,7 @@ import numpy as np
 import transformers
 
 import handful
+from frames import scene
 from handful.core.choices import MODES
 from handful.methods.ensemble.combiner import ENSEMBLES
 from handful.model.config.hyperparameters import read_config
@@ -29,6 +31,7 @@ from support import (
     unseen_task,
     wait_until,
     write_class_folders,
+    write_config,
 )
 
 PLAN, KIND = "hyperparameters.json5", "stored_learner:Corners"
@@ -71,6 +74,23 @@ def inspector(out):
     fitted.add(SUPPORT[4:], ["bad"] * 2).save(out / "inspector")
     answers = [own.novelty for own in fitted.explain(QUERIES, min_familiarity=0.25)]
     (out / "inspector.json").write_text(json.dumps(answers))
+
+
+def marked(out):
+    """A predictor whose examples have marks, and a finder with a second look."""
+    boxes = {f"image {place}": [(2, 2, 6, 6)] for place in (0, 1)}
+    fitted = small_encoder().fit(SUPPORT, LABELS, boxes=boxes, mode="independent")
+    fitted.save(out / "marked")
+    for seed in range(3):
+        scene(seed)[0].save(f"{seed}.png")
+    settings = {"encoder": "encoder", "resolution": 32, "precision": "fp32", "trainable_stages": 0}
+    plan = write_config(Path(), [{"name": "one", "kind": "pretrained", "settings": settings}])
+    how = {"config": plan, "backend": "inline", "out": out / "finder"}
+    finder = handful.tune_finder({f"{seed}.png": scene(seed)[1] for seed in range(3)}, **how)
+    scene(9)[0].save(out / "frame.png")
+    finds = [astuple(box) for box in next(finder.find(out / "frame.png")).boxes]
+    answers = {"finds": finds, "probabilities": fitted.predict_proba(QUERIES).tolist()}
+    (out / "marked.json").write_text(json.dumps(answers))
 
 
 def taught_predictor(out):
@@ -124,6 +144,7 @@ if __name__ == "__main__":
         expected["taught"] = taught_predictor(out).tolist()
         expected["tuned"] = tuned_predictor(out).tolist()
         inspector(out)
+        marked(out)
         unfinished_fit(out)
         unfinished_tune(out)
         scored_run(out)

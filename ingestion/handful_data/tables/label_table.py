@@ -18,6 +18,7 @@ from .box_columns import box_columns
 from .checksums import files_by_content, is_checksum
 from .columns import IMAGE_HEADINGS, LABEL_HEADINGS, LabelColumns, Layout, heading
 from .finder import ImageFinder
+from .marked import Marked, marked_in, things_among
 from .sheets import Row, Sheet, read_sheets
 
 ANSWER_COLUMNS = "path", "label", "confidence"
@@ -38,9 +39,7 @@ OWN_COLUMNS = {
 OF_NO_CLASS = "none"
 """The reason to set an image aside that makes it an example of no class."""
 _FIRST_ROWS = 300  # By which the columns are told apart.
-_USES_OF_BOXES = (
-    "To use its boxes, give it as --boxes to `handful find`, or as --support beside --regions."
-)
+_USES_OF_BOXES = "Its boxes count where it is given as --boxes, or as --support beside --regions."
 
 log = printable_logger(__name__)
 
@@ -80,6 +79,7 @@ class Labelled(NamedTuple):
     groups: dict[str, str]
     of_no_class: Sequence[str] = ()
     drawn: Mapping[str, str] = {}
+    marks: Mapping[str, Sequence[Marked]] = {}
 
 
 class _Reading(NamedTuple):
@@ -197,7 +197,12 @@ class LabelTable:
         for note in dict.fromkeys(self.notes):
             log.warning(note)
         drawn = {name: entry.drawn for entry, name in pairs if entry.drawn}
-        return found._replace(of_no_class=others, drawn=drawn)
+        marks = {
+            name: things_among(marked_in(entry.boxes, f"{self.where}, line {entry.row.line}"))
+            for entry, name in pairs
+            if entry.boxes
+        }
+        return found._replace(of_no_class=others, drawn=drawn, marks=marks)
 
     def _without_nulls(self, row: Row) -> Row:
         """With empty cells in place of a program's word for no value."""

@@ -10,6 +10,7 @@ from handful.sorting.finding.detector import Detector, Expectation
 from handful.sorting.finding.storage import read_detector, save_detector
 from handful.sorting.images.items import items_of
 from handful.sorting.predictor.loading import AnyPath
+from handful.sorting.predictor.storage import holding
 
 _ANY_SIDE = 1 << 16  # Images in memory are kept whole, since small things need their pixels.
 
@@ -34,7 +35,7 @@ class Finds:
 class Finder:
     """Finds and names the kinds of thing that were marked in a few frames.
 
-    `Model.fit_finder` and `load_finder` make one.
+    `Model.fit_finder`, `tune_finder` and `load_finder` make one.
     """
 
     def __init__(self, detector: Detector) -> None:
@@ -69,7 +70,8 @@ class Finder:
         Raises:
             HandfulError: The folder holds something other than a finder, or cannot be written.
         """
-        save_detector(self._detector, Path(path))
+        with holding(folder := Path(path), "finder"):
+            save_detector(self._detector, folder)
 
 
 def load_finder(path: AnyPath, *, allow: Collection[str] = ()) -> Finder:

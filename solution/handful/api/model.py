@@ -14,8 +14,9 @@ from handful.model.manifests import naming_damage
 from handful.model.member import CLOSE_SIDE
 from handful.model.model import MetaModel
 from handful.model.storage import check_destination, save_model
+from handful.sorting.boxes.marking import with_marks
 from handful.sorting.boxes.reading import read_boxes
-from handful.sorting.finding.detector import Detector
+from handful.sorting.finding.fitting import fit_detector, lens_for
 from handful.sorting.images.decoding import Page, PixelRange, decoding_from
 from handful.sorting.images.items import items_of
 from handful.sorting.images.labels import labelled
@@ -46,6 +47,7 @@ class Model:
         labels: Iterable[Any] | None = None,
         *,
         classes: Classes | None = None,
+        boxes: Any = None,
         mode: str = "auto",
         look: str = "auto",
         pixel_range: PixelRange | None = None,
@@ -61,6 +63,8 @@ class Model:
             labels: A name or a number for each image, if `support` holds only images.
             classes: Names for an image-text encoder to read, or a mapping from class to
                 description. With them, a class needs no example. It needs the `names` extra.
+            boxes: Where some examples' classes show: the path of a file of boxes, or a mapping
+                from an example's path to its `Box`es. They bring a close look.
             mode: "independent" judges each image alone. "joint" first lets the images of each call
                 teach it, as `Predictor.teach` does. "auto" does so unless that does harm.
                 "balanced" judges them together, and assumes that every class has as many.
@@ -83,6 +87,7 @@ class Model:
         images, given = labelled(
             support, labels, max(model.largest_view, CLOSE_SIDE * (how != "whole"))
         )
+        images = with_marks(images, boxes, decoding, how)
         if classes is not None:
             model, names = with_names(model, descriptions_of(classes, given))
         start = Support.none(None if images else model, images, decoding)
@@ -102,7 +107,8 @@ class Model:
             HandfulError: A box or a marked frame is faulty, or nothing is marked.
         """
         decoding = decoding_from(pixel_range, page)
-        return Finder(Detector.fit(self._model, read_boxes(boxes, (), decoding), decoding))
+        frames = read_boxes(boxes, (), decoding)
+        return Finder(fit_detector(lens_for(self._model, frames, decoding), frames).detector)
 
     def embed(
         self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None

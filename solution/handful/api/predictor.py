@@ -15,6 +15,7 @@ from handful.core.choices import PredictorMode
 from handful.core.errors import HandfulError
 from handful.model.estimate import Estimate
 from handful.sorting.boxes.box import Box
+from handful.sorting.boxes.marking import with_marks
 from handful.sorting.boxes.regions import Regions
 from handful.sorting.boxes.writing_back import LISTED, region_writer
 from handful.sorting.images.items import Item, items_of
@@ -250,14 +251,15 @@ class Predictor:
         self._answerer = self._answerer.taught_by(self._items(pile))
         return self
 
-    def add(self, support: Any, labels: Iterable[Any] | None = None) -> Self:
+    def add(self, support: Any, labels: Iterable[Any] | None = None, *, boxes: Any = None) -> Self:
         """Learn from more examples, of old classes or new, and return this predictor.
 
         An image that is already an example takes its new label. The arguments and errors are those
         of `Model.fit`.
         """
-        examples = labelled(support, labels, self._model.largest_view)
-        return self._use(with_examples(self._model, self._support, *examples))
+        images, given = labelled(support, labels, self._model.largest_view)
+        images = with_marks(images, boxes, self._support.decoding, self.look)
+        return self._use(with_examples(self._model, self._support, images, given))
 
     def remove(self, images: Any = None, *, classes: Iterable[Any] = ()) -> Self:
         """Forget some examples, or whole `classes`, and return this predictor.

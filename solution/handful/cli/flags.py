@@ -32,6 +32,10 @@ def decoding_of(arguments: Namespace) -> Decoding:
     return decoding_from(arguments.pixel_range, arguments.page)
 
 
+def boxes_of(arguments: Namespace) -> DatasetPath | None:
+    return places(arguments, [arguments.boxes])[0] if arguments.boxes else None
+
+
 def datasets_of(arguments: Namespace) -> list[Dataset]:
     return read_datasets(places(arguments, arguments.data), decoding_of(arguments))
 

@@ -85,7 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     summary = "Label images after a few labelled examples."
-    predict = command("pile.predict", summary, _predictor, _mode, _classes)
+    predict = command("pile.predict", summary, _predictor, _marks, _mode, _classes)
     predict.path("images", None, _IMAGES, nargs="*")
     predict.path("--regions", "FILE", "a detector's boxes: classify each, and not whole images")
     predict.path("--out", "CSV", "or with --regions, JSON (default: standard output)")
@@ -108,7 +108,7 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     find = command("pile.find", "Find and count things in frames, after a few marked ones.", _model)
     find.path("images", None, _IMAGES, nargs="*")
     find.path("--boxes", "FILE", "frames in which everything of interest is marked")
-    find.path("--predictor", "DIR", "from `find --save`")
+    find.path("--predictor", "DIR", "from `find --save` or `tune --boxes`")
     find.path("--save", "DIR", "keep the finder here")
     find.path("--out", "FILE", "a row for each thing: CSV, COCO's .json, or a folder for YOLO")
     find.path("--counts", "CSV", "write each frame's counts")
@@ -122,7 +122,7 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     label.add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
     summary = "List the images most worth labelling next."
-    suggest = command("pile.suggest", summary, _predictor, _classes, _seed)
+    suggest = command("pile.suggest", summary, _predictor, _marks, _classes, _seed)
     suggest.path("images", None, _IMAGES, nargs="+")
     amount = _Flags(suggest.parser.add_mutually_exclusive_group())
     amount.add("--count", type=options.count, default=20, help="default: 20")
@@ -133,7 +133,8 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
 
     summary = "Fine-tune on your own few examples and save the predictor."
     tune = command("pile.tune", summary, _run, _allow, _look)
-    tune.path("support", None, _SUPPORT)
+    tune.path("support", None, _SUPPORT, nargs="?")
+    tune.path("--boxes", "FILE", "marks on the examples; alone, the frames of a finder to tune")
     tune.path("--out", None, "the predictor's folder", required=True)
     tune.path("--unlabelled", "IMAGES", "learn from these too", nargs="+", default=[])
     tune.path("--model", None, "start from this one, from `handful fit`")
@@ -150,7 +151,7 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     ):
         edit.add(flag, action=action, nargs=count, metavar=name, default=[], help=what)
 
-    export = command("pile.export", "Write a predictor as one ONNX file.", _predictor)
+    export = command("pile.export", "Write a predictor as one ONNX file.", _predictor, _marks)
     export.path("--out", "ONNX", "the file", required=True)
     export.switch("--fallback", "if the winner cannot be, export the next best")
     alarms = "beside a normal class, the share of false alarms (default: 0.1)"
@@ -171,7 +172,7 @@ def _add_meta_commands(command: Callable[..., _Flags]) -> None:
     fit.path("--out", None, "the model's folder", required=True)
 
     summary = "Score a model on episodes, or against a fixed support set."
-    evaluate = command("meta.evaluate", summary, _predictor, _mode, _seed)
+    evaluate = command("meta.evaluate", summary, _predictor, _marks, _mode, _seed)
     evaluate.path("data", None, f"{_DATA} (none: estimate from --support)", nargs="*")
     _outputs(evaluate, "the scores", "a page of mistakes")
     evaluate.add("--ways", type=_ways, help="5, or a range such as 2-20")
@@ -244,7 +245,10 @@ def _run(flags: _Flags) -> None:
 def _training(flags: _Flags) -> None:
     flags.add("--time-limit", type=options.seconds, help="seconds, up to the saved model")
     one = _Flags(flags.parser.add_mutually_exclusive_group())
-    one.add("--preset", help="default, fast, best, scratch, demo, tune, metadelta or metadelta++")
+    one.add(
+        "--preset",
+        help="default, fast, best, scratch, demo, tune, finder, metadelta or metadelta++",
+    )
     one.path("--config", None, "a hyperparameter file")
 
 
@@ -264,6 +268,10 @@ def _model(flags: _Flags) -> None:
     one.add("--no-cache", dest="cache", action="store_const", const=False, help="do without it")
     _allow(flags)
     _reading(flags)
+
+
+def _marks(flags: _Flags) -> None:
+    flags.path("--boxes", "FILE", "boxes or points that say where the examples' classes show")
 
 
 def _look(flags: _Flags) -> None:

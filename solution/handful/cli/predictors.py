@@ -10,6 +10,7 @@ from handful.api.model import Model, load_predictor
 from handful.api.predictor import Predictor
 from handful.core.errors import HandfulError
 from handful.model.model import MetaModel
+from handful.sorting.boxes.marking import with_marks
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import check_class_count
 from handful.sorting.predictor.answers import Question
@@ -17,7 +18,7 @@ from handful.sorting.predictor.close_look import FALSE_ALARMS, check_false_alarm
 from handful.sorting.predictor.loading import open_model
 from handful.sorting.predictor.looking import describe
 from handful_data.text import tidy
-from .flags import examples_of
+from .flags import boxes_of, decoding_of, examples_of
 
 
 def model_from(arguments: Namespace) -> MetaModel:
@@ -46,7 +47,10 @@ def predictor_from(
     check_class_count(set(labels))  # Before the wait for a model.
     reading = {"pixel_range": arguments.pixel_range, "page": arguments.page}
     rate = getattr(arguments, "min_familiarity", None)
+    if (boxes := boxes_of(arguments)) and not images:
+        raise HandfulError("--boxes marks the examples, so it needs --support.")
     if arguments.predictor is None:
+        images = with_marks(images, boxes, decoding_of(arguments), arguments.look)
         if len(set(labels)) == 1 and not classes:
             check_false_alarms(rate or FALSE_ALARMS, labels, labels[0])
         model, how = Model(model_from(arguments)), {"mode": mode or "auto", "look": arguments.look}
@@ -61,7 +65,8 @@ def predictor_from(
             f"A saved predictor keeps its own look, which is {predictor.look}. "
             "For another, fit it again with --support alone."
         )
-    return _ready(predictor.add(images, labels) if images else predictor, images, rate)
+    added = predictor.add(images, labels, boxes=boxes) if images else predictor
+    return _ready(added, images, rate)
 
 
 def _ready(predictor: Predictor, examples: Sequence[Item], rate: float | None) -> Predictor:

@@ -26,7 +26,7 @@ from .guard import Guard
 
 _LOOPBACK = "127.0.0.1"
 _ACTIONS = (
-    *("view", "describe", "nearest", "details", "class_named", "history", "explain"),
+    *("view", "describe", "nearest", "details", "finds", "class_named", "history", "explain"),
     *("mark", "reject", "confirm", "add_class", "set_key", "rename_class", "undo", "dismiss"),
     *("start_spot_check", "cancel_spot_check", "set_boxes", "export", "cancel_export"),
     *("tuning_seconds", "improve", "use_model", "cancel_improving"),

@@ -3,8 +3,8 @@
 import pytest
 
 from handful.core.errors import HandfulError
-from handful.sorting.boxes.marked import Marked
 from handful.sorting.boxes.reading import read_boxes
+from handful_data.tables.marked import Marked
 from projects import TAB
 
 BOX = Marked(0.25, 0.5, 0.5, 0.25, 'a "b" | c')

@@ -1,6 +1,6 @@
 """Finds a frame's rare patches, and pools them into features that any head can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -10,6 +10,7 @@ import numpy as np
 
 from handful.core.arrays import Floats, unit_rows
 from .coreset import Coreset
+from .salience import MarkedFrame, Place, Salience
 
 # Each of these was chosen on development draws of the frames suite.
 FOCUSES = 0.7, 1.4, 3.0
@@ -47,14 +48,30 @@ class Background:
     """By key, the source of each example that shares it with others."""
     rarities: Scale
     peaks: Scale
+    salience: Salience | None = None
+    """If examples have marks. Patches that are like the marked ones then count as rarer."""
 
     @classmethod
     def fit(
-        cls, examples: Mapping[str, Coreset], keys: Sequence[str], groups: Mapping[str, str]
+        cls,
+        examples: Mapping[str, Coreset],
+        keys: Sequence[str],
+        groups: Mapping[str, str],
+        marks: Mapping[str, tuple[Hashable, Sequence[Place]]] | None = None,
     ) -> tuple["Background", Floats]:
-        """Of the `examples` with those `keys`. It comes with the features of them all."""
+        """Of the `examples` with those `keys`. It comes with the features of them all.
+
+        `marks` has the class and the marked places of some.
+        """
         unit = Scale(np.zeros(1), np.ones(1))
         own = cls({key: examples[key] for key in keys}, groups, unit, unit)
+        if marks:
+            marked = {
+                k: MarkedFrame(examples[k], own.rarity(examples[k], k), at, label, groups.get(k, k))
+                for k, (label, at) in marks.items()
+            }
+            plain = [examples[key] for key in keys if key not in marks]
+            own = replace(own, salience=Salience.fit(marked, plain))
         pairs = [(frame, own.rarity(frame, key)) for key, frame in examples.items()]
         rarities = np.concatenate([rarity[frame.counts > 0] for frame, rarity in pairs])
         peaks = np.stack([_peaks(*pair) for pair in pairs])
@@ -77,7 +94,8 @@ class Background:
         group, distances = self.groups.get(key, key), _distances(frame, self.bank, self._squares)
         is_other = np.array([self.groups.get(own, own) != group for own in self.frames])
         nearest = np.sort(distances[:, is_other] if is_other.any() else distances, axis=1)
-        return np.asarray(nearest[:, : self.neighbours].mean(axis=1))
+        rarity: Floats = nearest[:, : self.neighbours].mean(axis=1)
+        return rarity * self.salience.factors(frame, key) if self.salience else rarity
 
     def contrast(self, frame: Coreset, key: str) -> float:
         """How many times as rare its rarest patches are as its usual ones."""

@@ -11,6 +11,7 @@ from .centres import Marks, blurred
 _SMOOTHING, _APART = 0.12, 0.8  # Shares of a class's usual size.
 _LOWEST = 0.03
 _LEAST_SHARE = 0.15  # Of the height at the marks that were learnt from. Lower peaks are noise.
+_USUAL_SHARE, _HALF_TRUST = 0.4, 5  # Of that height; and the marks that count as much as it.
 _SLOPES, _USUAL_SLOPE, _SLOPE_SPREAD = np.geomspace(1, 12, 12), 4, 0.5
 _MIDDLES, _MIDDLE_SPREAD = np.geomspace(1 / 3, 3, 41), 0.4
 
@@ -20,6 +21,10 @@ class Peaks(NamedTuple):
 
     centres: Floats
     heights: Floats
+
+    def rescored(self, factors: Floats) -> "Peaks":
+        order = np.argsort(-(heights := self.heights * factors), kind="stable")
+        return Peaks(self.centres[order], heights[order])
 
 
 class Threshold(NamedTuple):
@@ -69,26 +74,43 @@ def hits(found: Floats, centres: Floats, sizes: Floats) -> np.ndarray:
     return is_right
 
 
-def threshold_of(
-    label: int, size: Floats, marks: Sequence[Marks], held_out: Sequence[Floats], height: float
-) -> Threshold:
-    """The one that finds as many things in the `held_out` maps as were marked.
+def right_among(peaks: Peaks, marks: Marks, label: int) -> np.ndarray:
+    """The `hits` among one class's marks."""
+    is_own = marks.classes == label
+    return hits(peaks.centres, marks.centres[is_own], marks.sizes[is_own])
 
-    That keeps counts unbiased, and with few marks it is steadier than the one with the best F1.
-    `height` is that of the fitted map at the marks.
-    """
-    peaks = [peaks_of(own[..., label], size) for own in held_out]
-    things = [(own.centres[own.classes == label], own.sizes[own.classes == label]) for own in marks]
-    is_right = np.concatenate([hits(p.centres, *own) for p, own in zip(peaks, things, strict=True)])
-    heights, count = np.concatenate([own.heights for own in peaks]), sum(len(x) for x, _ in things)
-    around = np.append(np.sort(heights)[::-1], [_LOWEST] * (count + 1))[count - 1 : count + 1]
-    least = max(float(np.sqrt(around.prod())), _LEAST_SHARE * height)
-    if not is_right[heights >= least].any():  # Nothing was learnt that carries over.
-        least = max(least, height / 2)
-    is_found = heights >= least
-    tally = count, int(is_found.sum()), int(is_right[is_found].sum())
-    middle, slope = _logistic(heights / least, is_right)
-    return Threshold(least, middle * least, slope, *tally)
+
+class Trial(NamedTuple):
+    """One class's peaks in all the held-out frames."""
+
+    heights: Floats
+    is_right: np.ndarray
+    marks: int
+
+    @classmethod
+    def of(cls, peaks: Sequence[Peaks], marks: Sequence[Marks], label: int) -> "Trial":
+        is_right = [right_among(*own, label) for own in zip(peaks, marks, strict=True)]
+        count = sum(int((own.classes == label).sum()) for own in marks)
+        return cls(np.concatenate([own.heights for own in peaks]), np.concatenate(is_right), count)
+
+    def least(self, height: float) -> float:
+        """The height that finds as many things as were marked, which keeps counts unbiased.
+
+        A few marks move it only part of the way from a share of `height`, which is that of the
+        fitted map at the marks.
+        """
+        count, trust = self.marks, self.marks / (self.marks + _HALF_TRUST)
+        ranked = np.append(np.sort(self.heights)[::-1], [_LOWEST] * (count + 1))
+        least = max(float(np.sqrt(ranked[count - 1] * ranked[count])), _LEAST_SHARE * height)
+        if not self.is_right[self.heights >= least].any():  # Nothing carries over.
+            return max(least, height / 2)
+        return float(least**trust * (_USUAL_SHARE * height) ** (1 - trust))
+
+    def threshold(self, least: float) -> Threshold:
+        is_found = self.heights >= least
+        tally = self.marks, int(is_found.sum()), int(self.is_right[is_found].sum())
+        middle, slope = _logistic(self.heights / least, self.is_right)
+        return Threshold(least, middle * least, slope, *tally)
 
 
 def _logistic(heights: Floats, is_right: np.ndarray) -> tuple[float, float]:

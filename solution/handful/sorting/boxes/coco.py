@@ -9,6 +9,7 @@ from typing import Any
 from handful_data.errors import InputError
 from handful_data.files import Files
 from handful_data.tables.receipts import relative_path
+from handful_data.text import number_in, numbers_in
 from .box import Box, Boxed
 from .listed import (
     BoxFile,
@@ -17,8 +18,6 @@ from .listed import (
     around,
     class_name,
     declared_size,
-    number_in,
-    numbers_in,
     records_in,
 )
 

@@ -1,13 +1,12 @@
 """What a file of boxes says, in any format, before its images have been looked at."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from handful_data.errors import InputError
 from handful_data.files import Files
-from handful_data.text import tidy
+from handful_data.text import number_in, tidy
 from .box import Box
 
 
@@ -64,23 +63,6 @@ class BoxFile(NamedTuple):
     @property
     def where(self) -> str:
         return str(self.files.path / self.name)
-
-
-def numbers_in(values: Any, where: str, count: int | None = None) -> list[float]:
-    """Finite ones, which may be written as text."""
-    if not isinstance(values, list | tuple) or count not in (None, len(values)):
-        raise InputError(f"{where}: expected {count or 'a list of'} numbers, not {values!r:.80}.")
-    return [number_in(value, where) for value in values]
-
-
-def number_in(value: Any, where: str) -> float:
-    try:
-        number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise InputError(f"{where}: expected a number, not {value!r:.80}.")
-    return number
 
 
 def class_name(name: Any, number: str) -> str:

@@ -12,8 +12,9 @@ from handful.core.version import __version__
 from handful_data.errors import InputError
 from handful_data.files import Files
 from handful_data.terminal import printable_logger
+from handful_data.text import number_in, numbers_in
 from .box import Box
-from .listed import BoxFile, ListedBox, ListedImage, class_name, number_in, numbers_in, records_in
+from .listed import BoxFile, ListedBox, ListedImage, class_name, records_in
 from .placing import and_more
 
 FORMAT = "MegaDetector"

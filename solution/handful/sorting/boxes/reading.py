@@ -19,10 +19,10 @@ from handful_data.images.rasters import Decoding
 from handful_data.tables.label_table import LabelTable, TableOptions
 from handful_data.tables.sheets import TABLE_SUFFIXES
 from handful_data.terminal import printable_logger
-from handful_data.text import counted, read_json
+from handful_data.text import counted, numbers_in, read_json
 from .box import Box, Boxed
 from .coco import is_coco, read_coco
-from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, numbers_in
+from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError
 from .marked import read_marked
 from .megadetector import is_megadetector, read_megadetector, refuse_other_layouts
 from .placing import and_more, named, place

@@ -11,8 +11,9 @@ from handful_data.tables.box_columns import BoxColumns
 from handful_data.tables.label_table import LabelTable
 from handful_data.tables.sheets import Row
 from handful_data.terminal import printable_logger
+from handful_data.text import number_in
 from .box import Box, Boxed
-from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, declared_size, number_in
+from .listed import BoxFile, ListedBox, ListedImage, NoBoxesError, declared_size
 
 FORMAT = "table"
 COLUMNS = "path", "label", "x", "y", "width", "height", "confidence"

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 from handful_data.errors import InputError
 from handful_data.files import Files, read_file
-from handful_data.text import decode_text, tidy
+from handful_data.text import decode_text, numbers_in, tidy
 from .box import Box
-from .listed import BoxFile, ListedBox, ListedImage, around, declared_size, numbers_in
+from .listed import BoxFile, ListedBox, ListedImage, around, declared_size
 
 FORMAT = "Pascal VOC"
 _START = 1024

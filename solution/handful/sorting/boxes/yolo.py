@@ -12,9 +12,9 @@ import yaml
 
 from handful_data.errors import InputError
 from handful_data.files import Files, Folder, read_file
-from handful_data.text import decode_text
+from handful_data.text import decode_text, numbers_in
 from .box import Box, Boxed
-from .listed import BoxFile, ListedBox, ListedImage, around, class_name, numbers_in
+from .listed import BoxFile, ListedBox, ListedImage, around, class_name
 
 FORMAT = "YOLO"
 LABELS, SETTINGS = "labels", "data.yaml"

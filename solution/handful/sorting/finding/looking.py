@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 _LEAST_ACROSS = 1.5  # Patches, across a thing of the smallest class.
 _MOST_FINER = 3  # Than a close look. The time grows with its square.
 _MOST_PATCHES = 120_000
+_STEPS = 4  # Of scale, to a factor of two.
 _AHEAD = 2
+_MOST_REMEMBERED = 200 << 20  # Bytes.
 
 
 class Looked(NamedTuple):
@@ -38,6 +40,8 @@ class Looked(NamedTuple):
     size: tuple[int, int] = (0, 0)
     grid: Grid | None = None
     error: str | None = None
+    pixels: Pixels | None = None
+    """At the size that the encoder sees."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Lens:
     cell: float
     """How many of a frame's own pixels a patch spans."""
     decoding: Decoding = field(default_factory=Decoding)
+    memory: dict[str, Grid] | None = field(default=None, compare=False)
+    """For those who fit again and again: the latest grids, by their frames' digests."""
 
     @classmethod
     def suiting(cls, member: Member, frames: Sequence[Boxed], decoding: Decoding) -> "Lens":
@@ -60,19 +66,23 @@ class Lens:
             sides.setdefault(box.label, []).append(math.sqrt(box.width * box.height))
         wanted = min(map(median, sides.values()), default=math.inf) / _LEAST_ACROSS
         finest = max(usual / _MOST_FINER, view.patch / MOST_ZOOM)
-        return cls(member, min(usual, max(wanted, finest)), decoding)
+        # In steps, so that one more mark seldom changes it.
+        steps = math.ceil(_STEPS * math.log2(usual / min(usual, max(wanted, finest))) - 0.5)
+        return cls(member, usual / 2 ** (steps / _STEPS), decoding)
 
     def look(self, items: Iterable[Item]) -> Iterator[Looked]:
         """A thread reads the next frames meanwhile."""
-        waiting = deque[Future[tuple[Looked, Pixels | None]]]()
+        waiting = deque[Future[Looked]]()
         with ThreadPoolExecutor(1) as pool:
             for item in items:
-                waiting.append(pool.submit(self._read, replace(item, decoding=self.decoding)))
+                waiting.append(pool.submit(self.read, item))
                 if len(waiting) > _AHEAD:
-                    yield self._embedded(*waiting.popleft().result())
-            yield from (self._embedded(*own.result()) for own in waiting)
+                    yield self._embedded(waiting.popleft().result())
+            yield from (self._embedded(own.result()) for own in waiting)
 
-    def _read(self, item: Item) -> tuple[Looked, Pixels | None]:
+    def read(self, item: Item) -> Looked:
+        """With its pixels, and no grid yet."""
+        item = replace(item, decoding=self.decoding)
         try:
             size = item.size()
             columns, rows = (max(1, round(side / self.cell)) for side in size)
@@ -81,17 +91,23 @@ class Lens:
                 cause = (
                     f"{item.name} is too large for such small things: over {most:.0f} megapixels"
                 )
-                return Looked(item, size, error=cause), None
+                return Looked(item, size, error=cause)
             width, height = (own * self.member.view.patch for own in (columns, rows))
             image = item.open(max(width, height)).resize((width, height), Image.Resampling.BICUBIC)
         except UnreadableImageError as error:
-            return Looked(item, error=str(error)), None
-        return Looked(item, size), np.asarray(image)
+            return Looked(item, error=str(error))
+        return Looked(item, size, pixels=np.asarray(image))
 
-    def _embedded(self, read: Looked, pixels: Pixels | None) -> Looked:
-        if pixels is None:
+    def _embedded(self, read: Looked) -> Looked:
+        if (pixels := read.pixels) is None:
             return read
-        return read._replace(grid=Grid.of(self._encoder.patches(pixels), pixels))
+        if (memory := self.memory) is None:
+            return read._replace(grid=Grid.of(self._encoder.patches(pixels), pixels))
+        key = read.item.identified().digest
+        memory[key] = grid = memory.pop(key, None) or Grid.of(self._encoder.patches(pixels), pixels)
+        while sum(own.features.nbytes for own in memory.values()) > _MOST_REMEMBERED:
+            del memory[next(iter(memory))]
+        return read._replace(grid=grid)
 
     @lazy
     def _encoder(self) -> "PatchEncoder":

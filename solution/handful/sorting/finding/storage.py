@@ -1,31 +1,31 @@
 """The stored form of a finder."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from handful.core.errors import trying_to
-from handful.core.files import locked
 from handful.methods.patches.centres import CentreMap, Projection
 from handful.methods.patches.peaks import Threshold
 from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
-from handful.model.storage import check_destination, dump_member, parse_member
+from handful.model.storage import dump_member, dump_model, parse_member, parse_model
 from handful.sorting.predictor.storage import SavedDecoding
 from handful_data.images.rasters import Decoding
 from .detector import Detector
 from .looking import Lens
+from .second_look import SecondLook
 
 MANIFEST, _FORM = "finder.json", "handful-finder"
+_ARRAYS = "labels", "folds", "strengths"
 
 
-def check_finder_folder(folder: Path) -> None:
-    check_destination(folder, "finder")
-
-
-def save_detector(detector: Detector, folder: Path) -> None:
-    check_finder_folder(folder)
+def save_detector(
+    detector: Detector, folder: Path, at_hand: Mapping[str, Path] | None = None
+) -> None:
+    """The caller is `holding` the folder."""
     contents, lens = FolderContents(), detector.lens
-    record = {
+    record: dict[str, Any] = {
         "member": dump_member(lens.member, contents),
         "cell": lens.cell,
         "decoding": {key: getattr(lens.decoding, key) for key in SavedDecoding.model_fields},
@@ -37,12 +37,17 @@ def save_detector(detector: Detector, folder: Path) -> None:
         "sizes": contents.add({"sizes": detector.sizes}),
         "projection": contents.add(asdict(detector.projection)),
         "centres": contents.add(asdict(detector.centres)),
+        "second_look": None,
     }
+    if second := detector.second_look:
+        record["second_look"] = {
+            "model": dump_model(second.model, contents),
+            "features": contents.add(dict(second.features)),
+            "arrays": contents.add({key: getattr(second, key) for key in _ARRAYS}),
+        }
     contents.add_json(MANIFEST, _FORM, record)
     with trying_to(f"save the finder to {folder}"):
-        folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder):
-            contents.write(folder)
+        contents.write(folder, at_hand)
 
 
 def read_detector(folder: Path, allow: Collection[str]) -> Detector:
@@ -60,6 +65,10 @@ def read_detector(folder: Path, allow: Collection[str]) -> Detector:
         centres = CentreMap(**read_tensors(folder, record["centres"]))
         learnt = record["classes"], sizes, projection, centres, thresholds
         shapes = [(width, height) for width, height in record["frame_sizes"]]
-        return Detector(
-            lens, *learnt, float(record["least_contrast"]), int(record["frames"]), shapes
-        )
+        facts = float(record["least_contrast"]), int(record["frames"]), shapes
+        if not (saved := record["second_look"]):
+            return Detector(lens, *learnt, *facts)
+        model, features = parse_model(folder, saved["model"], allow), saved["features"]
+        arrays = read_tensors(folder, saved["arrays"])
+        second = SecondLook(model, read_tensors(folder, features), **arrays)
+        return Detector(lens, *learnt, *facts, second)

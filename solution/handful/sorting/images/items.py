@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from handful.core.errors import HandfulError
+from handful.methods.patches.salience import Place
 from handful_data.datasets import DatasetPath
 from handful_data.errors import InputError, UnreadableImageError
 from handful_data.files import Files, Folder, natural_order, open_files
@@ -52,10 +53,13 @@ class Item:
     """Its width and height before its `pixels` were reduced."""
     crop: Crop | None = None
     """The part of its file that it is, if it is not the whole."""
+    marks: tuple[Place, ...] = ()
+    """Where its class shows, if it is an example."""
 
     def cropped(self, crop: Crop) -> "Item":
         """A part of it, which is known by the whole's content and its place."""
-        part = replace(self, name=f"{self.name}{crop}", digest=crop.digest(self.digest), drawn="")
+        name, digest = f"{self.name}{crop}", crop.digest(self.digest)
+        part = replace(self, name=name, digest=digest, drawn="", marks=())
         if self.file is not None:
             return replace(part, crop=crop)
         whole = self.open()

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from handful.core.errors import HandfulError
-from handful_data.datasets import DatasetPath, read_dataset
+from handful_data.datasets import Dataset, DatasetPath, read_dataset
 from handful_data.errors import NoLabelsError
 from handful_data.tables.label_table import UNKNOWN
 from handful_data.tables.sheets import TABLE_SUFFIXES
@@ -51,9 +52,8 @@ def labelled(
                 if not (flat := _of_one_class(support)):
                     raise
                 return flat
-        groups, drawn = dataset.groups, dataset.drawn
         pairs = [
-            (file_item(dataset.files, file, groups.get(file), drawn.get(file, "")), label)
+            (_example(dataset, file), label)
             for label, files in [*dataset.classes.items(), (NO_CLASS, dataset.of_no_class)]
             for file in files
         ]
@@ -70,6 +70,11 @@ def labelled(
             label = names[label] if names is not None and isinstance(label, int) else label
             pairs += [(item, label) for item in items_in(pair[0], place, side)]
     return [item for item, _ in pairs], [label for _, label in pairs]
+
+
+def _example(dataset: Dataset, file: str) -> Item:
+    item = file_item(dataset.files, file, dataset.groups.get(file), dataset.drawn.get(file, ""))
+    return replace(item, marks=tuple(own[:4] for own in dataset.marks.get(file, ())))
 
 
 def _of_one_class(path: str | os.PathLike[str]) -> tuple[list[Item], list[Any]] | None:

@@ -23,7 +23,9 @@ _MOST_EXAMPLES = 300
 
 
 class Lookout:
-    """It thinks again each time that the labels have doubled. A close look then stays.
+    """It thinks again each time that the labels have doubled, or their marks have changed.
+
+    A close look then stays.
 
     `normal` is a class that the command was given alone.
     """
@@ -34,6 +36,7 @@ class Lookout:
         self._catalogue, self._labels, self._notices = catalogue, labels, notices
         self._look, self._normal = look, normal
         self._revision, self._tried = -1, 0
+        self._marked: set[tuple[Item, str]] = set()
         self._offered: dict[EmbeddedPile, EmbeddedPile] = {}
         """The last new pile, by the one whose place it is to take."""
 
@@ -49,16 +52,24 @@ class Lookout:
         if pile.first is None or pile in self._offered:
             return self._offered.get(pile)
         self._offered = {}
-        if self._revision == (revision := self._labels.revision) or self._tried >= _MOST_EXAMPLES:
+        if self._revision == (revision := self._labels.revision):
             return None
-        self._revision, examples = revision, self._labels.examples()
+        self._revision = revision
+        with self._labels.lock:
+            has_boxes = any(own.boxes for own in self._labels.rows.said.values())
+        if self._tried >= _MOST_EXAMPLES and not (has_boxes or self._marked):
+            return None
+        examples = self._labels.examples()
+        marked = {own for own in examples if own[0].marks and self._look != "whole"}
         sizes = Counter(label for _, label in examples)
         has_classes = sum(size >= FEWEST_FRAMES for size in sizes.values()) > 1
         is_enough = has_classes or self._has_normal(sizes)
-        if not is_enough or len(examples) < 2 * self._tried:
+        has_doubled = self._tried < _MOST_EXAMPLES and len(examples) >= 2 * self._tried
+        if not (is_enough and (has_doubled or marked != self._marked)):
             return None
-        self._tried, labels = len(examples), [label for _, label in examples]
-        places = choose_examples(labels, [item.name for item, _ in examples], _MOST_EXAMPLES)
+        self._tried, self._marked, labels = len(examples), marked, [label for _, label in examples]
+        keys = [f"{not item.marks}{item.name}" for item, _ in examples]  # Marked ones come first.
+        places = choose_examples(labels, keys, _MOST_EXAMPLES)
         items = list(decoded_as(pile.inherited.decoding, (examples[at][0] for at in places)))
         try:
             found = self._fitted(pile, items, [labels[at] for at in places])
@@ -83,13 +94,17 @@ class Lookout:
         if close := pile.inherited.close:  # A larger background is worth reading the cache again.
             if cache_file() is None:
                 return None
-            start = replace(pile.inherited, close=replace(close, is_fixed=False))
+            start = replace(pile.inherited, close=replace(close, is_fixed=False, marks={}))
             support = with_examples(pile.model, start, items, labels)
-            old, new = (len(x.frames) if x else 0 for x in (close.background, support.background))
-            return looking.Looked(pile.model, support) if 2 * new >= 3 * old else None
+            old, new = close.background, support.background
+            assert old is not None
+            assert new is not None
+            is_new = 2 * len(new.frames) >= 3 * len(old.frames) or old.salience or new.salience
+            return looking.Looked(pile.model, support) if is_new else None
         assert pile.first is not None
         model, start = pile.first
         look = "close" if self._look == "auto" and self._normal in labels else self._look
+        look = looking.look_for(items, look)
         if len(set(labels)) > 1 and look != "close":
             sizes = sizes_of(spread_of(items))
             has_choice = sizes and (looking.are_frames(sizes) or looking.differ(sizes))

@@ -14,15 +14,16 @@ from pydantic import Field
 
 from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
-from handful.sorting.boxes.marked import Marked
 from handful.sorting.images.items import Item
 from handful.sorting.learning.options import Options, Run
 from handful.sorting.predictor.heat import heat_map
 from handful.sorting.predictor.storage import check_predictor_folder
+from handful_data.tables.marked import Marked
 from handful_data.text import counted
 from . import spot_check
 from .assistant import Assistant
 from .exports import ExportName, Exports, place_of
+from .finds import Finds
 from .guesses import Findings, inherited_labels
 from .improvement import Improver, TuningRequest
 from .lookout import Lookout
@@ -73,6 +74,7 @@ class Workspace:
         self._lookout = Lookout(catalogue, labels, notices, start.look, start.normal)
         self._assistant = Assistant(catalogue, labels, self._lookout)
         self._improver = Improver(self._models, labels, self._assistant, notices)
+        self._finds = Finds(catalogue, labels, start.open_model, self._decoding)
         keeper = Keeper(catalogue, labels, notices, self._decoding)
         self._watcher = Watcher(catalogue, labels, notices, keeper)
         self._exports = Exports(catalogue, labels, self._assistant, self._watcher, start.folders)
@@ -237,6 +239,11 @@ class Workspace:
             "is_burst": is_burst,
             "neighbours": self.describe(images)["images"],
         }
+
+    def finds(self, image: Id) -> list[tuple[Marked, float]]:
+        """What the marks on other images suggest for this one, each with its confidence."""
+        known, check = self._known(image), SpotCheck.of(self._catalogue, self._labels)
+        return [] if known in check.waiting else self._finds.on(known)
 
     def jpeg(self, image: int, side: int | None) -> bytes:
         """The image as the model sees its colours, at most `side` pixels wide and high."""

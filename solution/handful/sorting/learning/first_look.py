@@ -15,7 +15,7 @@ from handful.model.model import MetaModel
 from handful.sorting.images.items import Item
 from handful.sorting.images.reading import sizes_of
 from handful.sorting.predictor.close_look import FALSE_ALARMS, check_false_alarms
-from handful.sorting.predictor.looking import Looked, are_frames, differ, fitted
+from handful.sorting.predictor.looking import Looked, are_frames, differ, fitted, look_for
 from handful.sorting.predictor.support import Support
 from handful.training.runs.budget import Budget
 from handful.training.tuning import Given
@@ -35,12 +35,10 @@ def first_look(
     budget: Budget,
 ) -> Looked | None:
     """The instant predictor, if it sees more than squares."""
-    frozen = [
-        spec for spec in config.learners if spec.frozen and spec.pretrained and not spec.waits
-    ]
+    look = look_for(examples, look)
     is_needed, deadline = look == "close" or len(set(labels)) == 1, budget.looking_end()
     if not is_needed:
-        if look == "whole" or origin or not frozen or deadline is None:
+        if look == "whole" or origin or not _frozen(config) or deadline is None:
             return None
         sizes = sizes_of(spread_of(examples))
         are_few = len(examples) <= _MOST_FOR_SHAPE
@@ -48,9 +46,7 @@ def first_look(
             return None
     if len(set(labels)) == 1:
         check_false_alarms(FALSE_ALARMS, list(labels), labels[0])
-    if not (origin or frozen):
-        raise HandfulError("Looking closely needs a pretrained learner that is frozen.")
-    model = origin or frozen_model({spec.name: spec.settings for spec in frozen})
+    model = origin or untrained_model(config)
     start = Support.none(None, examples, examples[0].decoding)
     try:
         found = fitted(model, start, examples, labels, look, deadline or budget.end)
@@ -61,6 +57,18 @@ def first_look(
         log.warning("%s, or use predict.", text)
         return None
     return None if all(own.view.is_square for own in found.model.members.values()) else found
+
+
+def untrained_model(config: Config) -> MetaModel:
+    if not (frozen := _frozen(config)):
+        raise HandfulError("Looking closely needs a pretrained learner that is frozen.")
+    return frozen_model(frozen)
+
+
+def _frozen(config: Config) -> dict[str, dict[str, Any]]:
+    """By name, the settings of its frozen, pretrained learners."""
+    specs = (own for own in config.learners if own.frozen and own.pretrained and not own.waits)
+    return {spec.name: spec.settings for spec in specs}
 
 
 def given_by(found: Looked, task: FoldedTask) -> Given:

@@ -52,7 +52,7 @@ class Run(NamedTuple):
         _check(options := self.options)
         preset = options.preset or preset
         config = read_config(options.config or preset_path(preset))
-        if preset == "tune" and not (options.config or options.time_limit):
+        if preset in ("tune", "finder") and not (options.config or options.time_limit):
             config = replace(config, time_limit=for_this_machine(config.time_limit))
         is_preset_resumed = self.resume and not options.config
         if is_preset_resumed and self.out and (stored := stored_settings(self.out)):

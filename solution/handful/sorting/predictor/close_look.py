@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
 from handful.methods.patches.background import Background, plainest
 from handful.methods.patches.coreset import Coreset
+from handful.methods.patches.salience import Place
 from handful.model.novelty import examples_needed
 
 FALSE_ALARMS = 0.1
@@ -46,6 +47,8 @@ class CloseLook:
     """The share of normal images that may be."""
     is_fixed: bool = False
     """Whether the background must stay, since features that are held elsewhere rest on it."""
+    marks: Mapping[str, Sequence[Place]] = field(default_factory=dict)
+    """By key, where an example's class shows."""
 
     def normal(self, label_of: Mapping[str, Any]) -> Any:
         """The class that most of the background is of now, or else the largest."""
@@ -58,17 +61,21 @@ class CloseLook:
     ) -> tuple["CloseLook", Floats]:
         """For these examples, with their features. To `keep` the background keeps any pile's."""
         coresets = {key: self.coresets[key] for key in sorted(keys)}
+        marks = {key: self.marks[key] for key in coresets if key in self.marks}
+        kept = replace(self, coresets=coresets, marks=marks)
         if (keep or self.is_fixed) and (background := self.background):
             rows = [background.features(coresets[key], key) for key in keys]
-            return replace(self, coresets=coresets), np.stack(rows)
-        chosen = self._frames(dict(zip(keys, labels, strict=True)))
+            return kept, np.stack(rows)
+        chosen = self._frames(label_of := dict(zip(keys, labels, strict=True)))
         named = {key: f"group {own}" for key, own in zip(keys, groups, strict=True) if own}
         if len({named.get(key, key) for key in chosen}) < FEWEST_FRAMES:
             named = {}  # One camera, say: none would be left to compare a frame with.
-        background, features = Background.fit(coresets, chosen, named)
+        normal = self.normal(label_of) if self.has_normal else None  # It is known by what it lacks.
+        shown = {key: (label_of[key], at) for key, at in marks.items() if label_of[key] != normal}
+        background, features = Background.fit(coresets, chosen, named, shown)
         places = {key: place for place, key in enumerate(coresets)}
         rows_in_order = features[[places[key] for key in keys]]
-        return replace(self, coresets=coresets, background=background), rows_in_order
+        return replace(kept, background=background), rows_in_order
 
     def _frames(self, label_of: Mapping[str, Any]) -> list[str]:
         """The lowest keys of the plainest class, so that the examples' order cannot matter."""
@@ -80,4 +87,5 @@ class CloseLook:
         large = [own for own in keys.values() if len(own) >= FEWEST_FRAMES]
         if not large:
             return sorted(label_of)[:_MOST_FRAMES]
+        large = [own for own in large if self.marks.keys().isdisjoint(own)] or large
         return large[plainest([[self.coresets[k] for k in own] for own in large])][:_MOST_FRAMES]

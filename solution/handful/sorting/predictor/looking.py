@@ -26,6 +26,7 @@ from handful.sorting.images.labels import has_no_class
 from handful.sorting.images.reading import sizes_of
 from handful_data.images.reading import spread_of
 from handful_data.tables.label_table import UNKNOWN
+from handful_data.text import counted
 from .close_look import FALSE_ALARMS, FEWEST_FRAMES, CloseLook, check_false_alarms
 from .support import Support, with_examples
 
@@ -60,6 +61,7 @@ def fitted(
 
     It raises `TimeoutError` as soon as it is clear that it cannot meet a `deadline`.
     """
+    look = look_for(items, look)
     if len({*labels, *start.classes}) != 1 or start.class_names:
         return looked(
             model, with_examples(model, start, items, labels, (), deadline), items, look, deadline
@@ -69,6 +71,11 @@ def fitted(
     model = with_patches(model, FEWEST_PATCHES if look == "whole" else USUAL_PATCHES)
     start = replace(start, close=CloseLook({}, has_normal=True), features={})
     return _weighed(model, with_examples(model, start, items, labels, [PATCHES], deadline))
+
+
+def look_for(examples: Sequence[Item], look: Look) -> Look:
+    """Marks are there to be looked at closely."""
+    return "close" if look == "auto" and any(item.marks for item in examples) else look
 
 
 def looked(
@@ -139,6 +146,8 @@ def describe(model: MetaModel, support: Support, examples: Sequence[Item]) -> st
     if view.patches > FEWEST_PATCHES:
         text += f"Looking closely, at about {patches:,} patches an image. "
         text += f"That takes about {cost} times as long as --look whole. " * (cost > 1)
+    if support.close.background and (salience := support.close.background.salience):
+        text += f"The marks on {counted(len(salience.held_out), 'example')} say what matters. "
     if support.close.has_normal:
         text += (
             f"Whatever is unlike {support.normal} is flagged, and with it about "
@@ -185,7 +194,9 @@ class _Trial:
         coresets = coresets_of(self._model, new.values())
         chunks = in_time(coresets, len(new), self._deadline)
         found = dict(zip(new, itertools.chain.from_iterable(chunks), strict=True))
-        self._look = CloseLook({**known, **found}, has_normal=has_normal)
+        pairs = zip(support.keys, (self._examples[row].marks for row in rows), strict=True)
+        marks = {key: own for key, own in pairs if own}
+        self._look = CloseLook({**known, **found}, has_normal=has_normal, marks=marks)
         return _weighed(self._model, replace(support, close=self._look, pile=None).refitted())
 
 

@@ -15,6 +15,7 @@ from handful.methods.patches import layout
 from handful.methods.patches.background import FLOOR, FOCUSES, PEAKS, Background
 from handful.methods.patches.coreset import CLUSTERS
 from handful.methods.patches.outline import FREQUENCIES
+from handful.methods.patches.salience import GAIN, MOST_SCORE
 from handful.model.member import View
 from handful.model.novelty import DOUBLING, STEEPNESS, Novelty
 
@@ -241,6 +242,7 @@ class CloseFeatures(nn.Module):
         self.patches, self.patch = PatchEncoder(learner, patch), patch
         self.neighbours, self.bank = background.neighbours, _tensor(background.bank)
         self.rarities, self.peaks = _tensor(background.rarities), _tensor(background.peaks)
+        self.salience = _tensor(background.salience.weights) if background.salience else None
 
     def traced(self, images: Any) -> dict[str, tuple[Tensor, dict[int, Any]]]:
         """An example of each input, with its dimensions that vary. `images` is their number's."""
@@ -263,6 +265,9 @@ class CloseFeatures(nn.Module):
         gaps = torch.unflatten(-2 * vectors @ self.bank.flatten(0, 1).T, 2, self.bank.shape[:2])
         gaps = (gaps + self.bank.square().sum(2)).amin(3) + vectors.square().sum(2, keepdim=True)
         rarity = gaps.clamp(min=FLOOR).topk(self.neighbours, largest=False).values.mean(2)
+        if self.salience is not None:
+            likeness = (vectors @ self.salience[:-1] + self.salience[-1]).amax(2)
+            rarity = rarity * (GAIN * likeness.clamp(-MOST_SCORE, MOST_SCORE)).exp()
         scores = (rarity - self.rarities[0]) / self.rarities[1]
         logits = _tensor(FOCUSES)[:, None] * scores[:, None] + counts.log()[:, None] / 2
         focused = torch.unflatten(logits.softmax(2) @ vectors, 2, codes.shape[2:])

@@ -15,6 +15,7 @@ from handful.core.errors import HandfulError, trying_to
 from handful.core.files import locked
 from handful.methods.patches.background import Background, Scale
 from handful.methods.patches.coreset import Coreset
+from handful.methods.patches.salience import Place, Salience
 from handful.model.class_names import ClassNames
 from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from handful.model.model import MetaModel
@@ -57,6 +58,8 @@ class _Close(BaseModel, defer_build=True):
     groups: dict[_Key, str]
     has_normal: bool
     false_alarms: float = Field(gt=0, lt=1)
+    marks: dict[_Key, list[Place]] = {}
+    salience: str | None = None
 
 
 class SavedDecoding(BaseModel, defer_build=True):
@@ -71,9 +74,9 @@ def check_predictor_folder(folder: Path) -> None:
     check_destination(folder, "predictor")
 
 
-def holding(folder: Path) -> AbstractContextManager[None]:
-    """Lock a folder that a predictor is to be saved to."""
-    check_predictor_folder(folder)
+def holding(folder: Path, kind: str = "predictor") -> AbstractContextManager[None]:
+    """Lock a folder that a predictor, or a finder, is to be saved to."""
+    check_destination(folder, kind)
     folder.mkdir(parents=True, exist_ok=True)
     return locked(folder)
 
@@ -167,6 +170,7 @@ def _dump_close(close: CloseLook, contents: FolderContents) -> dict[str, Any]:
     assert own is not None
     coresets = {**own.frames, **close.coresets}.items()
     tensors = {f"{key}/{name}": array for key, x in coresets for name, array in x.tensors().items()}
+    salience = own.salience and {"weights": own.salience.weights, **own.salience.held_out}
     return _Close(
         coresets=contents.add(tensors),
         scales=contents.add({"rarities": np.array(own.rarities), "peaks": np.array(own.peaks)}),
@@ -174,6 +178,8 @@ def _dump_close(close: CloseLook, contents: FolderContents) -> dict[str, Any]:
         groups=dict(own.groups),
         has_normal=close.has_normal,
         false_alarms=close.false_alarms,
+        marks={key: list(places) for key, places in close.marks.items()},
+        salience=contents.add(salience) if salience else None,
     ).model_dump()
 
 
@@ -184,10 +190,12 @@ def _close(folder: Path, saved: _Close) -> CloseLook:
         fields.setdefault(key, {})[name] = array
     coresets = {key: Coreset(**own) for key, own in fields.items()}
     scales = {name: Scale(*own) for name, own in read_tensors(folder, saved.scales).items()}
-    background = Background(
-        {key: coresets[key] for key in saved.background}, saved.groups, **scales
-    )
-    return CloseLook(coresets, background, saved.has_normal, saved.false_alarms)
+    arrays = dict(read_tensors(folder, saved.salience)) if saved.salience else None
+    salience = Salience(arrays.pop("weights"), arrays) if arrays else None
+    frames = {key: coresets[key] for key in saved.background}
+    background = Background(frames, saved.groups, salience=salience, **scales)
+    marks = {key: tuple(places) for key, places in saved.marks.items()}
+    return CloseLook(coresets, background, saved.has_normal, saved.false_alarms, marks=marks)
 
 
 def _class_names(folder: Path, saved: Mapping[str, Any] | None) -> ClassNames | None:

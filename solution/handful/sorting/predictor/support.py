@@ -244,7 +244,11 @@ def with_examples(
     if close := old.close:
         coresets = (own for chunk in chunks for own in chunk.coresets)
         added = dict(zip(keys[len(old.keys) :], coresets, strict=True))
-        close = replace(close, coresets={**close.coresets, **added})
+        places = zip(keys[len(old.keys) :], (items[place].marks for place in good), strict=True)
+        marks = {**close.marks, **{key: own for key, own in places if own}}
+        if marks != close.marks:  # The pile's features rest on the old ones.
+            old = replace(old, pile=None)
+        close = replace(close, coresets={**close.coresets, **added}, marks=marks)
     return replace(
         old,
         close=close,

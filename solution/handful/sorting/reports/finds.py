@@ -49,6 +49,7 @@ def warnings_of(detector: Detector) -> list[str]:
 
 def format_finds(detector: Detector, frames: Sequence[Boxed]) -> str:
     rows = [_HEADINGS, *_rows(detector, frames)]
+    rows = rows if frames else [(own[0], *own[3:]) for own in rows]
     lines = ["".join(f"{cell:>10}" for cell in cells) + f"  {label}" for label, *cells in rows]
     return "\n".join([*lines, _method(detector, frames)])
 
@@ -90,8 +91,8 @@ def _rows(detector: Detector, frames: Sequence[Boxed]) -> list[Sequence[Any]]:
 
 
 def _method(detector: Detector, frames: Sequence[Boxed]) -> str:
-    return (
-        f"Searched {counted(len(frames), 'frame')}. Precision and recall are estimates from the "
+    return f"Searched {counted(len(frames), 'frame')}. " * bool(frames) + (
+        "Precision and recall are estimates from the "
         f"{counted(detector.frames, 'marked frame')}, each part of which was held out in turn."
     )
 

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from handful.cli.flags import decoding_of, places
+from handful.cli.flags import boxes_of, decoding_of, places
 from handful.cli.predictors import allowed, check_one_model, model_from
 from handful.cli.reporting import report_file
 from handful.core.errors import HandfulError
+from handful.model.storage import check_destination
 from handful.sorting.boxes.box import Boxed
 from handful.sorting.boxes.reading import read_boxes
 from handful.sorting.boxes.writing import box_writer
 from handful.sorting.finding.detector import Detector
-from handful.sorting.finding.storage import check_finder_folder, read_detector, save_detector
+from handful.sorting.finding.fitting import fit_detector, lens_for
+from handful.sorting.finding.storage import read_detector, save_detector
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.outputs import new_table
+from handful.sorting.predictor.storage import holding
 from handful.sorting.reports.finds import MARK, finds_page, format_finds, warnings_of
 from handful.training.runs.progress import progress_bar
 from handful_data.tables.sheets import write_rows
@@ -65,7 +68,7 @@ def _check(arguments: Namespace) -> None:
         raise HandfulError(f"{twice} is named for two purposes. Choose another for the output.")
     check_one_model(arguments)
     if arguments.save:
-        check_finder_folder(arguments.save)
+        check_destination(arguments.save, "finder")
 
 
 def _detector(arguments: Namespace, pile: Sequence[Item]) -> Detector:
@@ -73,9 +76,11 @@ def _detector(arguments: Namespace, pile: Sequence[Item]) -> Detector:
         detector = read_detector(arguments.predictor, allowed(arguments))
     else:
         decoding = decoding_of(arguments)
-        marked = read_boxes(places(arguments, [arguments.boxes])[0], pile, decoding)
-        detector = Detector.fit(model_from(arguments), marked, decoding, verbose=True)
+        marked = read_boxes(boxes_of(arguments), pile, decoding)
+        lens = lens_for(model_from(arguments), marked, decoding)
+        detector = fit_detector(lens, marked, verbose=True).detector
     if arguments.save:
-        save_detector(detector, arguments.save)
+        with holding(arguments.save, "finder"):
+            save_detector(detector, arguments.save)
         print(f"Saved the finder to {arguments.save}.", file=sys.stderr)
     return detector

@@ -64,7 +64,7 @@ def main(arguments: Namespace) -> None:
 
 
 def _classify_regions(arguments: Namespace, frames: Sequence[Item]) -> None:
-    for flag in ("into", "accept", "may_miss", "nearest", "json"):
+    for flag in ("into", "accept", "may_miss", "nearest", "json", "boxes"):
         if getattr(arguments, flag):
             raise HandfulError(f"--{flag.replace('_', '-')} does not go with --regions.")
     regions = Regions(places(arguments, [arguments.regions])[0], frames, decoding_of(arguments))

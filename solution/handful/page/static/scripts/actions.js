@@ -7,7 +7,7 @@ import { draw } from "./drawing.js";
 import { accept, acceptDown, disagree, findAlike, label, labelByName, takeStep } from "./lists/labelling.js";
 import { goBack, grid, open, refresh, selection, view } from "./lists/list.js";
 import { cancelSpotCheck, spotCheck } from "./panels/accuracy.js";
-import { toggleMarking } from "./panels/boxes.js";
+import { acceptFinds, isMarking, toggleMarking } from "./panels/boxes.js";
 import { showExports } from "./panels/exports.js";
 import { improve } from "./panels/improving.js";
 import { picture } from "./panels/picture.js";
@@ -18,7 +18,8 @@ const ZOOM_STEP = 1.6;
 /** Each of these moves on to the next image, so a held key or a double click must count once. */
 export const decisions = {
   name: labelByName,
-  accept,
+  accept: () => (isMarking() ? acceptFinds() : accept()),
+  "accept-finds": acceptFinds,
   "accept-down": acceptDown,
   disagree,
   none: () => label(NONE),

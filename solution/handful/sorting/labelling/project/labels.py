@@ -8,11 +8,11 @@ from pathlib import Path
 
 from handful.core.errors import HandfulError
 from handful.core.files import Stamp, stamp_of
-from handful.sorting.boxes.marked import Marked
 from handful.sorting.images.items import Item
 from handful.sorting.images.labels import teachable
 from handful.sorting.table import Cells, Table
 from handful_data.tables.label_table import TableOptions
+from handful_data.tables.marked import REJECTED, Marked, things_among
 from handful_data.text import counted
 from . import classes as class_list
 from .catalogue import Catalogue
@@ -115,7 +115,9 @@ class Labels:
         with self.lock:
             self._read_again()
             own = tuple(
-                box._replace(label=box.label and spelling_of(self.classes, box.label)).rounded()
+                box.rounded()
+                if box.label in ("", REJECTED)
+                else box._replace(label=spelling_of(self.classes, box.label)).rounded()
                 for box in boxes
             )
             if not all(box.is_sound for box in own):
@@ -123,9 +125,8 @@ class Labels:
             before = self._said_of_copies(image)
             said = {i: old._replace(boxes=own) for i, old in before.items()}
             self._check_seen(said, author, seen)
-            more = len(own) - len(next(iter(before.values())).boxes)
-            verb = "marking" if more > 0 else "deleting" if more else "changing"
-            return self._apply(f"{verb} a box", said, self.classes, author)
+            text = _boxing(next(iter(before.values())).boxes, own)
+            return self._apply(text, said, self.classes, author)
 
     def add_class(self, name: str, author: str) -> int:
         with self.lock:
@@ -251,14 +252,16 @@ class Labels:
             self.history.save(self.rows)
 
     def examples(self) -> list[tuple[Item, str]]:
-        """The labelled images that can be read, with their groups and draws."""
+        """The labelled images that can be read, with their groups, draws and marks."""
+
+        def example(image: int) -> Item:
+            marks = tuple(box[:4] for box in things_among(rows.said[image].boxes))
+            group, drawn = rows.group_of(image), rows.drawn.get(image, "")
+            return replace(self._catalogue.items[image], group=group, drawn=drawn, marks=marks)
+
         with self.lock:
-            items, usable, rows = self._catalogue.items, self._catalogue.usable(), self.rows
-            return teachable(
-                (replace(items[i], group=rows.group_of(i), drawn=rows.drawn.get(i, "")), own.taught)
-                for i, own in self.marks.items()
-                if own.taught and i in usable
-            )
+            usable, rows, marks = self._catalogue.usable(), self.rows, self.marks.items()
+            return teachable((example(i), x.taught) for i, x in marks if x.taught and i in usable)
 
     def _said_of_copies(self, image: int) -> dict[int, Said]:
         """Of the image, or of those with the same bytes that have rows."""
@@ -353,7 +356,14 @@ class Labels:
 def _names_in(said: Mapping[int, Said]) -> Iterable[str]:
     for own in said.values():
         yield own.mark.label
-        yield from (box.label for box in own.boxes)
+        yield from (box.label for box in things_among(own.boxes))
+
+
+def _boxing(before: Sequence[Marked], after: Sequence[Marked]) -> str:
+    more = len(things_among(after)) - len(things_among(before))
+    if not more:
+        return "rejecting a find" if len(after) > len(before) else "changing a box"
+    return f"marking {more} boxes" if more > 1 else f"{'marking' if more > 0 else 'deleting'} a box"
 
 
 def _marking(said: Mapping[int, Said]) -> str:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from handful.sorting.boxes.marked import Marked, cell_of, marked_in
 from handful.sorting.images.items import as_handful_error
 from handful.sorting.images.labels import NO_CLASS, NoClass
 from handful_data.tables.label_table import OF_NO_CLASS, Entry
+from handful_data.tables.marked import REJECTED, Marked, cell_of, marked_in
 from handful_data.tables.sheets import line_of, reader_of
 from handful_data.text import tidy
 
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 
 OPEN, NONE, SKIPPED = Mark(), Mark(aside=OF_NO_CLASS), Mark(aside="skipped")
-TITLES = {NONE: "None of them", SKIPPED: "Skipped"}
+TITLES = {NONE: REJECTED, SKIPPED: "Skipped"}
 
 
 class Said(NamedTuple):

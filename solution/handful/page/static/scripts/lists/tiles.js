@@ -4,6 +4,7 @@ import { badge, captions } from "../classes/captions.js";
 import { currentMark, looks, SKIPPED, same } from "../classes/marks.js";
 import { $, element, redraw } from "../dom.js";
 import { counted, number } from "../numbers.js";
+import { REJECTED } from "../panels/finds.js";
 import { images } from "../server/images.js";
 import { state } from "../server/state.js";
 import { grid, isOld, list, selection, showGuess, view } from "./list.js";
@@ -74,9 +75,10 @@ function drawTile({ id, node, text }, place) {
   const guess = showGuess(image, place);
   node.classList.toggle("wrong", Boolean(guess?.isCrossed));
   const copies = `${counted(image.copies, "other file is", "other files are")} the same, and labelled with it.`;
+  const marks = image.boxes.filter((box) => box[4] !== REJECTED).length;
   redraw(text, [image, guess, looks, images.refused.get(id)?.mark], () => [
     ...captions(image, guess),
-    image.boxes.length > 0 && element("small", { className: "boxed" }, counted(image.boxes.length, "mark")),
+    marks > 0 && element("small", { className: "boxed" }, counted(marks, "mark")),
     image.copies > 0 && element("small", { className: "copies", title: copies }, `×${image.copies + 1}`),
   ]);
   if (node.title) return; // Replacing a button during a press would lose the click.

@@ -7,17 +7,18 @@ import { $, closest, element, redraw } from "../dom.js";
 import { draw } from "../drawing.js";
 import { list } from "../lists/list.js";
 import { remembering } from "../lists/targets.js";
-import { clamp } from "../numbers.js";
+import { clamp, counted, percent } from "../numbers.js";
 import { call } from "../server/api.js";
 import { change } from "../server/changes.js";
 import { images } from "../server/images.js";
 import { catchUp } from "../server/state.js";
 import { inTurn } from "../turns.js";
+import { openFinds, REJECTED } from "./finds.js";
 import { complain, say } from "./messages.js";
 import { picture } from "./picture.js";
 import { viewer } from "./viewer.js";
 
-/** @import { Box, Mark } from "../server/replies.js" */
+/** @import { Box, Find, Mark } from "../server/replies.js" */
 /** @typedef {{ x: number, y: number }} Point In fractions of the image. */
 
 const DRAG_DISTANCE = 5;
@@ -46,21 +47,68 @@ export function drawBoxes() {
   layer.classList.toggle("marking", isOn);
   layer.hidden = !picture.shown;
   const [boxes, place] = [dragged ?? saved(), chosenPlace()];
-  redraw(layer, [boxes, place, looks], () => boxes.map((box, own) => outline(box, own, own === place)));
+  const found = offered();
+  const finds = found?.finds ?? [];
+  redraw(layer, [boxes, place, looks, finds], () => [
+    ...finds.map(guessed),
+    ...boxes.map((box, own) => box[4] !== REJECTED && outline(box, own, own === place)),
+  ]);
+  $("accept-finds").hidden = !finds.length;
+  $("accept-finds-text").textContent = `Accept ${counted(finds.length, "find")}`;
+  $("finding").textContent = !isOn ? "" : (found?.failure ?? "Looking for more…");
+}
+
+const offered = () => (isOn && picture.shown && picture.id !== null ? openFinds(picture.id, saved()) : null);
+
+/** Accepts all the finds that are on show. */
+export function acceptFinds() {
+  const finds = offered()?.finds ?? [];
+  if (!finds.length) return say("There are no finds to accept. Turn marking off to accept a guess.", true);
+  return save([...saved(), ...finds.map(([box]) => box)], `Accepted ${counted(finds.length, "find")}.`);
+}
+
+/** @param {Find} find */
+function guessed([box, confidence]) {
+  const id = picture.id;
+  /** @type {(sign: string, ariaLabel: string, label: string, text: string) => HTMLElement} */
+  const button = (sign, ariaLabel, label, text) => {
+    const own = /** @type {Box} */ (box.with(4, label));
+    const settle = () =>
+      picture.id === id && offered()?.finds.some(([x]) => x === box) ? save([...saved(), own], text) : undefined;
+    return element("button", { ariaLabel, title: ariaLabel, tabIndex: -1, onclick: () => inTurn(settle) }, sign);
+  };
+  const node = element(
+    "div",
+    { className: "find" },
+    element(
+      "span",
+      { className: "caption guess" },
+      `${box[4]} ${percent(confidence)}?`,
+      button("✓", "Accept this find", box[4], "Accepted the find."),
+      button("×", "Reject this find", REJECTED, "Rejected the find."),
+    ),
+  );
+  return placed(node, box);
+}
+
+/** @type {(node: HTMLElement, box: Box) => HTMLElement} */
+function placed(node, [x, y, width, height]) {
+  const [left, top, across, down] = [x, y, width, height].map((own) => `${100 * own}%`);
+  Object.assign(node.style, { left, top }, width > 0 && { width: across, height: down });
+  return node;
 }
 
 /** @type {(box: Box, place: number, isChosen: boolean) => HTMLElement} */
-function outline([x, y, width, height, label], place, isChosen) {
+function outline(box, place, isChosen) {
+  const [, , width, , label] = box;
   const node = element(
     "div",
     { className: width ? "box" : "box point", ariaCurrent: String(isChosen) },
     label && element("span", { className: "caption" }, ...badge(markNamed(label))),
     isChosen && width > 0 && element("i", { className: "corner" }),
   );
-  const [left, top, across, down] = [x, y, width, height].map((own) => `${100 * own}%`);
-  Object.assign(node.style, { left, top }, width > 0 && { width: across, height: down });
   node.dataset.box = String(place);
-  return node;
+  return placed(node, box);
 }
 
 /** @type {(boxes: Box[], text: string, id?: number | null) => Promise<void> | undefined} */
@@ -128,6 +176,7 @@ layer.onpointerdown = (down) => {
   const [id, image] = [picture.id, images.get(picture.id ?? undefined)];
   if (down.button || down.shiftKey || id === null || !image) return; // With Shift, it pans.
   down.stopPropagation();
+  if (closest(down, "button")) return down.preventDefault(); // A find's. The keys stay with the viewer.
   const [before, start] = [image.boxes, pointOf(down)];
   const place = Number(closest(down, "[data-box]")?.dataset.box ?? before.length);
   const [old, isResizing] = [before[place], closest(down, ".corner") !== null];

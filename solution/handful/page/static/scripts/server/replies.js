@@ -78,6 +78,7 @@
  * @property {string | null} error
  */
 
+/** @typedef {[box: Box, confidence: number]} Find */
 /** @typedef {{ images: number[], guess: Mark | null, mark?: Mark | null }} Section */
 /** @typedef {{ revision: number, is_early: boolean, sections: Section[], start: number, empty: string | null }} Listing */
 /** @typedef {{ revision: number, images: Image[] }} Described */
@@ -93,6 +94,7 @@
  *   describe: Described,
  *   nearest: Described,
  *   details: Details,
+ *   finds: Find[],
  *   explain: Explanation,
  *   history: { undo: number[], redo: number[] },
  *   class_named: { name: string, exists: boolean },
