@@ -1,6 +1,6 @@
 """Finding and counting blood cells after five marked frames. See docs/benchmarks.md.
 
-python benchmarks/finding.py DATA [--seeds 0 1 2] [--parts boxes points tuned peer]
+python benchmarks/finding.py DATA [--seeds 0 1 2] [--parts boxes points tuned peer half]
 """
 
 import argparse
@@ -23,7 +23,7 @@ from handful.sorting.finding.looking import Lens
 from handful_data.images.rasters import Decoding
 
 _MARKED, _TIMED = 5, 8
-PARTS = "boxes", "points", "tuned", "peer"
+PARTS = "boxes", "points", "tuned", "peer", "half"
 
 
 def scores(finds: list[Boxed], marked: list[Boxed], frames: list[Boxed]) -> dict[str, float]:
@@ -108,7 +108,8 @@ if __name__ == "__main__":
     for part in sorted(options.parts, key=PARTS.index):
         rows = []
         for seed in options.seeds:
-            few = random.Random(seed).sample(everything, _MARKED)
+            count = len(everything) // 2 if part == "half" else _MARKED
+            few = random.Random(seed).sample(everything, count)
             rest = [own for own in everything if own not in few]
             rows.append(scores(finds_by(part, few, rest, options.time_limit), few, rest))
             print(part, seed, f"{rows[-1]['Mean F1']:.1f}", file=sys.stderr, flush=True)

@@ -4,6 +4,8 @@ python benchmarks/large_frames.py [--piles 200 2000] [--encoder NAME]
 """
 
 import argparse
+from functools import cache
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,12 +19,17 @@ _SIZE, _GOOD = (4000, 3000), 16
 
 
 def write_frames(folder: Path, first: int, count: int) -> None:
+    """Each file is another, though a few pictures take turns: encoding all would take minutes."""
     folder.mkdir(exist_ok=True)
     for number in range(first, first + count):
-        coarse = np.random.default_rng(number).integers(0, 256, (60, 80, 3), np.uint8)
-        Image.fromarray(coarse).resize(_SIZE, Image.Resampling.NEAREST).save(
-            folder / f"{number}.jpg"
-        )
+        (folder / f"{number}.jpg").write_bytes(_picture(number % (2 * _GOOD)) + b"%d" % number)
+
+
+@cache
+def _picture(seed: int) -> bytes:
+    coarse = np.random.default_rng(seed).integers(0, 256, (60, 80, 3), np.uint8)
+    Image.fromarray(coarse).resize(_SIZE, Image.Resampling.NEAREST).save(file := BytesIO(), "JPEG")
+    return file.getvalue()
 
 
 if __name__ == "__main__":

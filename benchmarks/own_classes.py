@@ -7,12 +7,13 @@ import argparse
 import time
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import handful
 from common import Figures, tabulate
 from own_draws import DATASETS, Draw, draw, read_classes
 
-PARTS = ("instant", "estimate", "tune", "logistic", "fine-tuning")
+PARTS = ("instant", "estimate", "look", "tune", "logistic", "fine-tuning")
 _ESTIMATED_DRAWS = 10
 
 
@@ -27,6 +28,22 @@ def instant(classes: dict, seed: int) -> Figures:
             yield "Instant, each image alone", alone
             yield "Instant, `joint`", joint
         yield f"`joint` less `independent`, {pile} pile", joint - alone
+
+
+def look(classes: dict, seeds: list[int]) -> Figures:
+    """What it costs to let the examples choose. Only the first run embeds the whole images."""
+
+    def run(own: Draw, how: str) -> tuple[float, float]:
+        began = time.monotonic()
+        answers = handful.load().fit(own.examples, own.labels, look=how).predict(own.pile)
+        return time.monotonic() - began, own.accuracy(answers)
+
+    cold = run(draw(classes, seeds[0]), "whole")[0]
+    for own in (draw(classes, seed) for seed in seeds):
+        (warm, whole), (seconds, chosen) = run(own, "whole"), run(own, "auto")
+        yield "`--look whole`", whole
+        yield "`--look auto`", chosen
+        yield "`--look auto`: % of the time of `whole`", 100 * (cold + seconds - warm) / cold
 
 
 def estimated(name: str, predictor: handful.Predictor, own: Draw) -> Figures:
@@ -55,6 +72,12 @@ def _encoder() -> object:
 
 
 def measure(part: str, classes: dict, seeds: list[int], seconds: float) -> Figures:
+    if part == "look":
+        with TemporaryDirectory() as scratch:
+            handful.set_cache(scratch)
+            yield from look(classes, seeds)
+        handful.set_cache(False)
+        return
     if part in ("logistic", "fine-tuning"):
         import own_peers  # Only these need the benchmark extra.
     for seed in range(seeds[0], seeds[0] + _ESTIMATED_DRAWS) if part == "estimate" else seeds:

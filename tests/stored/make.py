@@ -86,7 +86,9 @@ def marked(out):
     settings = {"encoder": "encoder", "resolution": 32, "precision": "fp32", "trainable_stages": 0}
     plan = write_config(Path(), [{"name": "one", "kind": "pretrained", "settings": settings}])
     how = {"config": plan, "backend": "inline", "out": out / "finder"}
-    finder = handful.tune_finder({f"{seed}.png": scene(seed)[1] for seed in range(3)}, **how)
+    # A thing that is left unmarked gives the second look a wrong find to learn from.
+    finder = handful.tune_finder({f"{seed}.png": scene(seed)[1][:4] for seed in range(3)}, **how)
+    assert finder._detector.second_look
     scene(9)[0].save(out / "frame.png")
     finds = [astuple(box) for box in next(finder.find(out / "frame.png")).boxes]
     answers = {"finds": finds, "probabilities": fitted.predict_proba(QUERIES).tolist()}

@@ -24,6 +24,7 @@ from handful.methods.learners.base import Learner
 from .member import Member, checked_features
 
 _CACHE_BYTES = 64 << 20
+_MOST_SHARED = 128
 
 
 @dataclass(eq=False, repr=False)
@@ -121,12 +122,21 @@ class FeatureCache:
     def __reduce__(self) -> tuple[type, tuple[str, Member, int]]:
         return FeatureCache, (self._name, self._member, self._limit)  # A copy starts empty.
 
-    def features(self, images: Pixels, keys: Sequence[bytes], remember: bool) -> Floats:
-        """A row for each image, given its `image_key`. New rows are kept only with `remember`."""
+    def features(
+        self,
+        images: Pixels,
+        keys: Sequence[bytes],
+        remember: bool,
+        shared: dict[str, Any] | None = None,
+    ) -> Floats:
+        """A row for each image, given its `image_key`. New rows are kept only with `remember`.
+
+        `shared` is as for `Learner.embed_beside`.
+        """
         with self._lock:
             new = {key: place for place, key in enumerate(keys) if key not in self._rows}
             if new:
-                computed = self._compute(images[list(new.values())])
+                computed = self._compute(images[list(new.values())], shared)
                 self._rows.update(zip(new, map(np.copy, computed), strict=True))
             features = np.stack([self._rows[key] for key in keys])
             for key in keys:
@@ -145,9 +155,11 @@ class FeatureCache:
     def learner(self) -> Learner:
         return self._member.rebuild(own_device().kind)
 
-    def _compute(self, images: Pixels) -> Floats:
+    def _compute(self, images: Pixels, shared: dict[str, Any] | None) -> Floats:
         try:
-            features = checked_features(self.learner.embed(images), len(images))
+            own = self.learner
+            rows = own.embed(images) if shared is None else own.embed_beside(images, shared)
+            features = checked_features(rows, len(images))
         except HandfulError as error:
             raise HandfulError(f"{self._name}: {error}") from error
         return project(features, self._member.readout.metric)
@@ -158,7 +170,9 @@ class LazyFeatures(Mapping[str, Floats]):
 
     def __init__(self, caches: Mapping[str, FeatureCache], images: Pixels, remember: bool) -> None:
         keys, self._names = list(map(image_key, images)), list(caches)
-        self._compute = cache(lambda member: caches[member].features(images, keys, remember))
+        # What members share is as large as their activations, so only a few images' is kept.
+        shared = dict[str, Any]() if len(images) <= _MOST_SHARED else None
+        self._compute = cache(lambda name: caches[name].features(images, keys, remember, shared))
 
     def __getitem__(self, member: str) -> Floats:
         return self._compute(member)

@@ -188,3 +188,17 @@ def test_the_bank_keeps_distinct_images_within_its_bytes():
     assert bank.nbytes == 100 * 16 * 16 * 3
     for image, class_id in zip(*bank.sample(32, images_a_class=2), strict=True):
         assert image_key(image) in map(image_key, class_images(class_id))
+
+
+def test_copies_run_their_frozen_blocks_once_and_other_learners_run_their_own(tmp_path):
+    folders = [save_encoder("dinov2", tmp_path / name) for name in "ab"]
+    plans = [(folders[0], 1), (folders[0], 1), (folders[0], 2), (folders[1], 1)]
+    images, shared, runs = class_images(0, 2), {}, []
+    for seed, (folder, stages) in enumerate(plans):
+        settings = QUICK | {"encoder": folder, "trainable_stages": stages, "precision": "fp32"}
+        train(learner := build_learner("pretrained", settings, Setup(seed)), 2)
+        expected = learner.embed(images)
+        learner.blueprint()
+        learner.encoder.network.patches.register_forward_hook(lambda *_, own=seed: runs.append(own))
+        np.testing.assert_allclose(learner.embed_beside(images, shared), expected, atol=1e-6)
+    assert set(runs) == {0, 2, 3}

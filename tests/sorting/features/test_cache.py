@@ -11,8 +11,11 @@ import pytest
 from PIL import Image
 
 import handful
+from handful.model.instant import frozen_model
 from handful.model.model import FeatureCache
 from handful.sorting.features.cache import DiskCache
+from handful.sorting.features.embedding import embed
+from handful.sorting.images.items import items_of
 from handful.sorting.predictor.loading import _instant
 from support import class_images, handful_here, python_command, run, write_class_folders
 
@@ -37,11 +40,11 @@ def answer(encoder_folder, tmp_path, monkeypatch):
     def answer(images, limit=None, encoder=encoder_folder, precision="fp32", **options):
         embedded = []
 
-        def counting(self, pixels):
+        def counting(self, pixels, shared):
             if limit and sum(embedded) > limit:
                 raise KeyboardInterrupt
             embedded.append(len(pixels))
-            return compute(self, pixels)
+            return compute(self, pixels, shared)
 
         _instant.cache_clear()
         monkeypatch.setattr(FeatureCache, "_compute", counting)
@@ -60,6 +63,20 @@ def test_a_second_run_embeds_nothing_also_after_a_move(cache, pile, answer):
     assert (first[1], second[1]) == (150, 0)
     np.testing.assert_array_equal(first[0], expected)
     np.testing.assert_array_equal(second[0], expected)
+
+
+def test_only_the_members_that_the_cache_lacks_are_run(cache, encoder_folder, monkeypatch):
+    settings = {"encoder": str(encoder_folder), "resolution": 64, "trainable_stages": 0}
+    plans, ran = {"one": settings, "other": settings | {"pooling": "std"}}, []
+    items, compute = list(items_of(class_images(0, 4))), FeatureCache._compute
+    monkeypatch.setattr(
+        FeatureCache, "_compute", lambda s, *x: ran.append(s._name) or compute(s, *x)
+    )
+    (first,) = embed(frozen_model(plans), ["other"], items, 16)
+    partly, cached = (next(embed(frozen_model(plans), plans, items, 16)) for _ in range(2))
+    assert ran == ["other", "one"]
+    np.testing.assert_equal(partly.features, cached.features)
+    np.testing.assert_array_equal(cached.features["other"], first.features["other"])
 
 
 def test_arrays_are_cached_too(cache, answer):

@@ -89,6 +89,10 @@ class Learner(ABC):
         """As `embed`, for images that recur at every check. Unchanged work may be kept."""
         return self.embed(images)
 
+    def embed_beside(self, images: Pixels, shared: dict[str, Any]) -> Floats:
+        """As `embed`. Members that embed the same images can leave work in `shared`."""
+        return self.embed(images)
+
     def snapshot(self) -> Tensors:
         """Return the named arrays needed to resume training, such as weights and an optimiser."""
         return self.state()

@@ -1,8 +1,10 @@
 """The base class of the built-in learners: an encoder, an image bank and an optimiser."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -126,17 +128,36 @@ class NetworkLearner(Learner):
         return self._in_batches(lambda part: self.encoder(self._pixels(part)), images)
 
     def embed_validation(self, images: Pixels) -> Floats:
+        return self._embed_keeping(images, self._trunks)
+
+    def embed_beside(self, images: Pixels, shared: dict[str, Any]) -> Floats:
+        """As `embed`. Learners that are given one `shared` run their common frozen stages once."""
+        if self.encoder.trunk_end is None or self.device.type != "cpu":
+            return self.embed(images)
+        return self._embed_keeping(images, shared.setdefault(self._trunk_identity, {}))
+
+    @cached_property
+    def _trunk_identity(self) -> str:
+        """All that the frozen stages' activations depend on."""
+        encoder, settings = self.encoder, self.settings
+        facts = self.blueprint(), settings.layers, settings.pooling, self._precision
+        digest = hashlib.sha256(repr((facts, encoder.trunk_end)).encode())
+        for parameter in (own for own in encoder.parameters() if not own.requires_grad):
+            digest.update(parameter.contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def _embed_keeping(self, images: Pixels, trunks: dict[bytes, Trunk]) -> Floats:
         """On a CPU it keeps the frozen trunk's activations, as far as they fit their memory."""
         if self.encoder.trunk_end is None or self.device.type != "cpu":
             return self.embed(images)
 
         def compute(part: Pixels) -> Tensor:
             keys = list(map(image_key, part))
-            if all(key in self._trunks for key in keys):
-                return self.encoder.after_trunk(Trunk.joined([self._trunks[key] for key in keys]))
+            if all(key in trunks for key in keys):
+                return self.encoder.after_trunk(Trunk.joined([trunks[key] for key in keys]))
             trunk = self.encoder.trunk(self._pixels(part))
-            if len(self._trunks) * trunk.output[0].nbytes < _TRUNK_BYTES:
-                self._trunks |= {key: trunk.row(place) for place, key in enumerate(keys)}
+            if len(trunks) * trunk.output[0].nbytes < _TRUNK_BYTES:
+                trunks.update((key, trunk.row(place)) for place, key in enumerate(keys))
             return self.encoder.after_trunk(trunk)
 
         return self._in_batches(compute, images)

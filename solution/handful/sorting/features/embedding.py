@@ -176,8 +176,8 @@ class _Embedder:
     def read(self, item: Item) -> _Reading:
         source = self._source_of(item) if self._is_on and item.digest else None
         facts, *values = self._store.get(self._keys(source)) if source else [None]
-        rows = [np.frombuffer(own, "<f4") for own in values if own] if all(values) else []
-        own = dict(zip(self._sides, rows, strict=False))
+        pairs = zip(self._sides, values, strict=False)
+        own = {name: np.frombuffer(value, "<f4") for name, value in pairs if value}
         if facts and len(own) == len(self._sides):
             image = Seen(item.name, None, item.digest, facts[:16].hex())
             return _Reading(image, {}, source, bool(facts[16]), facts[17:], own)
@@ -191,17 +191,18 @@ class _Embedder:
 
     def complete(self, readings: Sequence[_Reading], remember: bool) -> None:
         """Compute the `rows` that they lack, and cache what was read or computed."""
-        lacking, entries = [one for one in readings if not one.rows], dict[bytes, bytes]()
-        features = {
-            side: self._model.features(np.stack([one.views[side] for one in lacking]), remember)
-            for side in (set(self._sides.values()) if lacking else ())
-        }
-        for place, one in enumerate(lacking):
-            one.rows = {name: features[side][name][place] for name, side in self._sides.items()}
+        batches, entries = dict[tuple[int, ...], Features](), dict[bytes, bytes]()
+        for name, side in self._sides.items():
+            if lacking := [one for one in readings if name not in one.rows]:
+                if (key := (side, *map(id, lacking))) not in batches:  # Members may share work.
+                    pixels = np.stack([one.views[side] for one in lacking])
+                    batches[key] = self._model.features(pixels, remember)
+                for one, row in zip(lacking, batches[key][name], strict=True):
+                    one.rows[name] = row
         for one in readings:
             if one.source and one.views:
                 facts = bytes.fromhex(one.image.look) + bytes([one.blank]) + one.thumbnail
-                values = facts, *(row.astype("<f4").tobytes() for row in one.rows.values())
+                values = facts, *(one.rows[name].astype("<f4").tobytes() for name in self._sides)
                 entries |= dict(zip(self._keys(one.source), values, strict=True))
         self._store.put(entries)
 

@@ -15,7 +15,7 @@ from handful.model.model import MetaModel
 SIDE = 70
 # Each of these was chosen on development draws of blood smears.
 _CONTEXT = 1.6  # A crop's side, in usual sides of its class.
-_MOST_STRENGTH, _HALF_TRUST = 3.5, 30  # A class with that many marks gets half of it.
+_MOST_STRENGTH, _HALF_TRUST = 2.4, 60  # A class with that many marks gets half of it.
 
 
 def crops_at(pixels: Pixels, centres: Floats, size: Floats, patch: int) -> Pixels:

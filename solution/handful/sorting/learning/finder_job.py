@@ -2,14 +2,16 @@
 
 import hashlib
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from handful.core.arrays import Pixels
+from handful.core.arrays import Integers, Pixels
 from handful.core.errors import HandfulError
+from handful.methods.ensemble.image_sets import Features
 from handful.methods.patches.peaks import Trial, right_among
 from handful.methods.validation.folds import NEVER, FoldedTask, taking_turns
 from handful.model.model import MetaModel
@@ -26,6 +28,8 @@ from .options import Run
 
 _MOST_CROPS, _FEWEST_A_KIND = 600, 24
 _FEWEST_FRAMES, _STRIPS = 3, 4
+
+log = logging.getLogger(__name__)
 
 
 class _Crop(NamedTuple):
@@ -57,23 +61,16 @@ def run_tune_finder(
         except TimeoutError:
             text = "There is no time to read the marked frames. Raise the time limit."
             raise HandfulError(text) from None
-        if not (crops := _chosen(fitted)):
-            raise HandfulError(
+        detector = fitted.detector
+        if crops := _chosen(fitted):
+            task, how = _task(fitted, crops), ((trainer.seed, attempt), budget, folder)
+            trained = tune_model(trainer, origins, task, _images(fitted, crops), *how)
+            detector = _with_second_look(fitted, crops, task.folds, *trained)
+        else:
+            log.warning(
                 "No class has both right and wrong finds in held-out frames, so there is nothing "
-                "to train on. Use `handful find --boxes`, or mark more frames."
+                "to train: this is what find gives."
             )
-        task, images = _task(fitted, crops), _images(fitted, crops)
-        how = (trainer.seed, attempt), budget, folder
-        model, features = tune_model(trainer, origins, task, images, *how)
-        count = len(next(iter(features.values())))
-        labels, folds = np.array([own.kind for own in crops[:count]]), task.folds[:count]
-        tested = set(labels[folds != NEVER].tolist())
-        strengths = [
-            strength_for(own.marks) * ({2 * label, 2 * label + 1} <= tested)
-            for label, own in enumerate(fitted.detector.thresholds)
-        ]
-        second = SecondLook(model, features, labels, folds, np.array(strengths))
-        detector = _with_second_look(fitted, second, crops)
         if run.out:
             save_detector(detector, run.out, folder.writer.at_hand if folder else None)
     return detector, budget
@@ -128,9 +125,18 @@ def _images(fitted: Fitted, crops: Sequence[_Crop]) -> Pixels:
     return np.stack([images[crop] for crop in crops])
 
 
-def _with_second_look(fitted: Fitted, second: SecondLook, crops: Sequence[_Crop]) -> Detector:
+def _with_second_look(
+    fitted: Fitted, crops: Sequence[_Crop], folds: Integers, model: MetaModel, features: Features
+) -> Detector:
     """Its thresholds stay, and are judged again on the heights that the second look gives."""
-    thresholds = []
+    count = len(next(iter(features.values())))  # Time may have run out before the last crop.
+    labels, folds = np.array([own.kind for own in crops[:count]]), folds[:count]
+    tested = set(labels[folds != NEVER].tolist())
+    strengths = [
+        strength_for(own.marks) * ({2 * label, 2 * label + 1} <= tested)
+        for label, own in enumerate(fitted.detector.thresholds)
+    ]
+    second, thresholds = SecondLook(model, features, labels, folds, np.array(strengths)), []
     for label, frames in enumerate(fitted.held_out):
         factors = [np.ones(len(own.heights)) for own in frames]
         for crop, factor in zip(crops, second.held_out(label), strict=False):
