@@ -67,7 +67,7 @@ def fill_cache(here: Path, count: int) -> None:
         small = Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8))
         small.resize((_SIDE, _SIDE)).save(folder / f"{number}.jpg")
 
-    def made_up(cache: FeatureCache, images: np.ndarray) -> np.ndarray:
+    def made_up(cache: FeatureCache, images: np.ndarray, _shared: object) -> np.ndarray:
         own = real[cache._name]
         rows = own[images[:, 0, 0, 0] % len(own)]
         return rows + _NOISE * own.std(axis=0) * random.standard_normal(rows.shape, np.float32)
