@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import uvicorn
@@ -14,10 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Scope
+from starlette.types import ASGIApp
 
 from handful.core.errors import HandfulError
 from handful.sorting.labelling.project.labels import ConflictError
@@ -114,20 +113,21 @@ def _application(workspace: Workspace, token: str) -> ASGIApp:
         Route("/images/place/{id:int}", place),
         Route("/images/{size}/{id:int}", image),
         *map(action, _ACTIONS),
-        Mount("/", _Static(directory=Path(__file__).with_name("static"), html=True)),
+        *_static_routes(),
     ]
     handlers = dict.fromkeys((HandfulError, ValidationError), _refusal)
     application = Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers)
     return Guard(application, token)
 
 
-class _Static(StaticFiles):
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        # Python asks Windows' registry, which may call any of them plain text, under `nosniff`.
-        if isinstance(response, FileResponse):
-            response.headers["content-type"] = _TYPES[Path(response.path).suffix]
-        return response
+def _static_routes() -> Iterator[Route]:
+    """From memory, so that the page's many scripts wait for no thread while the model loads."""
+    folder = Path(__file__).with_name("static")
+    for path in (own for own in folder.rglob("*") if own.suffix in _TYPES):
+        # Python would ask Windows' registry for the type, which may call any of them plain text.
+        response = Response(path.read_bytes(), 200, {"content-type": _TYPES[path.suffix]})
+        name = path.relative_to(folder).as_posix().removesuffix("index.html")
+        yield Route(f"/{name}", response, methods=["GET"])
 
 
 def _refusal(_: Request, error: Exception) -> Response:

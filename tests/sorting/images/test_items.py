@@ -63,9 +63,9 @@ def test_each_member_gets_its_own_view_from_one_reading(
     predictor = handful.load_predictor(tmp_path / "saved", allow=ALLOW)
     shown, reads, compute, read = {}, [], FeatureCache._compute, items.read_image
 
-    def noting(cache, pixels):
+    def noting(cache, pixels, shared):
         shown[cache._name] = pixels
-        return compute(cache, pixels)
+        return compute(cache, pixels, shared)
 
     monkeypatch.setattr(FeatureCache, "_compute", noting)
     monkeypatch.setattr(items, "read_image", lambda *given: reads.append(given) or read(*given))

@@ -63,6 +63,12 @@ class Assistant:
         is_due = self.upcoming is not None or self._looked_at != self._labels.revision
         return is_due and not self.is_paused
 
+    def is_busy(self) -> bool:
+        """Whether it is reading the pile, or its guesses have yet to settle."""
+        inputs = self.inputs
+        is_done = self.settled == inputs and inputs.embedded >= len(self._catalogue.usable())
+        return not (is_done or self.problem)
+
     def start(self, open_pile: Callable[[], EmbeddedPile]) -> None:
         def embed() -> None:
             self.pile = open_pile()

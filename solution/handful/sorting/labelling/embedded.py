@@ -74,9 +74,14 @@ class EmbeddedPile:
         """Those that can be embedded, and have not been."""
         return sorted(self._catalogue.usable().intersection(images).difference(self.rows))
 
+    def count_usable(self) -> int:
+        """Of the images that have rows."""
+        catalogue, count = self._catalogue, len(self.rows)
+        return count - sum(i in self.rows for i in catalogue.gone.union(catalogue.unreadable))
+
     def shown(self) -> frozenset[int]:
         """The ids of the pile's own images, less those that are gone or unreadable."""
-        return self._catalogue.usable() & self._catalogue.pile
+        return self._catalogue.shown()
 
     def rows_of(self, images: Iterable[int]) -> Integers:
         return np.array([self.rows[image] for image in images], int)

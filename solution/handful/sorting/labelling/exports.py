@@ -168,7 +168,7 @@ class Exports:
             facts = (*guess, views.is_accepted(image)) if guess else ()
             return _Row(catalogue.items[image], mark, *facts)
 
-        return list(map(row, sorted(catalogue.usable() & catalogue.pile)))
+        return list(map(row, sorted(catalogue.shown())))
 
     def _answerer(self) -> Answerer:
         """The full fit, with every label. Its examples are read from their files."""

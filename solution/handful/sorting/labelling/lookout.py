@@ -55,8 +55,7 @@ class Lookout:
         if self._revision == (revision := self._labels.revision):
             return None
         self._revision = revision
-        with self._labels.lock:
-            has_boxes = any(own.boxes for own in self._labels.rows.said.values())
+        has_boxes = any(own.boxes for own in self._labels.rows.said.values())
         if self._tried >= _MOST_EXAMPLES and not (has_boxes or self._marked):
             return None
         examples = self._labels.examples()

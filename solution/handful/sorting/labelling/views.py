@@ -1,5 +1,6 @@
 """The lists of images that a person can work through."""
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +61,7 @@ class Views:
         self.marks: Mapping[int, Mark] = self.labels.marks
         """Both with the copies of the images that have rows."""
         self._shown, self._copies = self.catalogue.listed(), dict[int, int]()
+        self._repeats: set[int] = set()
         if groups := self.catalogue.copies():
             self._join_copies(groups)
 
@@ -85,7 +87,7 @@ class Views:
         usable, listed = self.catalogue.usable(), self.catalogue.listed()
         classes = *(Mark(own.name) for own in self.labels.classes), NONE
         found = {mark: list[int]() for mark in classes}
-        others = usable - listed
+        others = usable - listed if len(usable) > len(listed) else ()
         for image, mark in self.labels.marks.items() if others else ():
             if image in others and mark in found:
                 found[mark].append(image)
@@ -194,9 +196,9 @@ class Views:
     @cached_property
     def _open_rows(self) -> Integers:
         assert self.fitted is not None
-        is_open = np.zeros(len(self.catalogue.paths) + 1, bool)  # The last stands for -1.
-        is_open[np.fromiter(self._shown, int)] = True
-        is_open[[image for image in (*self.marks, *self.hidden) if image >= 0]] = False
+        is_open = self.catalogue.is_listed().copy()
+        others = itertools.chain(self.marks, self.hidden, self._repeats)
+        is_open[np.fromiter(others, int).clip(-1, len(is_open) - 1)] = False
         return np.flatnonzero(is_open[self.fitted.images])
 
     @cached_property
@@ -207,7 +209,7 @@ class Views:
         return self._open_rows[np.isin(self.fitted.images[self._open_rows], stale, invert=True)]
 
     def _join_copies(self, groups: Iterable[Sequence[int]]) -> None:
-        said, listed, repeats = dict[int, Said](), self._shown, set[int]()
+        said, listed, repeats = dict[int, Said](), self._shown, self._repeats
         for group in groups:
             if spoken := [image for image in group if image in self.said]:
                 said |= {image: self.said[spoken[-1]] for image in group if image not in spoken}

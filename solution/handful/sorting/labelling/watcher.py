@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -16,17 +16,23 @@ from .project.notices import Notices
 
 PileStatus = Literal["ok", "absent", "empty", "unreadable"]
 _WATCH_SECONDS, _KEEP_SECONDS = 0.5, 0.2
-_KEPT_AT_ONCE = 64
+_KEPT_AT_ONCE, _KEPT_WHILE_BUSY = 64, 2
 
 
 class Watcher:
     """Keeps the catalogue and the labels in step with the files."""
 
     def __init__(
-        self, catalogue: Catalogue, labels: Labels, notices: Notices, keeper: Keeper
+        self,
+        catalogue: Catalogue,
+        labels: Labels,
+        notices: Notices,
+        keeper: Keeper,
+        is_busy: Callable[[], bool],
     ) -> None:
         self._catalogue, self._labels, self._notices = catalogue, labels, notices
         self._keeper, self._stop = keeper, threading.Event()
+        self._is_busy = is_busy
         self._looking, self._last_error = threading.Lock(), ""
         self.pile_version = 0
         """It grows whenever images come or go."""
@@ -98,9 +104,13 @@ class Watcher:
             if not self._stop.is_set():
                 self._catalogue.checksum(image)
         labels.pin()
+        seen, waiting = None, list[int]()
         while not self._stop.wait(_KEEP_SECONDS):
-            if done != (now := (labels.revision, self.pile_version)):
-                waiting = keeper.waiting()
-                keeper.keep(waiting[:_KEPT_AT_ONCE])
-                if len(waiting) <= _KEPT_AT_ONCE and keeper.find_retagged(_KEPT_AT_ONCE):
-                    done = now
+            if seen != (now := (labels.revision, self.pile_version)):
+                seen, waiting = now, keeper.waiting()
+            # The thousands of rows of an old table must not slow the labelling.
+            is_slow = len(waiting) > _KEPT_AT_ONCE and self._is_busy()
+            keeper.keep(waiting[: (count := _KEPT_WHILE_BUSY if is_slow else _KEPT_AT_ONCE)])
+            del waiting[:count]
+            if done != now and not waiting and keeper.find_retagged(_KEPT_AT_ONCE):
+                done = now

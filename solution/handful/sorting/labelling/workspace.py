@@ -76,7 +76,7 @@ class Workspace:
         self._improver = Improver(self._models, labels, self._assistant, notices)
         self._finds = Finds(catalogue, labels, start.open_model, self._decoding)
         keeper = Keeper(catalogue, labels, notices, self._decoding)
-        self._watcher = Watcher(catalogue, labels, notices, keeper)
+        self._watcher = Watcher(catalogue, labels, notices, keeper, self._assistant.is_busy)
         self._exports = Exports(catalogue, labels, self._assistant, self._watcher, start.folders)
 
     @contextmanager
@@ -111,12 +111,12 @@ class Workspace:
         usable, guessed = catalogue.usable(), views.guess_counts()
         counts = Counter((marks := labels.marks).values())
         here = counts if views.marks_here is marks else Counter(views.marks_here.values())
-        pile, findings = usable & catalogue.pile, assistant.findings
+        pile, findings = catalogue.shown(), assistant.findings
         check = SpotCheck.of(catalogue, labels)
+        lost, exporting = set(labels.rows.lost()), self._exports.progress
         marked = pile.intersection(views.marks)
         skipped = sum(views.marks[image] == SKIPPED for image in marked) if counts[SKIPPED] else 0
         status, trouble = self._watcher.status()
-        lost, exporting = set(labels.rows.lost()), self._exports.progress
 
         def numbers(mark: Mark) -> Json:
             return {"count": counts[mark], "here": here[mark], "guessed": guessed.get(mark, 0)}
@@ -127,7 +127,7 @@ class Workspace:
             "answered": answered.revision,
             "is_answered": answered == inputs,
             "is_settled": settled == inputs and not is_changing,
-            "reread": [len(usable.intersection(new.rows)), len(usable)] if new else None,
+            "reread": [new.count_usable(), len(usable)] if new else None,
             "title": ", ".join(Path(os.path.abspath(s)).name for s in catalogue.sources),
             "table": str(labels.path),
             "pile": status,
@@ -406,13 +406,13 @@ class Workspace:
 
     def _embedded(self) -> int:
         pile = self._assistant.pile
-        return len(self._catalogue.usable().intersection(pile.rows)) if pile else 0
+        return pile.count_usable() if pile else 0
 
     def _is_ready(self) -> bool:
         listed, pile = self._catalogue.listed(), self._assistant.pile
-        return len(listed.intersection(pile.rows) if pile else ()) >= min(
-            len(listed), ENOUGH_TO_GROUP
-        )
+        read = filter(pile.rows.__contains__, listed) if pile else ()
+        enough = min(len(listed), ENOUGH_TO_GROUP)
+        return len(list(itertools.islice(read, enough))) == enough
 
     def _views(self) -> Views:
         assistant = self._assistant

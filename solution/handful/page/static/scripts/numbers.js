@@ -1,7 +1,7 @@
 // Small sums, and numbers as people read them.
 
-/** @param {number} value */
-export const number = (value) => value.toLocaleString("en");
+// Made once, since that takes as long as drawing a tile.
+export const number = new Intl.NumberFormat("en").format;
 
 /** @param {number} share */
 export const percent = (share) => `${Math.round(100 * share)}%`;

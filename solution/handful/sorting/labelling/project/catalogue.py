@@ -9,6 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from handful.sorting.images.items import Item, file_item, items_at, items_of
 from handful_data.datasets import DatasetPath
 from handful_data.files import Folder
@@ -34,6 +36,13 @@ class Listing(NamedTuple):
     """How many ids there were."""
 
 
+class _Sets(NamedTuple):
+    usable: frozenset[int]
+    listed: frozenset[int]
+    shown: frozenset[int]
+    is_listed: np.ndarray
+
+
 class Catalogue:
     """The pile's images and the labelled ones beside it.
 
@@ -55,7 +64,7 @@ class Catalogue:
         self.kept: frozenset[int] = frozenset()
         """The copies that stand in for labelled images whose files are gone."""
         self.recalled: Recalled = {}
-        self._sets: tuple[object, frozenset[int], frozenset[int]] = None, frozenset(), frozenset()
+        self._sets: tuple[object, _Sets] | None = None
         self._ids: dict[str, int] = {}
         self._real_folder = lru_cache(maxsize=None)(os.path.realpath)
         self._stamps: list[FileStamp] = []
@@ -91,11 +100,19 @@ class Catalogue:
         return self._ids.get(self.real(path))
 
     def usable(self) -> frozenset[int]:
-        return self._current_sets()[0]
+        return self._current_sets().usable
 
     def listed(self) -> frozenset[int]:
         """The usable images that this command is about: its pile and its examples."""
-        return self._current_sets()[1]
+        return self._current_sets().listed
+
+    def shown(self) -> frozenset[int]:
+        """The usable images of its pile."""
+        return self._current_sets().shown
+
+    def is_listed(self) -> np.ndarray:
+        """By id. One more, which is False, stands for -1."""
+        return self._current_sets().is_listed
 
     def copies(self) -> list[list[int]]:
         """The usable images that have the same bytes, as far as they have been read."""
@@ -225,14 +242,15 @@ class Catalogue:
             return True, stamp
         return bool(checksum) and checksum_of(item.identified().digest) == checksum, stamp
 
-    def _current_sets(self) -> tuple[frozenset[int], frozenset[int]]:
+    def _current_sets(self) -> _Sets:
         facts = len(self.paths), self.gone, self.unreadable, self.pile, self.given
-        known, usable, listed = self._sets
-        if facts != known:
+        if (known := self._sets) is None or facts != known[0]:
             count, gone, unreadable, pile, given = facts
             usable = frozenset(range(count)).difference(gone, unreadable)
-            self._sets = facts, usable, (listed := usable & (pile | given))
-        return usable, listed
+            listed = usable & (pile | given)
+            is_listed = np.isin(np.arange(count + 1), list(listed))
+            self._sets = known = facts, _Sets(usable, listed, usable & pile, is_listed)
+        return known[1]
 
     def _folder_stamps(self) -> dict[str, FileStamp]:
         def folders() -> Iterator[str]:

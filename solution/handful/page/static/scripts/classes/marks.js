@@ -24,7 +24,8 @@ let classes = new Map();
 /** @type {Map<string, string>} What became of the names that are no class's any more. */
 const successors = new Map();
 /** Changes whenever a class's look may have, for the signatures of what is drawn. */
-export let looks = "";
+export let looks = 0;
+let described = "";
 
 /** @type {(a: Mark | null | undefined, b: Mark | null | undefined) => boolean} */
 export const same = (a, b) => Boolean(a && b && a[0] === b[0] && a[1] === b[1]);
@@ -46,8 +47,8 @@ export const lookOf = (mark) => classes.get(mark[0]) ?? { key: ASIDE[mark[1]].ke
 /** @param {Class[]} list */
 export function setClasses(list) {
   const latest = JSON.stringify(list.map(({ name, key }) => [name, key]));
-  if (latest === looks) return;
-  looks = latest;
+  if (latest === described) return;
+  [described, looks] = [latest, looks + 1];
   const names = list.map(({ name }) => name);
   [...classes.keys()].forEach((old, place) => {
     const heir = names[place]; // A renamed class keeps its place.

@@ -65,6 +65,9 @@ function header({ guess, mark, number: index, images: ids, first }) {
   return [...title, select];
 }
 
+/** @param {number} copies */
+const sameAs = (copies) => `${counted(copies, "other file is", "other files are")} the same, and labelled with it.`;
+
 /** @type {(tile: Tile, place: number) => void} */
 function drawTile({ id, node, text }, place) {
   const image = images.get(id);
@@ -74,12 +77,11 @@ function drawTile({ id, node, text }, place) {
   if (!image) return;
   const guess = showGuess(image, place);
   node.classList.toggle("wrong", Boolean(guess?.isCrossed));
-  const copies = `${counted(image.copies, "other file is", "other files are")} the same, and labelled with it.`;
   const marks = image.boxes.filter((box) => box[4] !== REJECTED).length;
   redraw(text, [image, guess, looks, images.refused.get(id)?.mark], () => [
     ...captions(image, guess),
     marks > 0 && element("small", { className: "boxed" }, counted(marks, "mark")),
-    image.copies > 0 && element("small", { className: "copies", title: copies }, `×${image.copies + 1}`),
+    image.copies > 0 && element("small", { className: "copies", title: sameAs(image.copies) }, `×${image.copies + 1}`),
   ]);
   if (node.title) return; // Replacing a button during a press would lose the click.
   node.title = image.name;
