@@ -44,7 +44,10 @@ def meta_trained(encoder, folder):
 
 def tuned(encoder, folder):
     shared = {"encoder": str(encoder), "resolution": 64, "precision": "fp32"}
-    kinds = {"frozen": {"trainable_stages": 0}, "tuned": {"warmup_episodes": 0, "batch_size": 8}}
+    kinds = {
+        "frozen": {"trainable_stages": 0, "layers": "quarters", "pooling": "std"},
+        "tuned": {"warmup_episodes": 0, "batch_size": 8, "resolution": 96},
+    }
     learners = [{"name": n, "kind": "pretrained", "settings": shared | s} for n, s in kinds.items()]
     options = {"config": write_config(folder, learners), "backend": "inline", "max_steps": 1}
     return handful.tune(SUPPORT, LABELS, unlabelled=PILE, verbose=False, **options)

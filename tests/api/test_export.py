@@ -16,7 +16,7 @@ from handful.methods.heads.readout import MetricSettings, fit_metrics
 from handful.sorting.images.items import items_of
 from handful.sorting.images.reading import read_item
 from handful.sorting.predictor.onnx_resize import add_squeezing
-from support import leaderboard_of, meta_fit, source, tiny, unseen_task, write_config
+from support import leaderboard_of, meta_fit, source, tiny, unseen_task
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
 LABELS = np.array(["a", "b", "c", "d", "é"])[NUMBERS]
@@ -105,22 +105,3 @@ def test_a_winner_with_one_s_own_learner_is_refused_and_the_next_best_is_offered
     predictor.export(tmp_path / "next.onnx", fallback=True)
     next_best = replace(model, winners={"independent": model.portable})
     assert_agrees(tmp_path / "next.onnx", handful.Model(next_best).fit(SUPPORT, LABELS))
-
-
-def test_a_tuned_predictor_exports_with_what_it_learnt_from_its_pile(tmp_path, encoder_folder):
-    shared = {"encoder": str(encoder_folder), "resolution": 96, "precision": "fp32"}
-    frozen = shared | {"trainable_stages": 0, "layers": "quarters", "pooling": "std"}
-    tuned = shared | {"warmup_episodes": 0, "batch_size": 8, "turn": "auto"}
-    learners = [
-        {"name": name, "kind": "pretrained", "settings": settings}
-        for name, settings in (("frozen", frozen | {"resolution": 64}), ("tuned", tuned))
-    ]
-    support, labels, queries, _ = unseen_task(shots=3, queries=8)
-    options = {"config": write_config(tmp_path, learners), "backend": "inline", "max_steps": 2}
-    predictor = handful.tune(support, labels, unlabelled=queries[::2], verbose=False, **options)
-    assert len(predictor._model.members) == 4
-    predictor.export(tmp_path / "tuned.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "tuned.onnx")
-    new = queries[1:15:2]  # Too few to teach in the pile's place.
-    probabilities, _ = session.run(None, {"pixels": new})
-    np.testing.assert_allclose(probabilities, predictor.predict_proba(new), atol=1e-3)

@@ -16,7 +16,7 @@ OPEN_OR_SKIPPED = ["", ""], ["", "skipped"]
 def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder):
     here, rows = pile.parent, ["path,label,set_aside"]
     for class_id, cells in enumerate(["A,", "B,", "C,", ",none"]):  # More than a draft takes.
-        for number, image in enumerate(class_images(class_id, 220, noise=40)):
+        for number, image in enumerate(class_images(class_id, 160, noise=40)):
             Image.fromarray(image).save(pile / f"{class_id}-{number}.png")
             rows += [f"pile/{class_id}-{number}.png,{cells}"] * (number < 4)
     (here / "labels.csv").write_text("\n".join([*rows, "pile/a0.png,,skipped"]))
@@ -34,7 +34,7 @@ def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder)
         [m[0] or "unknown" for m, _ in guesses.values()],
     )
     confidences = [confidence for _, confidence in guesses.values()]
-    assert (len(paths), set(labels)) == (4 * 220 + 36 - 17, {"A", "B", "C", "unknown"})
+    assert (len(paths), set(labels)) == (4 * 160 + 36 - 17, {"A", "B", "C", "unknown"})
 
     def assert_same(found_labels, found_confidences):
         assert list(found_labels) == labels

@@ -215,7 +215,7 @@ def test_no_labels_of_a_persons_are_written_over(folder):
 def test_a_label_tables_boxes_are_not_ignored_in_silence(folder, caplog):
     labelled(fill(folder, {"t.csv": HEADER + "a.jpg,cell,20,10,40,30"}), None)
     assert "whatever the columns x, y, width, height say" in caplog.text
-    with pytest.raises(HandfulError, match=r"labelled both .* give it as --boxes"):
+    with pytest.raises(HandfulError, match=r"labelled both .* given as --boxes"):
         labelled(fill(folder, SOUND["table"][1]), None)
 
 
