@@ -216,3 +216,29 @@ def test_a_close_look_exports_beside_squares_and_the_outline(model, tmp_path):
     for image in (crop(60, 1.4), crop(61, 3)):
         found = session.run(None, {"pixels": np.stack([image.convert("RGB")] * 3)})[0]
         np.testing.assert_allclose(found, predictor.predict_proba([image] * 3), atol=0.03)
+
+
+def saved_again(images, times):
+    def copy(image, quality):
+        image.save(file := io.BytesIO(), "JPEG", quality=quality)
+        return Image.open(file)
+
+    return [copy(image, 99 - turn) for image in images for turn in range(times)]
+
+
+def test_copies_make_no_class_normal_and_no_background(model, sorter):
+    copied = model.fit(FEW | {"rust": [*FEW["rust"], *saved_again(FEW["rust"], 3)]}, look="close")
+    labels = {copied._support.label_of[key] for key in copied._support.background.frames}
+    assert (copied.normal, labels) == (None, {"plain"})
+    asked = [*NEW[:2], *RUSTY[4:], *MOULDY[4:]]
+    assert list(copied.predict(asked)) == list(sorter.predict(asked))
+
+
+def test_many_faults_beside_a_few_good_parts_are_not_normal(model):
+    assert model.fit({"good": GOOD[:3], "rust": frames(800, 10, "rust")}).normal is None
+
+
+def test_copies_of_good_parts_do_not_vouch_for_each_other(model):
+    predictor = model.fit({"good": [*GOOD, *saved_again(GOOD, 1)]})
+    assert list(predictor.predict(NEW)).count("good") >= 9
+    assert len(predictor._support.background.frames) <= len(GOOD)

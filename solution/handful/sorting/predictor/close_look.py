@@ -56,26 +56,43 @@ class CloseLook:
         labels = [label_of[key] for key in frames if key in label_of]
         return Counter(labels or sorted(label_of.values())).most_common(1)[0][0]
 
+    def kept(self, keys: Sequence[str]) -> tuple["CloseLook", Floats]:
+        """For these examples, with their features against the background that it has."""
+        assert self.background is not None
+        rows = [self.background.features(self.coresets[key], key) for key in keys]
+        return self._of(keys), np.stack(rows)
+
     def fitted(
-        self, keys: Sequence[str], labels: Sequence[Any], groups: Sequence[str | None], keep: bool
+        self,
+        keys: Sequence[str],
+        labels: Sequence[Any],
+        groups: Sequence[str | None],
+        originals: Mapping[str, str],
     ) -> tuple["CloseLook", Floats]:
-        """For these examples, with their features. To `keep` the background keeps any pile's."""
-        coresets = {key: self.coresets[key] for key in sorted(keys)}
-        marks = {key: self.marks[key] for key in coresets if key in self.marks}
-        kept = replace(self, coresets=coresets, marks=marks)
-        if (keep or self.is_fixed) and (background := self.background):
-            rows = [background.features(coresets[key], key) for key in keys]
-            return kept, np.stack(rows)
-        chosen = self._frames(label_of := dict(zip(keys, labels, strict=True)))
-        named = {key: f"group {own}" for key, own in zip(keys, groups, strict=True) if own}
+        """As `kept`, with a new background. `originals` has the key that stands for each copy."""
+        own, label_of = self._of(keys), dict(zip(keys, labels, strict=True))
+        copies = {key: first for key, first in originals.items() if key != first}
+        distinct = {key: label for key, label in label_of.items() if key not in copies}
+        if len(chosen := own._frames(distinct)) < FEWEST_FRAMES:
+            chosen, copies = own._frames(label_of), {}
+        named = {key: f"group {name}" for key, name in zip(keys, groups, strict=True) if name}
         if len({named.get(key, key) for key in chosen}) < FEWEST_FRAMES:
             named = {}  # One camera, say: none would be left to compare a frame with.
-        normal = self.normal(label_of) if self.has_normal else None  # It is known by what it lacks.
-        shown = {key: (label_of[key], at) for key, at in marks.items() if label_of[key] != normal}
-        background, features = Background.fit(coresets, chosen, named, shown)
-        places = {key: place for place, key in enumerate(coresets)}
-        rows_in_order = features[[places[key] for key in keys]]
-        return replace(kept, background=background), rows_in_order
+        named |= {key: named.get(first, first) for key, first in copies.items()}
+        normal = self.normal(distinct) if self.has_normal else None  # It is known by what it lacks.
+        shown = {k: (label_of[k], at) for k, at in own.marks.items() if label_of[k] != normal}
+        examples = {key: x for key, x in own.coresets.items() if key not in copies or key in shown}
+        background, features = Background.fit(examples, chosen, named, shown)
+        rows = dict(zip(examples, features, strict=True))
+        rows |= {
+            key: background.features(own.coresets[key], key) for key in keys if key not in rows
+        }
+        return replace(own, background=background), np.stack([rows[key] for key in keys])
+
+    def _of(self, keys: Sequence[str]) -> "CloseLook":
+        coresets = {key: self.coresets[key] for key in sorted(keys)}
+        marks = {key: self.marks[key] for key in coresets if key in self.marks}
+        return replace(self, coresets=coresets, marks=marks)
 
     def _frames(self, label_of: Mapping[str, Any]) -> list[str]:
         """The lowest keys of the plainest class, so that the examples' order cannot matter."""

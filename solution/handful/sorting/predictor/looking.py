@@ -211,7 +211,12 @@ def _weighed(model: MetaModel, support: Support) -> Looked:
 
 def _lopsided_towards(support: Support) -> Any:
     """The class that has so many more examples than any other that it may be the normal one."""
-    (largest, most), (_, second) = Counter(support.label_of.values()).most_common(2)
+    sizes = Counter(support.label_of.values())
+    if not sounds_normal(sizes.most_common(1)[0][0]):
+        if any(map(sounds_normal, sizes)):
+            return None
+        sizes = Counter(support.labels[row] for row in support.rows_in_use)
+    (largest, most), (_, second) = sizes.most_common(2)
     is_taken = UNKNOWN in support.classes and not has_no_class(support.labels)
     is_so = most >= max(_LOPSIDED * second, examples_needed(FALSE_ALARMS))
     return largest if is_so and not (support.class_names or is_taken) else None

@@ -1,7 +1,7 @@
 """What a predictor has learnt from, as features: its examples, and a sample of a pile."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,7 @@ from handful.model.model import MetaModel
 from handful.model.novelty import Novelty
 from handful.sorting.features.embedding import Known, embed
 from handful.sorting.images.copies import copies, with_named_groups
-from handful.sorting.images.duplicates import THUMBNAIL
+from handful.sorting.images.duplicates import THUMBNAIL, duplicates
 from handful.sorting.images.items import Item, decoded_as, decoding_for
 from handful.sorting.images.labels import check_class_count, check_classes, latest_labels
 from handful.sorting.images.reading import side_of
@@ -126,7 +126,8 @@ class Support:
             log.warning("With so many examples, at most %d of each class are used.", most)
         rows.sort(key=self.keys.__getitem__)  # So that their order cannot matter.
         labels: Integers = np.unique(np.take(self.labels, rows), return_inverse=True)[1]
-        vectors = sketches(self.features)[rows]
+        whole = {name: own for name, own in self.features.items() if name != PATCHES}
+        vectors = sketches(whole or self.features)[rows]
         found = copies(self.thumbnails[rows], labels, self.side, vectors)
         return {row: rows[at] for row, at in zip(rows, found, strict=True)}
 
@@ -163,8 +164,19 @@ class Support:
         """With the background that suits today's examples, and their features against it."""
         if self.close is None:
             return self
-        close, rows = self.close.fitted(self.keys, self.labels, self.groups, bool(self.pile))
+        if self.close.background and (self.pile or self.close.is_fixed):
+            close, rows = self.close.kept(self.keys)  # Features that are held elsewhere rest on it.
+        else:
+            pairs = self._duplicates() if self.close.has_normal else self.originals.items()
+            originals = {self.keys[row]: self.keys[own] for row, own in pairs}
+            close, rows = self.close.fitted(self.keys, self.labels, self.groups, originals)
         return replace(self, close=close, features={**self.features, PATCHES: rows})
+
+    def _duplicates(self) -> Iterator[tuple[int, int]]:
+        """As `originals`, but for duplicates alone: good parts are meant to be alike."""
+        rows = np.argsort(self.keys)
+        pairs = zip(rows, rows[duplicates(self.thumbnails[rows], self.side)], strict=True)
+        return ((row, own) for row, own in pairs if self.labels[row] == self.labels[own])
 
     def novelty(self) -> Novelty:
         """Of the examples that `label_of` lists, in its order."""
