@@ -74,7 +74,9 @@ function guessed([box, confidence]) {
   const button = (sign, ariaLabel, label, text) => {
     const own = /** @type {Box} */ (box.with(4, label));
     const settle = () =>
-      picture.id === id && offered()?.finds.some(([x]) => `${x}` === `${box}`) ? save([...saved(), own], text) : undefined;
+      picture.id === id && offered()?.finds.some(([x]) => `${x}` === `${box}`)
+        ? save([...saved(), own], text)
+        : undefined;
     return element("button", { ariaLabel, title: ariaLabel, tabIndex: -1, onclick: () => inTurn(settle) }, sign);
   };
   const node = element(
