@@ -128,13 +128,19 @@ class NetworkLearner(Learner):
         return self._in_batches(lambda part: self.encoder(self._pixels(part)), images)
 
     def embed_validation(self, images: Pixels) -> Floats:
+        if not self._keeps_trunks:
+            return self.embed(images)
         return self._embed_keeping(images, self._trunks)
 
     def embed_beside(self, images: Pixels, shared: dict[str, Any]) -> Floats:
         """As `embed`. Learners that are given one `shared` run their common frozen stages once."""
-        if self.encoder.trunk_end is None or self.device.type != "cpu":
+        if not self._keeps_trunks:
             return self.embed(images)
         return self._embed_keeping(images, shared.setdefault(self._trunk_identity, {}))
+
+    @property
+    def _keeps_trunks(self) -> bool:
+        return self.encoder.trunk_end is not None and self.device.type == "cpu"
 
     @cached_property
     def _trunk_identity(self) -> str:
@@ -147,9 +153,7 @@ class NetworkLearner(Learner):
         return digest.hexdigest()
 
     def _embed_keeping(self, images: Pixels, trunks: dict[bytes, Trunk]) -> Floats:
-        """On a CPU it keeps the frozen trunk's activations, as far as they fit their memory."""
-        if self.encoder.trunk_end is None or self.device.type != "cpu":
-            return self.embed(images)
+        """It keeps the frozen trunk's activations, as far as they fit their memory."""
 
         def compute(part: Pixels) -> Tensor:
             keys = list(map(image_key, part))

@@ -21,7 +21,7 @@ _SPREAD, _LEAST_SPREAD = 0.22, 0.7  # Of a mark's bump: as a share of its size, 
 _SIZE_REGULARIZATION = 1.0
 _EDGE, _MOST_RADIUS = 0.25, 16  # A thing ends where its likeness to its middle falls to that share.
 _MOST_SAMPLED, _AT_ONCE = 6000, 4096
-_FOLDS, _FEWEST_FRAMES, _STRIPS = 10, 3, 4
+_FOLDS, FEWEST_FRAMES, STRIPS = 10, 3, 4
 
 
 class Grid(NamedTuple):
@@ -178,12 +178,10 @@ def _targets(shape: tuple[int, ...], marks: Marks, usual_sizes: Floats) -> Float
 
 
 def _folds(frame: int, frames: int, shape: tuple[int, ...]) -> Integers:
-    if frames >= _FEWEST_FRAMES:
+    if frames >= FEWEST_FRAMES:
         return np.full(shape, frame % _FOLDS).ravel()
     longer = int(np.argmax(shape))
-    return np.asarray(
-        np.indices(shape)[longer] * _STRIPS // shape[longer] + frame * _STRIPS
-    ).ravel()
+    return np.asarray(np.indices(shape)[longer] * STRIPS // shape[longer] + frame * STRIPS).ravel()
 
 
 def _sums(blank: CentreMap, points: Floats, targets: Floats) -> Floats:

@@ -57,10 +57,8 @@ class Finds:
 
     def _teachers(self, image: int) -> _Teachers:
         catalogue, marked, empty = self._catalogue, _Teachers(), _Teachers()
-        with self._labels.lock:
-            said = list(self._labels.rows.said.items())
         usable, checksum = catalogue.usable(), catalogue.checksum(image)
-        for other, own in said:
+        for other, own in self._labels.rows.said.items():
             is_marked = own.boxes or own.mark == NONE
             if is_marked and other in usable and catalogue.checksum(other) != checksum:
                 things = things_among(own.boxes)

@@ -12,6 +12,7 @@ import numpy as np
 from handful.core.arrays import Integers, Pixels
 from handful.core.errors import HandfulError
 from handful.methods.ensemble.image_sets import Features
+from handful.methods.patches.centres import FEWEST_FRAMES, STRIPS
 from handful.methods.patches.peaks import Trial, right_among
 from handful.methods.validation.folds import NEVER, FoldedTask, taking_turns
 from handful.model.model import MetaModel
@@ -21,13 +22,12 @@ from handful.sorting.finding.fitting import Fitted, fit_detector, lens_for
 from handful.sorting.finding.second_look import SecondLook, crops_at, strength_for
 from handful.sorting.finding.storage import save_detector
 from handful.training.runs.budget import Budget
-from handful.training.tuning import starting_from, tune_model
+from handful.training.tuning import tune_model
 from handful_data.images.rasters import Decoding
 from .first_look import untrained_model
 from .options import Run
 
 _MOST_CROPS, _FEWEST_A_KIND = 600, 24
-_FEWEST_FRAMES, _STRIPS = 3, 4
 
 log = logging.getLogger(__name__)
 
@@ -46,16 +46,14 @@ class _Crop(NamedTuple):
 def run_tune_finder(
     run: Run, frames: Sequence[Boxed], decoding: Decoding, origin: MetaModel | None
 ) -> tuple[Detector, Budget]:
-    trainer = run.trainer("finder")
-    config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
-    trainer = replace(trainer, config=config)
+    trainer, origins = run.trainer_from("finder", origin)
     facts = [(own.item.identified().digest, own.boxes) for own in frames]
     identity = {
         "data": hashlib.sha256(repr(facts).encode()).hexdigest(),
         "model": origin and [member.sha256 for member in origin.members.values()],
     }
     with run.open(trainer, identity, "finder") as (budget, folder, attempt):
-        lens = lens_for(origin or untrained_model(config), frames, decoding)
+        lens = lens_for(origin or untrained_model(trainer.config), frames, decoding)
         try:
             fitted = fit_detector(lens, frames, trainer.verbose, budget.looking_end() or budget.end)
         except TimeoutError:
@@ -103,8 +101,8 @@ def _task(fitted: Fitted, crops: Sequence[_Crop]) -> FoldedTask:
 
     def source(crop: _Crop) -> tuple[int, int, int]:
         across = fitted.held_out[crop.kind // 2][crop.frame].centres[:, 1]
-        strip = int((across < across[crop.peak]).sum()) * _STRIPS // len(across)
-        return crop.kind // 2, crop.frame, strip * (len(fitted.items) < _FEWEST_FRAMES)
+        strip = int((across < across[crop.peak]).sum()) * STRIPS // len(across)
+        return crop.kind // 2, crop.frame, strip * (len(fitted.items) < FEWEST_FRAMES)
 
     kinds, labels = np.unique([own.kind for own in crops], return_inverse=True)
     related = np.unique(list(map(source, crops)), axis=0, return_inverse=True)[1].ravel()

@@ -19,7 +19,7 @@ from handful.sorting.images.labels import NO_CLASS, has_no_class
 from handful.sorting.predictor.storage import save_predictor
 from handful.sorting.predictor.support import PileSample, Support
 from handful.training.runs.budget import Budget
-from handful.training.tuning import starting_from, tune_model
+from handful.training.tuning import tune_model
 from handful_data.datasets import DatasetPath
 from handful_data.images.rasters import Decoding
 from handful_data.layouts import read_datasets
@@ -54,16 +54,15 @@ def run_tune(
     origin: MetaModel | None,
     look: Look = "auto",
 ) -> tuple[MetaModel, Support, Budget]:
-    trainer = run.trainer("tune")
-    config, origins = starting_from(origin, trainer.config) if origin else (trainer.config, {})
-    trainer, decoding = replace(trainer, config=config), decoding_for(examples, decoding)
+    trainer, origins = run.trainer_from("tune", origin)
+    decoding = decoding_for(examples, decoding)
     examples, pile = (list(decoded_as(decoding, items)) for items in (examples, pile))
     identity = {
         "data": task_fingerprint(examples, labels, pile),
         "model": origin and [member.sha256 for member in origin.members.values()],
     }
     with run.open(trainer, identity, "predictor") as (budget, folder, attempt):
-        found = first_look(config, origin, examples, labels, look, budget)
+        found = first_look(trainer.config, origin, examples, labels, look, budget)
         if found and found.support.normal is not None:
             if run.out:
                 save_predictor(*found, "auto", run.out)

@@ -14,11 +14,14 @@ from handful.core.plugins import is_own
 from handful.core.settings import one_of
 from handful.methods.learners.registry import is_built_in
 from handful.model.config.hyperparameters import Config, parse_config, preset_path, read_config
+from handful.model.model import MetaModel
 from handful.sorting.predictor.loading import AnyPath
 from handful.training.meta_learner import MetaTrainer
 from handful.training.runs.budget import Budget
 from handful.training.runs.default_time import for_this_machine
 from handful.training.runs.folder import RunFolder, stored_settings
+from handful.training.tuning import starting_from
+from handful.training.worker.messages import Role
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,14 @@ class Run(NamedTuple):
             config = replace(config, latency_limit=options.latency_limit / 1000)
         how = options.seed, options.backend, options.verbose, options.address
         return MetaTrainer(config, MODES, *how)
+
+    def trainer_from(
+        self, preset: str, origin: MetaModel | None
+    ) -> tuple[MetaTrainer, dict[str, Role]]:
+        """As `trainer`, with the learners and roles that start from any meta-trained `origin`."""
+        trainer = self.trainer(preset)
+        config, roles = starting_from(origin, trainer.config) if origin else (trainer.config, {})
+        return replace(trainer, config=config), roles
 
     @contextmanager
     def open(
