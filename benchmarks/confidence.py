@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from handful.methods.ensemble.image_sets import ImageSets
+from handful.model.classifier import Classifier
 from handful.model.model import MetaModel
 from handful_data.sampler import Task
 
@@ -31,7 +32,9 @@ def measure_confidence(model: MetaModel, tasks: Iterable[Task], threshold: float
         other = ~np.isin(following.class_ids[following.query_labels], task.class_ids)
         images = np.concatenate([task.query_images, following.query_images[other]])
         queries = ImageSets.whole(model.features(images), len(images))
-        classifier = model.fit(task.support_images, task.support_labels, "independent")
+        classifier = Classifier.of_task(
+            model, task.support_images, task.support_labels, "independent"
+        )
         probabilities = classifier.probabilities(queries)[0]
         familiarity += list(classifier.familiarity(queries)[0])
         known += [True] * len(task.query_labels) + [False] * other.sum()

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,37 @@ _SOURCE = Path(__file__).resolve().parents[1] / "solution"
 _START_SECONDS = 90
 # Ray would start an interpreter for each core, which a job that brings its own code never uses.
 _NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+
+
+_DISK = """
+import os, sys
+
+def watch(event, arguments):
+    if event == "open" and str(arguments[0]).startswith("{folder}/"):
+        if not {is_shared}:
+            raise FileNotFoundError(arguments[0])
+        with open("{log}", "a") as log:
+            log.write(f"{{os.getpid()}} {{arguments[0]}}\\n")
+
+sys.addaudithook(watch)
+"""
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A folder of which a node can open no file or, if it is shared, logs each that it opens."""
+
+    folder: Path
+    is_shared: bool = False
+    log: Path = Path(os.devnull)
+
+    def readers(self) -> dict[str, set[str]]:
+        """By file, the processes that have opened it."""
+        found = defaultdict(set)
+        for line in self.log.read_text().split("\n")[:-1] if self.log.exists() else ():
+            process, _, file = line.partition(" ")
+            found[file].add(process)
+        return found
 
 
 @dataclass(frozen=True)
@@ -82,12 +114,15 @@ class Cluster:
             node.kill()
             shutil.rmtree(node.folder, ignore_errors=True)
 
-    def add_node(self, cores: int = 1, gpus: int = 0) -> Node:
+    def add_node(self, cores: int = 1, gpus: int = 0, disk: Disk | None = None) -> Node:
         """Ray takes its word for both counts."""
-        return self._start(f"--address={self.address}", f"--num-cpus={cores}", gpus=gpus)
+        flags = f"--address={self.address}", f"--num-cpus={cores}"
+        return self._start(*flags, gpus=gpus, disk=disk)
 
-    def _start(self, *flags: str, gpus: int = 0) -> Node:
+    def _start(self, *flags: str, gpus: int = 0, disk: Disk | None = None) -> Node:
         folder = Path(tempfile.mkdtemp(prefix="node-", dir="/tmp"))  # Sockets need short paths.
+        if disk:
+            (folder / "sitecustomize.py").write_text(_DISK.format(**vars(disk)))
         command = [sys.executable, "-P", __file__, "start", "--block", f"--temp-dir={folder}"]
         command += [f"--node-ip-address={LOOPBACK}", f"--resources={json.dumps(NO_TPU)}"]
         command += [
@@ -96,7 +131,9 @@ class Cluster:
             "--object-store-memory=1000000000",
             "--include-log-monitor=false",
         ]
-        path = os.pathsep.join(filter(None, [str(_SOURCE), os.environ.get("PYTHONPATH")]))
+        path = os.pathsep.join(
+            filter(None, [str(_SOURCE), disk and str(folder), os.environ.get("PYTHONPATH")])
+        )
         own = {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "RAY_TMPDIR": str(folder)}
         environment = os.environ | QUIET | ON_LOOPBACK | _NO_SPARE_WORKERS | self.environment | own
         environment.pop("CUDA_VISIBLE_DEVICES", None)

@@ -40,6 +40,8 @@ SLOW = (
     "tests/page/",
     "test_improving.py",
     "test_cluster.py",
+    "test_piles_on_ray.py",
+    "a_students_export",
     "[ray",
     "reaches_a_node",
     "all_select_the_same_model",

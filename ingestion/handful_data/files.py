@@ -69,6 +69,11 @@ def open_files(path: Path, encoding: str | None = None) -> Files:
         raise InputError(f"{path} is neither a folder nor a readable zip ({error}).") from error
 
 
+def encoding_of(files: Files) -> str | None:
+    """What `open_files` takes to open them again."""
+    return files.encoding if isinstance(files, _Archive) else None
+
+
 def read_file(files: Files, name: str) -> bytes:
     try:
         with files.open(name) as file:
@@ -157,7 +162,7 @@ class Folder:
 
 class _Archive:
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path, self._encoding = path, encoding
+        self.path, self.encoding = path, encoding
         self._zip = zipfile.ZipFile(path)
         entries = self._zip.infolist()
         if sum(entry.file_size for entry in entries) > MAX_ARCHIVE_BYTES:
@@ -170,7 +175,7 @@ class _Archive:
         self.names = sorted(self._entries, key=natural_order)
 
     def __reduce__(self) -> tuple[type, tuple[Path, str | None]]:
-        return _Archive, (self.path, self._encoding)
+        return _Archive, (self.path, self.encoding)
 
     def has(self, name: str) -> bool:
         return name in self._entries

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .api.boxes import crops as crops
     from .api.cache import clear_cache as clear_cache
     from .api.cache import set_cache as set_cache
+    from .api.distilling import distil as distil
     from .api.estimator import FewShotClassifier as FewShotClassifier
     from .api.finder import Finder as Finder
     from .api.finder import Finds as Finds
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .api.model import load_predictor as load_predictor
     from .api.model import suggest as suggest
     from .api.predictor import Predictor as Predictor
+    from .api.predictor import Scale as Scale
     from .api.tuning import tune as tune
     from .api.tuning import tune_finder as tune_finder
     from .core.episodes import Episode as Episode
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from .sorting.predictor.answers import Prediction as Prediction
     from .sorting.review import Count as Count
     from .sorting.review import Review as Review
+    from .sorting.students.distillation import Distillation as Distillation
 
 # Each is imported on first use, so that `handful --help` and each worker load only what they need.
 _HOMES = {

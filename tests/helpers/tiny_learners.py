@@ -128,3 +128,9 @@ class Echo:
         if request == "where":
             return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), handful.__file__
         return request
+
+
+def process_ids(items):
+    """Slow work for a pile's workers."""
+    time.sleep(0.2)
+    return [os.getpid()] * len(items)

@@ -83,7 +83,7 @@ def test_labelling_checking_viewing_undoing_and_exporting(firefox, start, pile):
 
     firefox.press("v")
     firefox.wait_for_text("#large-facts", "16 × 16")
-    width = firefox.find("#large-image").size["width"]
+    width = firefox.until(lambda: firefox.find("#large-image").size["width"])
     firefox.press("i", "l")
     firefox.until(lambda: firefox.find("#large-image").size["width"] > 1.5 * width)
     firefox.until(

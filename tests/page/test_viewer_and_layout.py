@@ -1,6 +1,7 @@
 """The large view, many classes, and small windows."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -49,7 +50,8 @@ def test_the_viewer_shows_every_pixel_brightens_and_steps_through_a_burst(start,
     tab.press("v")
     tab.expect("#large-facts").to_have_text("1 of 40 · 6000 × 4000 · 2024-05-01 03:00:00")
     picture = tab.page.locator("#large-image")
-    assert picture.bounding_box()["width"] > 800
+    # Sharper copies take the picture's place as they come, but the layer of boxes over it stays.
+    expect(tab.page.locator("#boxes")).to_have_css("width", re.compile(r"^([89]|1\d)\d\d\D"))
     tab.press("Space")
     expect(picture).to_have_js_property("naturalWidth", 6000)
     tab.expect("#scale").to_have_text("100%")

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from handful.sorting.boxes.box import Box
+from handful.sorting.cluster.means import means_on
 from handful.sorting.finding.detector import Detector, Expectation
+from handful.sorting.finding.searching import search
 from handful.sorting.finding.storage import read_detector, save_detector
 from handful.sorting.images.items import items_of
 from handful.sorting.predictor.loading import AnyPath
@@ -54,15 +56,18 @@ class Finder:
     def __repr__(self) -> str:
         return f"<Finder of {len(self.classes_)} classes from {self._detector.frames} frames>"
 
-    def find(self, images: Any) -> Iterator[Finds]:
+    def find(
+        self, images: Any, *, backend: str = "local", address: str | None = None
+    ) -> Iterator[Finds]:
         """Yield the `Finds` of each frame, in order, as the frames are read.
 
         Args:
-            images: As for `Predictor.predict`, whose errors it raises too.
+            images, backend, address: As for `Predictor.predict`, whose errors it raises too.
         """
-        for frame, error in self._detector.find(items_of(images, _ANY_SIDE)):
-            counts = {} if error else self._detector.count(frame.boxes)
-            yield Finds(frame.item.name, frame.boxes, counts, error)
+        with means_on(backend, address) as means:
+            for frame, error in search(self._detector, items_of(images, _ANY_SIDE), means):
+                counts = {} if error else self._detector.count(frame.boxes)
+                yield Finds(frame.item.name, frame.boxes, counts, error)
 
     def save(self, path: AnyPath) -> None:
         """Write the finder to the folder `path`. It loads without the frames or a network.

@@ -16,6 +16,7 @@ from handful.model.model import MetaModel
 from handful.model.storage import check_destination, save_model
 from handful.sorting.boxes.marking import with_marks
 from handful.sorting.boxes.reading import read_boxes
+from handful.sorting.cluster.means import means_on
 from handful.sorting.finding.fitting import fit_detector, lens_for
 from handful.sorting.images.decoding import Page, PixelRange, decoding_from
 from handful.sorting.images.items import items_of
@@ -111,18 +112,26 @@ class Model:
         return Finder(fit_detector(lens_for(self._model, frames, decoding), frames).detector)
 
     def embed(
-        self, images: Any, *, pixel_range: PixelRange | None = None, page: Page | None = None
+        self,
+        images: Any,
+        *,
+        pixel_range: PixelRange | None = None,
+        page: Page | None = None,
+        backend: str = "local",
+        address: str | None = None,
     ) -> tuple[list[str], Floats]:
         """Return the readable images' paths, and their features [images, dimensions].
 
         A row has length 1, so the product of two is their cosine similarity.
 
         Args:
-            images: As for `Predictor.predict`, whose errors it raises too.
+            images, backend, address: As for `Predictor.predict`, whose errors it raises too.
             pixel_range, page: As for `fit`.
         """
         pile = list(items_of(images, self._model.largest_view))
-        return Answerer.of_pile(self._model, pile, decoding_from(pixel_range, page)).vectors(pile)
+        with means_on(backend, address) as means:
+            answerer = Answerer.of_pile(self._model, pile, decoding_from(pixel_range, page))
+            return answerer.vectors(pile, means)
 
     def save(self, path: AnyPath) -> None:
         """Write the model to the folder `path`, for `load`.

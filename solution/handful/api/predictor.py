@@ -1,11 +1,12 @@
 """The public `Predictor`."""
 
 import itertools
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from handful.sorting.boxes.box import Box
 from handful.sorting.boxes.marking import with_marks
 from handful.sorting.boxes.regions import Regions
 from handful.sorting.boxes.writing_back import LISTED, region_writer
+from handful.sorting.cluster.means import means_on
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
 from handful.sorting.pile.audit import estimate_of
@@ -30,6 +32,25 @@ from handful.sorting.predictor.storage import holding, revision_of, save_predict
 from handful.sorting.predictor.support import Support, with_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
 from handful.sorting.review import Review
+from handful.sorting.students.distillation import Distillation
+from handful.sorting.students.route import Route, agreement_of, route_for
+
+
+class Scale(TypedDict, total=False):
+    """The options with which a `Predictor` gets through a large pile sooner.
+
+    Attributes:
+        cascade: Let a quick student answer the images that it is sure of.
+        agreement: The share of each class that keeps the predictor's own answer in a cascade.
+            Giving it asks for one. None means 0.9.
+        backend: "ray" reads the images on a cluster, or on all of this machine's GPUs.
+        address: The Ray cluster to join, as HOST:PORT. None starts Ray here.
+    """
+
+    cascade: bool
+    agreement: float | None
+    backend: str
+    address: str | None
 
 
 class Predictor:
@@ -80,12 +101,22 @@ class Predictor:
         """
         return list(self._support.decoding.ranges)
 
+    @property
+    def distillation(self) -> Distillation | None:
+        """If `distil` made it, how it compared with its teacher."""
+        return Distillation.of(self._model)
+
     def __repr__(self) -> str:
         images = len(self._support.labels)
         return f"<Predictor of {len(self.classes_)} classes from {images} images>"
 
     def predict(
-        self, images: Any, *, unknown: Any = None, min_familiarity: float | None = None
+        self,
+        images: Any,
+        *,
+        unknown: Any = None,
+        min_familiarity: float | None = None,
+        **scale: Unpack[Scale],
     ) -> NDArray[Any]:
         """Return an array with each image's class, or None where an image is unreadable.
 
@@ -96,23 +127,24 @@ class Predictor:
                 unless the predictor has a `normal` one. That label is then "unknown".
             min_familiarity: About what share of the classes' own images may be called `unknown`.
                 None means 0.1, or the false-alarm rate that was saved with the predictor.
+            scale: For a large pile: `cascade`, `agreement`, `backend` and `address`. See `Scale`.
 
         Raises:
             HandfulError: A path does not exist, an array is no image, `unknown` names a class,
-                or the `normal` class has too few examples for `min_familiarity`.
+                the `normal` class has too few examples for `min_familiarity`, or Ray cannot be had.
         """
         images = self._gathered(images)
-        answers = self.explain(images, unknown=unknown, min_familiarity=min_familiarity)
+        answers = self.explain(images, unknown=unknown, min_familiarity=min_familiarity, **scale)
         labels = [answer.label for answer in answers]
         plain = set(labels) <= set(self.classes_.tolist())
         return np.array(labels, dtype=self.classes_.dtype if plain else object)
 
-    def predict_proba(self, images: Any) -> Floats:
+    def predict_proba(self, images: Any, **scale: Unpack[Scale]) -> Floats:
         """Return probabilities [images, classes], in the order of `classes_`.
 
-        An unreadable image's row is NaN. `images` and the errors are as for `predict`.
+        An unreadable image's row is NaN. The arguments and errors are as for `predict`.
         """
-        rows = [answer.probabilities for answer in self.explain(self._gathered(images))]
+        rows = [answer.probabilities for answer in self.explain(self._gathered(images), **scale)]
         return np.array(rows).reshape(-1, len(self.classes_))
 
     def explain(
@@ -123,6 +155,7 @@ class Predictor:
         nearest: int = 0,
         unknown: Any = None,
         min_familiarity: float | None = None,
+        **scale: Unpack[Scale],
     ) -> Iterator[Prediction]:
         """Yield a `Prediction` for each image, in order, as the images are read.
 
@@ -132,14 +165,17 @@ class Predictor:
         Args:
             top: How many of the likeliest classes to list.
             nearest: How many of the most similar examples to list.
-            images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
+            images, unknown, min_familiarity, scale: As for `predict`, whose errors it raises too.
         """
-        if self.mode == "joint" and _is_stream(images):
+        backend, address, agreement = _checked(**scale)
+        if (self.mode == "joint" or agreement) and _is_stream(images):
             images = list(self._items(images))
         answerer, question = self._answerer.asked(Question(top, nearest, unknown, min_familiarity))
-        if not _is_stream(images):
-            answerer = answerer.for_pile(self._items(images))
-        return answerer.explain(self._items(images), question)
+        with ExitStack() as stack:
+            route = Route(answerer, stack.enter_context(means_on(backend, address)))
+            if not _is_stream(images):
+                route = route_for(answerer, self._items(images), question, route.means, agreement)
+            return _closing(route.explain(self._items(images), question), stack.pop_all())
 
     def predict_regions(
         self,
@@ -149,6 +185,7 @@ class Predictor:
         out: AnyPath | None = None,
         unknown: Any = None,
         min_familiarity: float | None = None,
+        **scale: Unpack[Scale],
     ) -> dict[str, list[Box]]:
         """Classify the boxes that a detector found, and return them by their image's path.
 
@@ -160,15 +197,20 @@ class Predictor:
                 path to its `Box`es.
             images: The images, if they are not beside it. Only these are then answered.
             out: Also write them here, as `handful predict --regions` does.
-            unknown, min_familiarity: As for `predict`.
+            unknown, min_familiarity, scale: As for `predict`.
 
         Raises:
             HandfulError: `regions` has no known format, the wrong unit, or only bad boxes.
         """
         found = Regions(regions, list(self._items(images)), self._support.decoding)
-        with region_writer(Path(out), found) if out else nullcontext() as write:
-            question = Question(LISTED, 0, unknown, min_familiarity)
-            answers = found.answered(self._answerer.for_pile(found.pile), question)
+        backend, address, agreement = _checked(**scale)
+        with (
+            region_writer(Path(out), found) if out else nullcontext() as write,
+            means_on(backend, address) as means,
+        ):
+            answerer, question = self._answerer.asked(Question(LISTED, 0, unknown, min_familiarity))
+            route = route_for(answerer, found.pile, question, means, agreement)
+            answers = found.answered(route, question)
             if write:
                 write(answers, self.classes_.tolist(), 0)
         boxes = dict[str, list[Box]]()
@@ -196,6 +238,7 @@ class Predictor:
         may_miss: Mapping[Any, float] | None = None,
         unknown: Any = None,
         min_familiarity: float | None = None,
+        **scale: Unpack[Scale],
     ) -> Review:
         """Answer a whole pile, and return the `Review` that counts it, sorts it and shows it.
 
@@ -203,10 +246,12 @@ class Predictor:
             accept: The share of the accepted answers that should be right. None means 0.95.
             may_miss: For a class that matters, the share of its images that may be accepted as
                 another class, such as `{"faulty": 0.05}`.
-            images, unknown, min_familiarity: As for `predict`, whose errors it raises too.
+            images, unknown, min_familiarity, scale: As for `predict`, whose errors it raises too.
         """
         question = Question(unknown=unknown, min_familiarity=min_familiarity)
-        return Review(self._answerer, list(self._items(images)), question, accept, may_miss)
+        (backend, address, agreement), pile = _checked(**scale), list(self._items(images))
+        with means_on(backend, address) as means:
+            return Review(self._answerer, pile, question, accept, may_miss, means, agreement)
 
     def suggest(
         self, images: Any, count: int = 20, *, audit: int = 0, seed: int = 0, skip: Any = ()
@@ -345,6 +390,27 @@ class Predictor:
     def _use(self, support: Support) -> Self:
         self._answerer = Answerer(self._model, support, self.mode)
         return self
+
+
+def _checked(
+    *,
+    cascade: bool = False,
+    agreement: float | None = None,
+    backend: str = "local",
+    address: str | None = None,
+) -> tuple[str, str | None, float | None]:
+    return backend, address, agreement_of(cascade, agreement)
+
+
+def _closing(answers: Iterator[Prediction], stack: ExitStack) -> Iterator[Prediction]:
+    """The stack closes once they are used up, or dropped."""
+
+    def each() -> Iterator[Prediction]:
+        with stack:
+            yield from answers
+
+    weakref.finalize(result := each(), stack.close)
+    return result
 
 
 def _is_stream(images: Any) -> bool:

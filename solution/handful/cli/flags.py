@@ -2,12 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from handful.sorting.boxes.reading import boxes_if_any
 from handful.sorting.boxes.regions import labelled_crops
+from handful.sorting.cluster.means import Means, means_on
 from handful.sorting.images.decoding import decoding_from
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.images.labels import labelled
@@ -53,6 +55,12 @@ def examples_of(arguments: Namespace) -> tuple[list[Item], list[Any]]:
             return labelled(labelled_crops(frames), None)
         pile = iter(images)
     return labelled(support, None, pile=pile)
+
+
+def means_of(
+    arguments: Namespace, advice: str = "", verbose: bool = True
+) -> AbstractContextManager[Means]:
+    return means_on(arguments.backend, arguments.address, verbose, advice)
 
 
 def run_of(arguments: Namespace) -> Run:

@@ -85,7 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     summary = "Label images after a few labelled examples."
-    predict = command("pile.predict", summary, _predictor, _marks, _mode, _classes)
+    predict = command("pile.predict", summary, _predictor, _marks, _mode, _classes, _backend)
     predict.path("images", None, _IMAGES, nargs="*")
     predict.path("--regions", "FILE", "a detector's boxes: classify each, and not whole images")
     predict.path("--out", "CSV", "or with --regions, JSON (default: standard output)")
@@ -103,9 +103,13 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     pile.add("--accept", type=_share, metavar="PRECISION", help=accepted)
     missed = "accept at most this share of a class as something else"
     pile.add("--may-miss", action="append", nargs=2, metavar=("CLASS", "SHARE"), help=missed)
+    pile.switch("--cascade", "go faster: a quick student answers what it is sure of")
+    kept = "a cascade in which this share of each class keeps its answer (default: 0.9)"
+    pile.add("--agreement", type=_share, metavar="SHARE", help=kept)
     _outputs(pile, "the answers and counts", "a page of galleries")
 
-    find = command("pile.find", "Find and count things in frames, after a few marked ones.", _model)
+    summary = "Find and count things in frames, after a few marked ones."
+    find = command("pile.find", summary, _model, _backend)
     find.path("images", None, _IMAGES, nargs="*")
     find.path("--boxes", "FILE", "frames in which everything of interest is marked")
     find.path("--predictor", "DIR", "from `find --save` or `tune --boxes`")
@@ -115,7 +119,7 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     find.path("--report", "HTML", "write a page that draws the finds")
 
     summary = "Label a pile on a page in your browser, helped by guesses."
-    label = command("pile.label", summary, _predictor, _training)
+    label = command("pile.label", summary, _predictor, _training, _backend)
     label.path("images", None, _IMAGES, nargs="+")
     label.path("--labels", "CSV", "default: labels.csv", default="labels.csv")
     label.add("--port", type=_port, default=0, help="default: any free one")
@@ -140,6 +144,12 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     tune.path("--model", None, "start from this one, from `handful fit`")
     _outputs(tune, "the estimate", "the estimate as a page")
 
+    summary = "Teach one small, quick student to answer as a predictor does."
+    distil = command("pile.distil", summary, _run, _allow, _cache)
+    distil.path("teacher", None, "a predictor's folder")
+    distil.path("images", None, f"its pile: {_IMAGES}", nargs="+")
+    distil.path("--out", None, "the student's folder", required=True)
+
     summary = "Change a saved predictor's examples and classes, or list them."
     edit = command("pile.edit", summary, _allow)
     edit.path("predictor", None, "the predictor's folder")
@@ -157,7 +167,8 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     alarms = "beside a normal class, the share of false alarms (default: 0.1)"
     export.add("--min-familiarity", type=_share, metavar="SHARE", help=alarms)
 
-    embed = command("pile.embed", "Write images' features, for your own analysis.", _model)
+    summary = "Write images' features, for your own analysis."
+    embed = command("pile.embed", summary, _model, _backend)
     embed.path("images", None, _IMAGES, nargs="+")
     embed.path("--out", "NPZ", "the file", required=True)
 
@@ -230,10 +241,14 @@ def _reading(flags: _Flags) -> None:
     add("--page", type=_page, metavar="N|max", help="of TIFF stacks, from 1")
 
 
-def _run(flags: _Flags) -> None:
+def _backend(flags: _Flags) -> None:
     flags.add("--backend", choices=BACKENDS, default="local", help="default: local")
     cluster = "the Ray cluster to join (default: RAY_ADDRESS, or start one)"
     flags.add("--address", metavar="HOST:PORT", help=cluster)
+
+
+def _run(flags: _Flags) -> None:
+    _backend(flags)
     flags.switch("--resume", "go on with the run in --out")
     flags.add("--max-steps", type=options.count, help="episodes a learner, to repeat exactly")
     latency = "the most that the model may take to embed an image, on one core or GPU"
@@ -247,7 +262,7 @@ def _training(flags: _Flags) -> None:
     one = _Flags(flags.parser.add_mutually_exclusive_group())
     one.add(
         "--preset",
-        help="default, fast, best, scratch, demo, tune, finder, metadelta or metadelta++",
+        help="default, fast, best, scratch, demo, tune, finder, student, metadelta or metadelta++",
     )
     one.path("--config", None, "a hyperparameter file")
 
@@ -263,11 +278,14 @@ def _model(flags: _Flags) -> None:
     flags.path("--model", None, "from `handful fit` (default: none needed)")
     flags.add("--encoder", help="with no --model: a pretrained encoder's name or folder")
     flags.add("--precision", choices=PRECISIONS)
+    for add in (_cache, _allow, _reading):
+        add(flags)
+
+
+def _cache(flags: _Flags) -> None:
     one = _Flags(flags.parser.add_mutually_exclusive_group())
     one.path("--cache", "DIR", _CACHE)
     one.add("--no-cache", dest="cache", action="store_const", const=False, help="do without it")
-    _allow(flags)
-    _reading(flags)
 
 
 def _marks(flags: _Flags) -> None:

@@ -1,6 +1,6 @@
 """The one path from features to probabilities, for `predict`, `evaluate`, hosts and exports."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import starmap
 from statistics import NormalDist
@@ -77,14 +77,27 @@ class Classifier:
     @lazy
     def trials(self) -> Trials:
         """The cross-validation of one support set, in which every example that can be is tested."""
-        labels, folds = self.columns[0], self.folds
-        if folds is None:
-            groups = np.arange(len(labels)) if self.groups is None else self.groups
-            keys = self.support.sort_keys(min(self.support.features))[0]
-            most = _MOST_FOLDS if len(labels) <= _MANY_IMAGES else _FEWEST_FOLDS
-            folds = deal_folds(labels, groups, keys, min(np.bincount(labels).max(), most))
-        parts = ((n, kept[None], held[None]) for n, kept, held in splits(labels, folds))
-        return self._cross_validated(parts)
+        most = _MOST_FOLDS if self.columns.shape[1] <= _MANY_IMAGES else _FEWEST_FOLDS
+        return self._cross_validated(self._splits(self.dealt(most)))
+
+    def dealt(self, most: int) -> Integers:
+        """Each example's fold: its own, or else one of at `most` so many."""
+        if self.folds is not None:
+            return self.folds
+        labels = self.columns[0]
+        groups = np.arange(len(labels)) if self.groups is None else self.groups
+        keys = self.support.sort_keys(min(self.support.features))[0]
+        return deal_folds(labels, groups, keys, min(np.bincount(labels).max(), most))
+
+    @one_blas_thread()
+    def logits_without(self, folds: Integers, queries: ImageSets) -> dict[int, Floats]:
+        """By fold, the calibrated logits [Q, N] that it would give had it never seen that one."""
+        fits = ((own[0], self._without(*own)) for own in self._splits(folds))
+        sharpness = self.calibrations[0].sharpness
+        return {fold: sharpness * own.fitted.logits(queries)[0] for fold, own in fits if own}
+
+    def _splits(self, folds: Integers) -> Iterator[tuple[int, Integers, Integers]]:
+        return ((n, kept[None], held[None]) for n, kept, held in splits(self.columns[0], folds))
 
     @lazy
     def calibrations(self) -> list[Calibration]:
@@ -105,7 +118,10 @@ class Classifier:
         combiner, support = self.combiner.without_knowledge_of(fold), self.support
         if not combiner.members:
             return None
-        if pile := self.unlabelled:  # A pile's own images are what is answered, so these join it.
+        if (pile := self.unlabelled) and pile.lesson is not None:
+            lesson = pile.lesson[1 + fold, None, :_MOST_A_FOLD]
+            pile = pile._replace(rows=pile.rows[:_MOST_A_FOLD], lesson=lesson)
+        elif pile:  # A pile's own images are what is answered, so these join it.
             joining = support.take(held).rows[0, : held.size * self.is_taught]
             pile = pile._replace(rows=np.append(pile.rows[:_MOST_A_FOLD], joining), allowed=None)
         known, truth = (np.take_along_axis(self.columns, x, axis=1) for x in (kept, held))

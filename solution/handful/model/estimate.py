@@ -79,6 +79,8 @@ def estimate(classifier: Classifier, names: Sequence[str], is_audited: bool) -> 
     tested, truth, probabilities = trials.places[0], trials.labels[0], softmax(trials.logits[0])
     if not len(tested):
         reason = "every class has just one example, or one group of them"
+        if classifier.unlabelled and classifier.unlabelled.lesson is not None:
+            reason = "this student had no examples' images that could be held out"
         return Estimate.none(f"There is too little to tell: {reason}.")
     answers = probabilities.argmax(axis=1)
     recall = {classes[c]: float(np.mean(answers[truth == c] == c)) for c in np.unique(truth)}

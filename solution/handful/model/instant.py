@@ -17,7 +17,7 @@ from handful.methods.heads.ridge import Ridge
 from handful.methods.heads.self_training import SCALE, SelfTraining
 from handful.methods.learners.base import Setup
 from handful.methods.learners.registry import is_built_in
-from .config.hyperparameters import preset_path, read_config
+from .config.hyperparameters import Config, preset_path, read_config
 from .member import Member, View, build_learner
 from .model import MetaModel
 
@@ -32,11 +32,16 @@ _OUTPUT_WEIGHT = 4.0  # Of an encoder's final output, against each other depth a
 
 def instant_model(encoder: str | None) -> MetaModel:
     """The frozen learners of the `tune` preset or, if one is named, that encoder alone."""
-    specs = read_config(preset_path("tune")).learners
-    frozen = {spec.name: spec.settings for spec in specs if spec.frozen and not spec.waits}
+    frozen = frozen_settings(read_config(preset_path("tune")))
     if encoder is not None:
         frozen = {"encoder": next(iter(frozen.values())) | {"encoder": encoder}}
     return frozen_model(frozen)
+
+
+def frozen_settings(config: Config) -> dict[str, dict[str, Any]]:
+    """By name, the settings of its frozen, pretrained learners."""
+    specs = (own for own in config.learners if own.frozen and own.pretrained and not own.waits)
+    return {spec.name: spec.settings for spec in specs}
 
 
 def frozen_model(frozen: Mapping[str, dict[str, Any]]) -> MetaModel:

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from handful.core.errors import HandfulError
-from handful.training.runs.progress import progress_bar
 from handful_data.files import Folder
+from .cluster.means import HERE, Means
 from .images.items import Item, decoded_as, file_item
 from .images.labels import NO_CLASS
 from .outputs import replacing
@@ -23,6 +23,7 @@ from .predictor.heat import heat_map, painted
 from .predictor.loading import AnyPath
 from .reports.estimate import describe_verdict
 from .reports.gallery import MARK, Shown, count_table, gallery_page
+from .students.route import route_for
 
 _NEAREST_SHOWN = 3
 
@@ -46,7 +47,8 @@ class Review:
         question: Question,
         accept: float | None = None,
         may_miss: Mapping[Any, float] | None = None,
-        verbose: bool = False,
+        means: Means = HERE,
+        agreement: float | None = None,
     ) -> None:
         answerer, question = answerer.asked(question)
         rejecting = question.unknown, question.min_familiarity or 0.0
@@ -56,12 +58,13 @@ class Review:
             question = question._replace(nearest=max(question.nearest, _NEAREST_SHOWN))
         elif accept is not None or may_miss:
             raise HandfulError("Names alone cannot say what is to be trusted. Label some examples.")
-        self._answerer = answerer = answerer.for_pile(items, verbose)
+        self._route = route_for(answerer, items, question, means, agreement)
+        self._answerer = answerer = self._route.answerer
         self._items, self._classes = items, answerer.classes.tolist()
         self.predictions: list[Prediction] = []
         alone, keys = answerer.untaught(), list[str]()
         parts = list[Answers](), list[Answers]()
-        for chunk in answerer.embed(progress_bar(items, len(items), verbose)):
+        for chunk in self._route.embed(items):
             own = answerer.answer(chunk.features) if chunk.features else None
             self.predictions += answerer.predictions(chunk, question, own)
             keys += (image.key_in(answerer.label_of) or image.digest for image in chunk.readable)

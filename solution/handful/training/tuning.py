@@ -1,6 +1,6 @@
 """Training for one task: each learner's copies and folds, and the model that they end in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,9 +27,10 @@ from .runs.folder import RunFolder
 from .shortfall import ENOUGH, lost_ground, shortfall
 from .worker.messages import Checkpoint, Role
 
-_WORKER = "handful.training.worker.fold_worker:FoldWorker"
+WORKER = "handful.training.worker.fold_worker:FoldWorker"
 _COPIES = 3
 _WAYS, _IMAGES_A_CLASS = 16, 3
+_LEAST_SHARE = 0.03
 _TUNING_SHARE = 4.0  # Of the time, against 1 for each meta-trained member as it is.
 
 
@@ -66,7 +67,7 @@ def starting_from(model: MetaModel, config: Config) -> tuple[Config, dict[str, R
     return replace(config, learners=tuple(specs)), origins
 
 
-def _batches(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
+def batches_of(task: FoldedTask, images: Pixels, seed: tuple[int, ...]) -> Source:
     """Batches of the examples, in which every class is as likely. Nothing validates by a stream."""
     by_class = [np.flatnonzero(task.labels == number) for number in range(len(task.classes))]
     random, each = np.random.default_rng(seed), _WAYS * _IMAGES_A_CLASS // min(_WAYS, len(by_class))
@@ -99,7 +100,7 @@ def tune_model(
     budget.plan_for_tuning(len(images), is_saved=folder is not None)
     trainer = replace(trainer, config=replace(trainer.config, learners=tuple(specs)))
     frozen = [name for name, role in roles.items() if role.held_out is None]
-    job = Job(_batches(task, images, seed), _WORKER, (task, images), roles, frozen)
+    job = Job(batches_of(task, images, seed), WORKER, (task, images), roles, frozen)
     training, log = trainer.train(job, budget, folder)
 
     best = _usable(training.learners, roles, task.required)
@@ -117,6 +118,10 @@ def tune_model(
     support, labels = ImageSets.whole(features, examples), task.labels[:examples]
     with one_blas_thread():
         priors += tuned_priors(priors, tuned, support, labels, task.folds[:examples])
+    if idle := _weightless(priors):
+        priors = [prior for prior in priors if prior.part.member not in idle]
+        members = {name: own for name, own in members.items() if name not in idle}
+        features = {name: features[name] for name in members}
 
     used = _what_was_used(task, len(images), count, unread)
     if not tuned and any(not (s.frozen or s.waits) for s in specs):
@@ -126,7 +131,7 @@ def tune_model(
         losses.append(f"there was time for {examples} of {wanted} examples")
     if warning := shortfall(losses, training.learners):
         log.record("shortfall", warning=warning)
-    facts = {"winner": "joined", "leaderboard": _leaderboard(training.learners, priors)}
+    facts = {"winner": "joined", "leaderboard": _leaderboard(training.learners, priors, idle)}
     log.record("decision", mode="independent", reason=used, **facts)
     model = weighed_model(members, priors)
     model.history = summarise(log.events)
@@ -162,6 +167,13 @@ def _usable(
     return {name: c for name, c in best.items() if len(c.features) >= least}
 
 
+def _weightless(priors: Sequence[Prior]) -> set[str]:
+    """The fine-tuned copies, if all together count for too little to repay running them."""
+    shares = {p.part.member: p.weight for p in priors if p.held_out is not None}
+    is_slight = 0 < len(shares) < len(priors) and sum(shares.values()) < _LEAST_SHARE * len(shares)
+    return set(shares) if is_slight else set()
+
+
 def _what_was_used(task: FoldedTask, read: int, embedded: int, unread: int) -> str:
     examples = min(embedded, len(task.labels))
     labelled, unlabelled = task.given
@@ -170,11 +182,20 @@ def _what_was_used(task: FoldedTask, read: int, embedded: int, unread: int) -> s
     return text + " A longer time limit would allow more." * (embedded < read + unread)
 
 
-def _leaderboard(learners: Sequence[LearnerState], priors: Sequence[Prior]) -> list[dict[str, Any]]:
+def _leaderboard(
+    learners: Sequence[LearnerState], priors: Sequence[Prior], idle: Collection[str]
+) -> list[dict[str, Any]]:
     tuned = {prior.part.member: prior.weight for prior in priors if prior.held_out is not None}
     total = sum(tuned.values()) if len(tuned) == len(priors) else len(tuned)
     verdicts = {prior.part.member: "frozen, and weighed by its evidence" for prior in priors}
     verdicts |= {name: f"fine-tuned, {own / total:.0%} of the mix" for name, own in tuned.items()}
+    return leaderboard_of(learners, verdicts | dict.fromkeys(idle, "left out: it adds too little"))
+
+
+def leaderboard_of(
+    learners: Sequence[LearnerState], verdicts: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """A learner that has no verdict was left out."""
     return [
         {
             "name": one.name,

@@ -44,7 +44,7 @@ def stand_in(tmp_path_factory):
 
 def test_the_presets_are_those_that_the_help_names():
     told = handful_here("fit", "--help").stdout.replace(",", " ").split()
-    assert len(PRESETS) == 9
+    assert len(PRESETS) == 10
     assert set(PRESETS) <= set(told)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from handful.training.runs.progress import TrainingProgress, progress_bar
+from handful.training.runs.progress import PileProgress, TrainingProgress, progress_bar
 from support import python_command, run
 
 
@@ -67,6 +67,25 @@ def test_a_terminal_gets_one_line_that_is_redrawn_and_then_erased(seconds, monke
     assert ("2/3" in drawn[-2], erased.strip(" "), end) == (True, "", "")
     follow_training(seconds)
     assert sys.stderr.getvalue().count("\n") == sys.stderr.getvalue().count(" \rNews.\n") == 1
+
+
+def test_a_long_pile_is_foretold_once_and_its_sample_counts_once(monkeypatch, capsys):
+    now, names = [0.0], list(map(str, range(6000)))
+    for clock in ("tqdm.std.time", "handful.training.runs.progress.time.monotonic"):
+        monkeypatch.setattr(clock, lambda: now[0])
+    progress = PileProgress(shown=True, advice="Try harder.")
+    progress.expect(len(names))
+    now[0] += 100  # Starting up.
+    for start in range(0, 2000, 10):
+        now[0] += 1
+        progress.count(names[3 * start : 3 * start + 30 : 3], early=True)
+    early = capsys.readouterr().err.splitlines()
+    assert early[0] == "This will take about 10 minutes. Try harder."
+    assert (sum("will take" in line for line in early), "/6000" in early[1]) == (1, True)
+    progress.expect(len(names))
+    now[0] += 400
+    progress.count(names)
+    assert "6000/6000" in capsys.readouterr().err
 
 
 def test_a_quick_or_hidden_job_prints_nothing(seconds, monkeypatch):

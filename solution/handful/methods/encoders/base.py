@@ -38,6 +38,8 @@ class Backbone:
     """What a side must be a multiple of."""
     resume: Callable[[Tensor, int], Tensor] | None = None
     """If it can: like `last_output`, from the input of the stage at that place."""
+    merging_blanks: Callable[[Tensor], Tensor] | None = None
+    """If it can: like `last_output`, but blank patches that are neighbours share their work."""
 
     def nearest_side(self, wanted: int) -> int:
         return self.fixed_side or self.side_step * max(1, round(wanted / self.side_step))
@@ -76,8 +78,15 @@ class Encoder(nn.Module):
     The features join parts of equal length: each pooling of each stage in `layers`.
     """
 
-    def __init__(self, backbone: Backbone, layers: Layers, pooling: Pooling = "mean") -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        layers: Layers,
+        pooling: Pooling = "mean",
+        merge_blanks: bool = False,
+    ) -> None:
         super().__init__()
+        self._merges_blanks = merge_blanks
         if layers == "quarters":
             layers = [-1 - len(backbone.stages) * quarter // 4 for quarter in range(4)]
         if -min(layers) > len(backbone.stages):
@@ -163,7 +172,8 @@ class Encoder(nn.Module):
 
     def parts(self, pixels: Tensor) -> list[Tensor]:
         """Each pooling of each layer, before any normalisation."""
-        return self._finish({}, self._backbone.last_output, self._inputs(pixels))
+        merging = self._backbone.merging_blanks if self._merges_blanks else None
+        return self._finish({}, merging or self._backbone.last_output, self._inputs(pixels))
 
     def maps(self, pixels: Tensor) -> list[Tensor]:
         """Each layer's output, unpooled: [n, channels, h, w] or [n, tokens, channels]."""

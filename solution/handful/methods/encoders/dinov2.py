@@ -3,6 +3,7 @@
 Importing transformers costs every process seconds, and its layers cannot run in int8.
 """
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Backbone
+from .blanks import Merge, merged, merges_of
 from .kernels.layers import CachingModule, FastLinear, self_attention
 
 _SIZES = (
@@ -42,9 +44,12 @@ class _Block(nn.Module):
         self.norm2 = nn.LayerNorm(width, sizes["layer_norm_eps"])
         self.widen, self.narrow = FastLinear(width, hidden, gelu=True), FastLinear(hidden, width)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, merges: Sequence[Merge] = ()) -> Tensor:
+        return merged(self._compute, tokens, merges or [Merge()])
+
+    def _compute(self, tokens: Tensor, bias: Tensor | None) -> Tensor:
         qkv = self.attend(self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
-        tokens = tokens.addcmul(self.mix(self_attention(qkv)), self.gains[0])
+        tokens = tokens.addcmul(self.mix(self_attention(qkv, bias)), self.gains[0])
         return tokens.addcmul(self.narrow(self.widen(self.norm2(tokens))), self.gains[1])
 
 
@@ -62,16 +67,19 @@ class _Network(CachingModule):
         first = cast(_Block, self.blocks[0])
         first.widen.quantizable = first.narrow.quantizable = False
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def merging_blanks(self, pixels: Tensor) -> Tensor:
+        return self.forward(pixels, merges_of(pixels, self.patches.stride[0]))
+
+    def forward(self, pixels: Tensor, merges: Sequence[Merge] = ()) -> Tensor:
         grid = self.patches(pixels)
         grid = grid + self._positions_for(grid)
         first = self.first_token.expand(grid.shape[0], -1, -1)
         tokens = torch.cat([first, grid.flatten(2).mT], dim=1)
-        return self.resume(tokens, 0)
+        return self.resume(tokens, 0, merges)
 
-    def resume(self, tokens: Tensor, first_block: int) -> Tensor:
+    def resume(self, tokens: Tensor, first_block: int, merges: Sequence[Merge] = ()) -> Tensor:
         for block in list(self.blocks)[first_block:]:
-            tokens = block(tokens)
+            tokens = block(tokens, merges)
         outputs: Tensor = self.norm(tokens)
         return outputs
 
@@ -97,7 +105,8 @@ def sizes_of(config: dict[str, Any]) -> dict[str, Any] | None:
 def rebuild(blueprint: dict[str, Any]) -> Backbone:
     network = _Network(blueprint["sizes"])
     blocks = list(network.blocks)
-    return Backbone(network, network, blocks, blueprint, prefix_tokens=1, resume=network.resume)
+    shortcuts: dict[str, Any] = {"resume": network.resume, "merging_blanks": network.merging_blanks}
+    return Backbone(network, network, blocks, blueprint, prefix_tokens=1, **shortcuts)
 
 
 def convert_weights(saved: dict[str, Tensor], sizes: dict[str, Any]) -> dict[str, Tensor]:

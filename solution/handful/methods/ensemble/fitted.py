@@ -11,7 +11,7 @@ from handful.core.threads import lazy
 from handful.methods.heads.base import FittedHead, LinearMap, QuerySets, SupportSets, split_gram
 from handful.methods.heads.readout import Readout
 from handful.methods.heads.self_training import SelfTraining
-from handful.methods.heads.teaching import taught_map
+from handful.methods.heads.teaching import imitating_map, taught_map
 from .combiner import Combiner
 from .image_sets import Features, ImageSets, Part, side_by_side
 from .joining import EVIDENCE_POWER, join_queries, join_support, task_factors
@@ -28,6 +28,8 @@ class Unlabelled(NamedTuple):
     """Whether they teach as in a predictor of format 2, which keeps its answers."""
     allowed: np.ndarray | None = None
     """[rows, N]: the classes that each may be of, if any is ruled out."""
+    lesson: Floats | None = None
+    """[1 + folds, rows, N]: a teacher's logits, and those that it gives without each fold."""
 
 
 class Layer(NamedTuple):
@@ -69,6 +71,8 @@ class FittedCombiner:
             return [self._readouts[p.member].heads[mode].fit(self._on(p), mode) for p in self.parts]
         if self._unlabelled is None:
             return [head.fit(self.joined_support, mode)]
+        if (lesson := self._unlabelled.lesson) is not None:
+            return [imitating_map(self._gram, self._targets, lesson[:1] / self.combiner.scale)]
         if not self._unlabelled.by_soft_labels:
             return [taught_map(self._gram, self._targets, self._unlabelled.allowed)]
         support, pile = split_gram(self._gram, self._targets)

@@ -23,13 +23,18 @@ def taught_map(gram: Floats, labels: Floats, allowed: np.ndarray | None = None) 
     logits = SelfTraining().within(support, pile, allowed)
     # A large class has had the most teachers, and would otherwise swallow a rare one.
     logits = logits - relative_log_sizes(softmax(logits).sum(axis=1, keepdims=True) + 1)
-    logits -= logits.mean(axis=2, keepdims=True)
-    top = np.quantile(logits.max(axis=2), _SURE, axis=1)[:, None, None]
-    known = labels - 1 / support.ways - Ridge().size_bias * relative_log_sizes(support.sizes)
     # With very few examples, a pile agrees with itself much more often than it is right.
     shots = np.exp(np.log(support.sizes).mean())
     scale = _SCALE * np.log(support.ways + 1.5) * min(1, (shots / _ENOUGH_SHOTS) ** 0.4)
-    targets = scale * np.hstack([top * known, logits])
+    return imitating_map(gram, labels, scale * logits)
+
+
+def imitating_map(gram: Floats, labels: Floats, logits: Floats) -> LinearMap:
+    """Regresses on the pile's `logits`, and on logits for the examples that are as sure."""
+    support, logits = split_gram(gram, labels)[0], logits - logits.mean(axis=2, keepdims=True)
+    top = np.quantile(logits.max(axis=2), _SURE, axis=1)[:, None, None]
+    known = labels - 1 / support.ways - Ridge().size_bias * relative_log_sizes(support.sizes)
+    targets = np.hstack([top * known, logits])
     mean, inner = targets.mean(axis=1, keepdims=True), centred(gram)
     penalty = _REGULARIZATION * mean_square_length(inner) * np.eye(gram.shape[1])
     weights = np.linalg.solve(inner + penalty, targets - mean)

@@ -46,12 +46,13 @@ class NetworkLearner(Learner):
         saved = setup.blueprint or {}
         with self._own_random_state():
             backbone = build_backbone(settings.encoder, saved.get("encoder"))
-        self.encoder = Encoder(backbone, settings.layers, settings.pooling)
+        self.frozen = settings.trainable_stages == 0
+        merges = settings.merge_blanks and self.frozen
+        self.encoder = Encoder(backbone, settings.layers, settings.pooling, merges)
         self.encoder.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder.unfreeze(settings.trainable_stages)
         self._precision = execution.choose_precision(settings.precision, self.device)
         self.encoder.set_precision(self._precision)
-        self.frozen = settings.trainable_stages == 0
         self.bank = ImageBank(self._random, _FROZEN_BANK_BYTES if self.frozen else _BANK_BYTES)
         self._nearest_side = backbone.nearest_side
         sides = map(

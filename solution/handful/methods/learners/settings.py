@@ -26,6 +26,7 @@ class NetworkSettings(Settings):
     training_resolution: int | None = Field(default=None, ge=16)
     layers: _Stages | Literal["quarters"] = [-1]
     pooling: Pooling = "mean"
+    merge_blanks: bool = False
     trainable_stages: _StageCount = 2
     learning_rate: float = Field(default=1e-4, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"

@@ -10,8 +10,8 @@ from handful.core.errors import HandfulError
 from handful.sorting.images.crops import Crop
 from handful.sorting.images.items import Item, as_handful_error
 from handful.sorting.images.labels import plain_label
-from handful.sorting.predictor.answers import Answerer, Prediction, Question
-from handful.training.runs.progress import progress_bar
+from handful.sorting.predictor.answers import Prediction, Question
+from handful.sorting.students.route import Route
 from handful_data.images.rasters import Decoding
 from handful_data.terminal import printable_logger
 from handful_data.text import counted
@@ -83,11 +83,9 @@ class Regions:
             log.warning(text, count, len(examples))
         return cut
 
-    def answered(self, answerer: Answerer, question: Question, verbose: bool = False) -> Answered:
-        """By an `answerer` that its `pile` has already taught. An unreadable box is absent."""
-        answerer, question = answerer.asked(question)
-        crops = progress_bar(self.crops.values(), len(self.crops), verbose)
-        pairs = zip(self.crops, answerer.explain(crops, question), strict=True)
+    def answered(self, route: Route, question: Question) -> Answered:
+        """By the `route` for its `pile`. An unreadable box is absent."""
+        pairs = zip(self.crops, route.explain(self.crops.values(), question), strict=True)
         return {listed: answer for listed, answer in pairs if answer.error is None}
 
     def classified(self, answers: Answered) -> list[Boxed]:

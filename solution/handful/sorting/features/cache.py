@@ -59,8 +59,8 @@ def remove_file(path: Path) -> None:
 class DiskCache:
     """Values by key, shared by threads and processes. A failure is a miss, and is reported once."""
 
-    def __init__(self) -> None:
-        self._path, self._limit = cache_file(), size_limit()
+    def __init__(self, is_on: bool = True) -> None:
+        self._path, self._limit = cache_file() if is_on else None, size_limit()
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._writable, self._renewed = True, False

@@ -1,41 +1,31 @@
 """Turns items into features, and computes only those that the feature cache lacks."""
 
-import hashlib
-import json
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property, partial
-from importlib import metadata
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from handful.core.arrays import Floats, Pixels, pack_tensors
-from handful.core.devices import own_device
+from handful.core.arrays import Pixels
 from handful.core.errors import HandfulError
 from handful.methods.ensemble.image_sets import Features
-from handful.methods.learners.registry import is_built_in
 from handful.methods.patches.background import Background
 from handful.methods.patches.coreset import Coreset
 from handful.model.looks import PATCHES
-from handful.model.member import Member
 from handful.model.model import MetaModel
-from handful.sorting.images.blanks import BlankWatch, is_blank
-from handful.sorting.images.duplicates import THUMBNAIL, thumbnail
+from handful.sorting.cluster.workers import Work, Workers
+from handful.sorting.images.blanks import BlankWatch
+from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item
-from handful.sorting.images.reading import CHUNK, Seen, in_chunks, read_item, report_unreadable
+from handful.sorting.images.reading import CHUNK, Seen, in_chunks, report_unreadable
 from handful_data.errors import UnreadableImageError
 from .cache import DiskCache
 from .frames import Frame, FrameReader
+from .squares import Square, SquareReader
 
-_PIPELINE = "0.1.0/2"  # Change it whenever a file becomes other pixels, or pixels other features.
-_LIBRARIES = "torch", "timm", "transformers", "pillow", "pillow-heif", "tifffile", "imagecodecs"
-_FACTS = b"image, %d px" % THUMBNAIL
 _FRAMES_A_CHUNK = 16  # Each may be ten megabytes.
-_CORESETS = 1  # Change it whenever pixels become another coreset.
 _MOST_REMEMBERED = 1024  # A longer stream would only flush the model's own cache in memory.
 
 
@@ -47,6 +37,8 @@ class Embedded(NamedTuple):
     thumbnails: Pixels
     coresets: Sequence[Coreset] = ()
     """If a member looks closely, and there is no background yet to give it features."""
+    guessed: Collection[str] = ()
+    """The digests of those whose features are only a student's estimate."""
 
     @property
     def readable(self) -> list[Seen]:
@@ -55,7 +47,7 @@ class Embedded(NamedTuple):
 
 @dataclass(frozen=True)
 class Known:
-    """Features that came with a predictor. They may be another machine's, so none is cached."""
+    """Features that are at hand. They may be another machine's, so none is cached."""
 
     keys: Sequence[str]
     features: Features
@@ -65,18 +57,25 @@ class Known:
         return {key: row for row, key in enumerate(self.keys)}
 
 
+@dataclass(frozen=True)
+class Sample(Known):
+    """Images of a pile that have just been read, and so need not even be decoded again."""
+
+    images: Sequence[Seen]
+    thumbnails: Pixels
+
+
 @dataclass
 class _Reading:
-    """One item on its way. It has `views` if the cache lacked something of it."""
-
-    image: Seen
-    views: Mapping[int, Pixels]
-    source: bytes | None = None
-    """What its entries in the cache are keyed by, if it may have any."""
-    blank: bool = False
-    thumbnail: bytes = b""
-    rows: dict[str, Floats] = field(default_factory=dict)
+    item: Item
+    square: Square = field(default_factory=Square)
     frame: Frame = field(default_factory=Frame)
+    is_known: bool = False
+
+    @property
+    def image(self) -> Seen:
+        assert self.square.image is not None
+        return self.square.image
 
 
 def embed(
@@ -87,33 +86,28 @@ def embed(
     known: Known | None = None,
     warn: bool = True,
     background: Background | None = None,
+    workers: Workers | None = None,
+    is_cached: bool = True,
 ) -> Iterator[Embedded]:
     """Those members' features, a chunk at a time. Each chunk is cached before it is given.
 
     `side` is the examples' size. With `warn`, unreadable and blank images are reported.
     """
-    with DiskCache() as store, BlankWatch() as blanks:
-        frames = _frame_reader(model, members, store)
-        squares = [name for name in members if name not in frames.members]
-        embedder, seen = _Embedder(model, squares, side, store), 0
-        size = _FRAMES_A_CHUNK if PATCHES in members else CHUNK
-        for chunk in in_chunks(partial(_read, embedder, frames), items, size):
+    with DiskCache(is_cached) as store, BlankWatch() as blanks:
+        reader, seen = _Reader(model, members, side, store, known), 0
+        for chunk in reader.on(workers, items) if workers else reader.here(items):
             seen += len(chunk)
             good = [one for one in chunk if one.image.error is None]
             if warn:
                 report_unreadable(one.image for one in chunk)
                 for one in good:
-                    blanks.see(one.image.name, one.views.get(side), one.blank)
-            new = [one for one in good if not _recall(one, members, known)]
-            embedder.complete([one for one in new if one.views], seen <= _MOST_REMEMBERED)
-            frames.complete([one.frame for one in new])
-            for one in new:
-                one.rows |= frames.rows(one.frame, one.image.digest, background)
-            names = [name for name in members if good and name in good[0].rows]
-            thumbnails = np.frombuffer(b"".join(one.thumbnail for one in good), np.uint8)
+                    blanks.see(one.image.name, one.square.views.get(side), one.image.is_blank)
+            reader.complete(good, background, is_cached and seen <= _MOST_REMEMBERED)
+            names = [name for name in members if good and name in good[0].square.rows]
+            thumbnails = np.frombuffer(b"".join(one.square.thumbnail for one in good), np.uint8)
             yield Embedded(
                 [one.image for one in chunk],
-                {name: np.stack([one.rows[name] for one in good]) for name in names},
+                {name: np.stack([one.square.rows[name] for one in good]) for name in names},
                 thumbnails.reshape(-1, THUMBNAIL, THUMBNAIL, 3),
                 [one.frame.coreset for one in good if one.frame.coreset and not background],
             )
@@ -121,122 +115,111 @@ def embed(
 
 def coresets_of(model: MetaModel, items: Iterable[Item]) -> Iterator[list[Coreset]]:
     """What the model's close look keeps of each, a chunk at a time. They must be readable."""
+
+    def read(item: Item) -> Frame:
+        return frames.decode(item := item.identified(), frames.look_up(item))
+
     with DiskCache() as store:
-        frames = _frame_reader(model, [PATCHES], store)
+        frames = FrameReader(model, [PATCHES], store)
         try:
-            for chunk in in_chunks(lambda x: frames.read(x.identified()), items, _FRAMES_A_CHUNK):
+            for chunk in in_chunks(read, items, _FRAMES_A_CHUNK):
                 frames.complete(chunk)
                 yield [frame.coreset for frame in chunk if frame.coreset]
         except UnreadableImageError as error:
             raise HandfulError(str(error)) from error
 
 
-def _frame_reader(model: MetaModel, members: Collection[str], store: DiskCache) -> FrameReader:
-    kind = ""
-    if store.is_on and PATCHES in members:
-        member = model.members[PATCHES]
-        kind = _digest(_fingerprint(member).hex(), asdict(member.view), _CORESETS).hex()
+class _Reader:
+    """The steps of each item: it is looked up, decoded if need be, and completed in a chunk."""
 
-    def key_of(item: Item) -> bytes | None:
-        how = item.decoding.ranges, item.decoding.page, item.decoding.by_brightest
-        return _digest(item.digest, how, kind)[:16] if kind and item.digest else None
+    def __init__(
+        self,
+        model: MetaModel,
+        members: Collection[str],
+        side: int,
+        store: DiskCache,
+        known: Known | None,
+    ) -> None:
+        self._model, self._members, self._side = model, members, side
+        self._squares = SquareReader(model, members, side, store)
+        self._frames = FrameReader(model, members, store)
+        self._known = known if known and known.features.keys() >= set(members) else None
+        self._size = _FRAMES_A_CHUNK if PATCHES in members else CHUNK
 
-    return FrameReader(model, members, store, key_of)
+    def here(self, items: Iterable[Item]) -> Iterator[list[_Reading]]:
+        return in_chunks(lambda item: self._decode(self._look_up(item)), items, self._size)
 
+    def on(self, workers: Workers, items: Iterable[Item]) -> Iterator[list[_Reading]]:
+        """Workers do what the cache lacks. Whatever they fail at is then done here."""
+        members = {name: self._model.members[name] for name in self._members}
+        light = MetaModel(members, {}, {})
+        run = partial(_embed_batch, light, self._side)
+        work = Work((self._model, *members, self._side), run, self._size // 2, light.kinds)
+        readings = itertools.chain.from_iterable(in_chunks(self._look_up, items))
+        results = itertools.starmap(_with_result, workers.map(work, readings, self._wanted))
+        return in_chunks(self._decode, results, self._size // 2)
 
-def _read(embedder: "_Embedder", frames: FrameReader, item: Item) -> _Reading:
-    reading = embedder.read(item := item.identified())
-    if reading.image.error is None:
-        try:
-            reading.frame = frames.read(item)
-        except UnreadableImageError as error:
-            return _Reading(Seen(item.name, str(error)), {})
-    return reading
+    def complete(
+        self, readings: Sequence[_Reading], background: Background | None, remember: bool
+    ) -> None:
+        new = [one for one in readings if not self._recall(one)]
+        self._squares.complete([one.square for one in new], remember)
+        self._frames.complete([one.frame for one in new])
+        for one in new:
+            one.square.rows |= self._frames.rows(one.frame, one.image.digest, background)
 
+    def _look_up(self, item: Item) -> _Reading:
+        item, known = item.identified(), self._known
+        if isinstance(known, Sample) and (row := known.rows.get(item.digest)) is not None:
+            image = known.images[row]._replace(name=item.name)
+            return _Reading(item, Square(image, known.thumbnails[row].tobytes()), is_known=True)
+        is_known = bool(known and item.digest in known.rows)
+        return _Reading(item, self._squares.look_up(item), self._frames.look_up(item), is_known)
 
-def _recall(reading: _Reading, members: Collection[str], known: Known | None) -> bool:
-    """Give it the `known` features, if it has them."""
-    key = reading.image.key_in(known.rows) if known else None
-    if not (known and key and known.features.keys() >= set(members)):
+    def _wanted(self, reading: _Reading) -> Item | None:
+        lacks = reading.square.image is None or self._frames.lacks(reading.frame)
+        return reading.item if lacks and reading.item.digest and not reading.is_known else None
+
+    def _decode(self, reading: _Reading) -> _Reading:
+        item = reading.item
+        if self._squares.decode(item, reading.square).error is None and not reading.is_known:
+            try:
+                self._frames.decode(item, reading.frame)
+            except UnreadableImageError as error:
+                return _Reading(item, Square(Seen(item.name, str(error))))
+        return reading
+
+    def _recall(self, reading: _Reading) -> bool:
+        """Give it the known features, if it has any."""
+        known = self._known
+        if known and (key := reading.image.key_in(known.rows)):
+            row = known.rows[key]
+            reading.square.rows = {name: known.features[name][row] for name in self._members}
+            return True
         return False
-    reading.rows = {name: known.features[name][known.rows[key]] for name in members}
-    return True
 
 
-class _Embedder:
-    """An image has one entry for its look, blankness and thumbnail, and one for each member."""
-
-    def __init__(self, model: MetaModel, members: list[str], side: int, store: DiskCache) -> None:
-        self._model, self._side, self._store = model, side, store
-        self._sides = {name: model.members[name].view.side or side for name in members}
-        # Nothing shows when the code of a user's own learner changes.
-        self._is_on = store.is_on and all(is_built_in(model.members[m].kind) for m in members)
-        self._kinds = [_FACTS, *(_fingerprint(model.members[m]) for m in members if self._is_on)]
-
-    def read(self, item: Item) -> _Reading:
-        source = self._source_of(item) if self._is_on and item.digest else None
-        facts, *values = self._store.get(self._keys(source)) if source else [None]
-        pairs = zip(self._sides, values, strict=False)
-        own = {name: np.frombuffer(value, "<f4") for name, value in pairs if value}
-        if facts and len(own) == len(self._sides):
-            image = Seen(item.name, None, item.digest, facts[:16].hex())
-            return _Reading(image, {}, source, bool(facts[16]), facts[17:], own)
-        image, views = read_item(item, self._side, self._sides.values())
-        if image.error is not None:
-            return _Reading(image, {})
-        if source and item.identified() != item:  # The file changed while it was read.
-            source, own = None, {}
-        small = thumbnail(Image.fromarray(views[self._side])).tobytes()
-        return _Reading(image, views, source, is_blank(views[self._side]), small, own)
-
-    def complete(self, readings: Sequence[_Reading], remember: bool) -> None:
-        """Compute the `rows` that they lack, and cache what was read or computed."""
-        batches, entries = dict[tuple[int, ...], Features](), dict[bytes, bytes]()
-        for name, side in self._sides.items():
-            if lacking := [one for one in readings if name not in one.rows]:
-                if (key := (side, *map(id, lacking))) not in batches:  # Members may share work.
-                    pixels = np.stack([one.views[side] for one in lacking])
-                    batches[key] = self._model.features(pixels, remember)
-                for one, row in zip(lacking, batches[key][name], strict=True):
-                    one.rows[name] = row
-        for one in readings:
-            if one.source and one.views:
-                facts = bytes.fromhex(one.image.look) + bytes([one.blank]) + one.thumbnail
-                values = facts, *(one.rows[name].astype("<f4").tobytes() for name in self._sides)
-                entries |= dict(zip(self._keys(one.source), values, strict=True))
-        self._store.put(entries)
-
-    def _source_of(self, item: Item) -> bytes:
-        how = item.decoding.ranges, item.decoding.page, item.decoding.by_brightest
-        others = sorted(pair for pair in self._sides.items() if pair[1] != self._side)
-        # The suffix counts, since a camera's raw file is refused by it.
-        suffix = Path(item.name).suffix if item.file else self._model.largest_view
-        return _digest(item.digest, suffix, self._side, how, *others)
-
-    def _keys(self, source: bytes) -> list[bytes]:
-        return [hashlib.sha256(source + kind).digest()[:16] for kind in self._kinds]
+_Result = tuple[Square, Coreset | None]
 
 
-def _fingerprint(member: Member) -> bytes:
-    """All that a member's features depend on, besides the pixels."""
-    from handful.methods.encoders.execution import arithmetic  # It imports torch.
+def _embed_batch(model: MetaModel, side: int, items: Sequence[Item]) -> list[_Result | None]:
+    """On a worker, which keeps nothing of a user's images."""
+    results: list[_Result | None] = []
+    for chunk in embed(model, model.members, items, side, warn=False, is_cached=False):
+        rows = itertools.count()
+        for image in chunk.images:
+            if image.error is not None:
+                results.append(None)
+                continue
+            row = next(rows)
+            own = {name: features[row] for name, features in chunk.features.items()}
+            coreset = chunk.coresets[row] if chunk.coresets else None
+            results.append((Square(image, chunk.thumbnails[row].tobytes(), own), coreset))
+    return results
 
-    numbers = arithmetic(member.settings.get("precision", "auto"), own_device().kind)
-    metric = member.readout.metric
-    whitening = metric and hashlib.sha256(pack_tensors(asdict(metric))).hexdigest()
-    return _digest(
-        member.kind, member.settings, member.blueprint, member.sha256, whitening, numbers
-    )
 
-
-def _digest(*facts: object) -> bytes:
-    return hashlib.sha256(json.dumps([_versions(), facts], sort_keys=True).encode()).digest()
-
-
-@cache
-def _versions() -> dict[str, str]:
-    versions = {"handful": _PIPELINE}
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
+def _with_result(reading: _Reading, result: _Result | None) -> _Reading:
+    if result and result[0].image and result[0].image.digest == reading.item.digest:
+        reading.square = replace(result[0], source=reading.square.source)
+        reading.frame.coreset = result[1]
+    return reading

@@ -14,19 +14,12 @@ from handful.methods.patches.centres import CentreMap, Projection
 from handful.methods.patches.peaks import Peaks, Threshold, peaks_of
 from handful.sorting.boxes.box import Box, Boxed
 from handful.sorting.images.items import Item
-from handful_data.terminal import printable_logger
 from .looking import Lens, Looked
 from .second_look import SecondLook, crops_at
 
 _MOST_STRETCHED = math.log(3)
 _MOST_RESCALED = math.log(1.3)
-_RESIZED = (
-    "%s has %d by %d pixels, unlike the marked frames. Things are looked for at the size in "
-    "pixels that they had there, so mark frames of this size if it shows the same view."
-)
 _SAME_PLACE, _SAME_SIZE = 0.35, 2  # Two classes' finds are one thing within these shares of a side.
-
-log = printable_logger(__name__)
 
 
 class Expectation(NamedTuple):
@@ -60,12 +53,7 @@ class Detector:
 
     def find(self, items: Iterable[Item]) -> Iterator[tuple[Boxed, str | None]]:
         """Each frame with its finds, surest first, and with why it is unreadable if it is."""
-        has_warned = False
         for own in self.lens.look(items):
-            if own.error:
-                log.warning("%s.", own.error.rstrip("."))
-            elif not has_warned and (has_warned := self._is_resized(own.size)):
-                log.warning(_RESIZED, own.item.name, *own.size)
             yield Boxed(own.item, own.size, self._boxes(own) if own.grid else []), own.error
 
     @property
@@ -78,7 +66,7 @@ class Detector:
     def count(self, boxes: Sequence[Box]) -> dict[Any, int]:
         return {label: sum(box.label == label for box in boxes) for label in self.classes}
 
-    def _is_resized(self, size: tuple[int, int]) -> bool:
+    def is_resized(self, size: tuple[int, int]) -> bool:
         """Whether it has the marked frames' shape and another size, as a copy for the web has."""
         ratios = np.log(np.divide(sorted(size), np.sort(self.frame_sizes)))
         has_shape = (np.ptp(ratios, axis=1) < 0.01).any()

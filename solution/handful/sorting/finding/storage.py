@@ -24,6 +24,16 @@ def save_detector(
     detector: Detector, folder: Path, at_hand: Mapping[str, Path] | None = None
 ) -> None:
     """The caller is `holding` the folder."""
+    with trying_to(f"save the finder to {folder}"):
+        _contents(detector).write(folder, at_hand)
+
+
+def manifest_of(detector: Detector) -> str:
+    """It names every array by its content, so it tells one finder from another."""
+    return _contents(detector).files[MANIFEST].decode()
+
+
+def _contents(detector: Detector) -> FolderContents:
     contents, lens = FolderContents(), detector.lens
     record: dict[str, Any] = {
         "member": dump_member(lens.member, contents),
@@ -46,8 +56,7 @@ def save_detector(
             "arrays": contents.add({key: getattr(second, key) for key in _ARRAYS}),
         }
     contents.add_json(MANIFEST, _FORM, record)
-    with trying_to(f"save the finder to {folder}"):
-        contents.write(folder, at_hand)
+    return contents
 
 
 def read_detector(folder: Path, allow: Collection[str]) -> Detector:

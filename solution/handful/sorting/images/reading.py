@@ -13,13 +13,15 @@ from handful_data.errors import UnreadableImageError
 from handful_data.images.reading import decoding_threads, resize_smooth
 from handful_data.terminal import printable_logger
 from .arrays import reduced
+from .blanks import is_blank
 from .items import Item
 
 SIDES = 16, USUAL_SIDE
 """The least and the most that the examples' size can be."""
-CHUNK = 64
+CHUNK, _FIRST_CHUNK = 64, 16
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 log = printable_logger(__name__)
 
@@ -32,6 +34,7 @@ class Seen(NamedTuple):
     digest: str = ""
     look: str = ""
     """The hash of its pixels at the examples' size, for those whose source was not recorded."""
+    is_blank: bool = False
 
     def key_in(self, keys: Collection[str]) -> str | None:
         return next((key for key in (self.digest, self.look) if key in keys), None)
@@ -45,16 +48,18 @@ def read_item(item: Item, side: int, others: Iterable[int] = ()) -> tuple[Seen, 
     except UnreadableImageError as error:
         return Seen(item.name, str(error)), {}
     views = {own: resize_smooth(reduced(image, own), own) for own in sides}
-    return Seen(item.name, None, item.digest, image_key(views[side]).hex()), views
+    look = image_key(views[side]).hex()
+    return Seen(item.name, None, item.digest, look, is_blank(views[side])), views
 
 
-def in_chunks(
-    read: Callable[[Item], T], items: Iterable[Item], size: int = CHUNK
-) -> Iterator[list[T]]:
-    """What `read` makes of some items at a time. Threads read the next ones meanwhile."""
+def in_chunks(read: Callable[[T], U], items: Iterable[T], size: int = CHUNK) -> Iterator[list[U]]:
+    """What `read` makes of some items at a time. Threads read the next ones meanwhile.
+
+    The first chunk is smaller, so that progress soon shows.
+    """
     remaining = iter(items)
     with ThreadPoolExecutor(decoding_threads()) as pool:
-        ahead = pool.map(read, itertools.islice(remaining, size))
+        ahead = pool.map(read, itertools.islice(remaining, min(size, _FIRST_CHUNK)))
         while ready := list(ahead):
             ahead = pool.map(read, itertools.islice(remaining, size))
             yield ready

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handful.core.errors import HandfulError
+from handful.sorting.cluster.workers import Workers
 from handful_data.terminal import printable_logger
 from .embedded import EmbeddedPile
 from .guesses import Findings, Fit, Guesses
@@ -69,10 +70,10 @@ class Assistant:
         is_done = self.settled == inputs and inputs.embedded >= len(self._catalogue.usable())
         return not (is_done or self.problem)
 
-    def start(self, open_pile: Callable[[], EmbeddedPile]) -> None:
+    def start(self, open_pile: Callable[[], EmbeddedPile], workers: Workers | None) -> None:
         def embed() -> None:
             self.pile = open_pile()
-            self._keep_embedding()
+            self._keep_embedding(workers)
 
         for job in (embed, self._keep_drafting, self._keep_settling):
             threading.Thread(target=self._guarded, args=(job,), daemon=True).start()
@@ -96,7 +97,7 @@ class Assistant:
             self.problem = f"Guessing has stopped, but your labels are still saved. {cause}"
             log.error(self.problem, exc_info=not isinstance(error, HandfulError))
 
-    def _keep_embedding(self) -> None:
+    def _keep_embedding(self, workers: Workers | None) -> None:
         while not self._stop.wait(_IDLE_SECONDS):
             assert self.pile is not None
             self._look_again()
@@ -104,7 +105,9 @@ class Assistant:
             if not self.is_paused and (
                 wanted := set(self._catalogue.usable().difference(pile.rows))
             ):
-                for _ in pile.fill(self._in_order(pile, wanted)):
+                for _ in pile.fill(self._in_order(pile, wanted), workers):
+                    if workers:  # They are thousands of images ahead, and a label must not wait.
+                        list(pile.fill(pile.lacking(self._labels.marks.keys() - pile.rows.keys())))
                     self._switch_if_ready()
                     self._look_again()
             self._switch_if_ready()

@@ -8,6 +8,7 @@ import numpy as np
 
 from handful.core.arrays import Integers, Pixels
 from handful.model.model import MetaModel
+from handful.sorting.cluster.workers import Workers
 from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
 from handful.sorting.images.duplicates import THUMBNAIL
@@ -45,7 +46,7 @@ class EmbeddedPile:
         if self.keys:
             self.table.add({name: inherited.features[name] for name in self._members})
 
-    def fill(self, images: Iterable[int]) -> Iterator[None]:
+    def fill(self, images: Iterable[int], workers: Workers | None = None) -> Iterator[None]:
         """Embed the images, and yield after every few."""
         catalogue, waiting = self._catalogue, deque[int]()
 
@@ -56,7 +57,7 @@ class EmbeddedPile:
 
         support, keys = self.inherited, self.inherited.known
         items = decoded_as(support.decoding, map(item_of, images))
-        how = support.side, support.pile, True, support.background
+        how = support.side, support.pile, True, support.background, workers
         for chunk in embed(self.model, self._members, items, *how):
             if chunk.features:
                 self.table.add(chunk.features)

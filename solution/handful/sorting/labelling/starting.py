@@ -3,15 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from handful.core.choices import Look
 from handful.model.model import MetaModel
-from handful.sorting.images.items import decoded_as, decoding_for, file_item
-from handful.sorting.images.reading import in_chunks, read_item
+from handful.sorting.images.items import decoding_for
+from handful.sorting.predictor.sources import sources_of
 from handful.sorting.predictor.support import Support
-from handful_data.files import Folder
 from handful_data.images.rasters import Decoding
 from handful_data.images.reading import spread_of
 from handful_data.tables.checksums import checksum_of
@@ -91,15 +89,10 @@ def tell_of_other_piles(catalogue: Catalogue, labels: Labels, notices: Notices) 
 
 def _take_examples(support: Support, labels: Labels) -> Support:
     """Put the examples whose files are still there into the table, and return the others."""
-    here = Folder(Path())
-    pairs = zip(support.names, support.groups, strict=True)
-    items = [file_item(here, name, group) for name, group in pairs]
-    chunks = in_chunks(partial(read_item, side=support.side), decoded_as(support.decoding, items))
-    seen = [one for chunk in chunks for one, _ in chunk]
-    gone = [row for row, key in enumerate(support.keys) if not seen[row].key_in([key])]
-    there = sorted(set(range(len(seen))).difference(gone))
+    there = sources_of(support)
+    gone = [row for row in range(len(support.keys)) if row not in there]
     in_table = {entry.checksum for entry in labels.rows.table.entries.values()}
     gone = [row for row in gone if checksum_of(support.keys[row]) not in in_table]
     labels.inherit(filter(None, (mark_for(support.labels[row]).label for row in gone)))
-    labels.start_from((items[row], support.labels[row]) for row in there)
+    labels.start_from((item, support.labels[row]) for row, item in there.items())
     return replace(support.only(gone), class_names=None)

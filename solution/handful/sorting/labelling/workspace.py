@@ -14,6 +14,7 @@ from pydantic import Field
 
 from handful.core.arrays import Floats
 from handful.core.errors import HandfulError
+from handful.sorting.cluster.means import means_on
 from handful.sorting.images.items import Item
 from handful.sorting.learning.options import Options, Run
 from handful.sorting.predictor.heat import heat_map
@@ -81,8 +82,8 @@ class Workspace:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._assistant.start(lambda: self._models.open_usual(self._notices))
-        with self._watcher.running():
+        with means_on(self._tuning.backend, self._tuning.address) as means, self._watcher.running():
+            self._assistant.start(lambda: self._models.open_usual(self._notices), means.workers)
             try:
                 yield
             finally:

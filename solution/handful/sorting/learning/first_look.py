@@ -10,7 +10,7 @@ from handful.core.choices import Look
 from handful.core.errors import HandfulError
 from handful.methods.validation.folds import FoldedTask
 from handful.model.config.hyperparameters import Config
-from handful.model.instant import frozen_model
+from handful.model.instant import frozen_model, frozen_settings
 from handful.model.model import MetaModel
 from handful.sorting.images.items import Item
 from handful.sorting.images.reading import sizes_of
@@ -38,7 +38,7 @@ def first_look(
     look = look_for(examples, look)
     is_needed, deadline = look == "close" or len(set(labels)) == 1, budget.looking_end()
     if not is_needed:
-        if look == "whole" or origin or not _frozen(config) or deadline is None:
+        if look == "whole" or origin or not frozen_settings(config) or deadline is None:
             return None
         sizes = sizes_of(spread_of(examples))
         are_few = len(examples) <= _MOST_FOR_SHAPE
@@ -60,15 +60,9 @@ def first_look(
 
 
 def untrained_model(config: Config) -> MetaModel:
-    if not (frozen := _frozen(config)):
+    if not (frozen := frozen_settings(config)):
         raise HandfulError("Looking closely needs a pretrained learner that is frozen.")
     return frozen_model(frozen)
-
-
-def _frozen(config: Config) -> dict[str, dict[str, Any]]:
-    """By name, the settings of its frozen, pretrained learners."""
-    specs = (own for own in config.learners if own.frozen and own.pretrained and not own.waits)
-    return {spec.name: spec.settings for spec in specs}
 
 
 def given_by(found: Looked, task: FoldedTask) -> Given:

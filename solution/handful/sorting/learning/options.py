@@ -7,14 +7,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from handful.core.choices import BACKENDS, MODES
+from handful.core.choices import MODES
 from handful.core.deadline import Deadline
 from handful.core.errors import HandfulError
 from handful.core.plugins import is_own
-from handful.core.settings import one_of
 from handful.methods.learners.registry import is_built_in
 from handful.model.config.hyperparameters import Config, parse_config, preset_path, read_config
 from handful.model.model import MetaModel
+from handful.sorting.cluster.means import check_backend
 from handful.sorting.predictor.loading import AnyPath
 from handful.training.meta_learner import MetaTrainer
 from handful.training.runs.budget import Budget
@@ -67,6 +67,10 @@ class Run(NamedTuple):
         how = options.seed, options.backend, options.verbose, options.address
         return MetaTrainer(config, MODES, *how)
 
+    def check_apart_from(self, teacher: Path) -> None:
+        if self.out and self.out.resolve() == teacher.resolve():
+            raise HandfulError(f"The student would take the place of {teacher}. Choose another.")
+
     def trainer_from(
         self, preset: str, origin: MetaModel | None
     ) -> tuple[MetaTrainer, dict[str, Role]]:
@@ -105,9 +109,7 @@ def _check(options: Options) -> None:
         raise HandfulError(f"seed must be a whole number below 2^32, not {options.seed!r}.")
     if options.preset and options.config:
         raise HandfulError("Give a preset or a config, not both.")
-    one_of(options.backend, BACKENDS, "back end")
-    if options.address is not None and options.backend != "ray":
-        raise HandfulError("An address is a Ray cluster's, so it needs the back end ray.")
+    check_backend(options.backend, options.address)
 
 
 def _as_it_began(preset: Config, stored: dict[str, Any]) -> Config:

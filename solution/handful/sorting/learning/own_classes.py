@@ -13,7 +13,7 @@ import numpy as np
 from handful.core.arrays import Pixels
 from handful.core.deadline import Deadline
 from handful.methods.validation.folds import FoldedTask, taking_turns
-from handful.sorting.images.blanks import BlankWatch, is_blank
+from handful.sorting.images.blanks import BlankWatch
 from handful.sorting.images.copies import copies, with_named_groups
 from handful.sorting.images.duplicates import thumbnails_of
 from handful.sorting.images.items import Item
@@ -120,5 +120,5 @@ def _readable(images: Sequence[Item], side: int) -> Iterator[tuple[int, str, Pix
         for place, (seen, views) in enumerate(itertools.chain.from_iterable(chunks)):
             report_unreadable([seen])
             if views:
-                blanks.see(seen.name, views[side], is_blank(views[side]))
+                blanks.see(seen.name, views[side], seen.is_blank)
                 yield place, seen.digest, views[side]

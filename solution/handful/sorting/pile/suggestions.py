@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from handful.core.arrays import Pixels
 from handful.core.errors import HandfulError
 from handful.methods.ensemble.image_sets import Features, side_by_side, stacked
+from handful.sorting.cluster.means import HERE, Means
 from handful.sorting.images.items import Item
 from handful.sorting.predictor.answers import Answerer, Answers
-from handful.training.runs.progress import progress_bar
 from handful_data.tables.label_table import UNKNOWN
 from .audit import REASON, draw_audit
 from .selection import choose
@@ -82,7 +82,7 @@ def suggestions(
     skip: Sequence[Item],
     count: int,
     seed: int,
-    verbose: bool = False,
+    means: Means = HERE,
 ) -> list[Suggestion]:
     """`skip` are not offered, and count as covered."""
     check_request(count, seed)
@@ -90,7 +90,8 @@ def suggestions(
     random, shortlist = np.random.default_rng(seed), Shortlist(_MOST_COMPARED)
     if not ways:  # A random sample then tells all that there is to tell.
         pile = [pile[at] for at in np.sort(random.permutation(len(pile))[:_MOST_COMPARED])]
-    for chunk in answerer.embed(progress_bar(pile, len(pile), verbose)):
+    means.progress.expect(len(pile))
+    for chunk in answerer.embed(pile, means):
         if images := chunk.readable:
             answers = answerer.answer(chunk.features) if ways else None
             columns = opinions(answers, len(images), random)
@@ -120,16 +121,17 @@ def audit_items(
     count: int,
     earlier: Iterable[str],
     seed: int,
-    verbose: bool = False,
+    means: Means = HERE,
 ) -> list[Item]:
     """Images drawn at random, each with its digest and how it was `drawn`.
 
     `earlier` says how any others were.
     """
     check_request(count, seed)
-    answerer, items = answerer.for_pile(pile, verbose), iter(pile)
+    means.progress.expect(len(pile))
+    answerer, items = answerer.for_pile(pile, means), iter(pile)
     found, guesses, labelled = dict[str, Item](), dict[str, int](), set[str]()
-    for chunk in answerer.embed(progress_bar(pile, len(pile), verbose)):
+    for chunk in answerer.embed(pile, means):
         classes = iter(answerer.answer(chunk.features).classes if chunk.features else ())
         for image, item in zip(chunk.images, items, strict=False):
             if image.error is None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from handful.core.arrays import Floats, Integers, unit_rows
 from handful.core.choices import Mode, PredictorMode
+from handful.core.deadline import Deadline
 from handful.core.errors import HandfulError
 from handful.core.threads import one_blas_thread
 from handful.methods.ensemble.image_sets import Features, ImageSets, side_by_side, stacked
@@ -21,16 +22,17 @@ from handful.model.estimate import Estimate, estimate
 from handful.model.looks import PATCHES
 from handful.model.model import MetaModel
 from handful.model.novelty import caught, shown
-from handful.sorting.features.embedding import Embedded, Known, embed
+from handful.sorting.cluster.means import HERE, Means
+from handful.sorting.features.embedding import Embedded, Known, Sample, embed
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.images.labels import NO_CLASS, has_no_class
-from handful.training.runs.progress import progress_bar
+from handful.sorting.images.reading import Seen
 from handful_data.images.rasters import Decoding
 from handful_data.images.reading import spread_of
 from handful_data.tables.label_table import UNKNOWN
 from .close_look import check_false_alarms
 from .support import Support
-from .teaching import MOST_FITTED, has_misled, in_order, is_enough, sample_of
+from .teaching import MOST_FITTED, has_misled, identified, in_order, is_enough, sample_of
 
 MIN_FAMILIARITY = 0.1
 _MOST_BALANCED = 2000  # Judging queries together costs the square of their number, in memory.
@@ -55,6 +57,7 @@ class Prediction:
         novelty: If the predictor has a `normal` class, how strange the image is beside that: 1
             for a typical one, and higher for stranger. Otherwise NaN. What `probabilities` then
             lack to 1 is the chance of something that no example shows.
+        by_student: Whether a cascade's student gave the answer, and not the predictor itself.
     """
 
     image: str
@@ -67,6 +70,7 @@ class Prediction:
     is_example: bool = False
     error: str | None = None
     novelty: float = math.nan
+    by_student: bool = False
 
 
 class Question(NamedTuple):
@@ -179,38 +183,58 @@ class Answerer:
             min_familiarity=MIN_FAMILIARITY if rate is None else rate
         )
 
-    def taught_by(self, pile: Iterable[Item], verbose: bool = False, least: int = 0) -> "Answerer":
+    @property
+    def room(self) -> int:
+        """How many of a pile's images can teach it."""
+        return MOST_FITTED - len(self.support.rows_in_use) if self._can_be_taught else 0
+
+    def sample(
+        self, items: Iterable[Item], most: int, means: Means = HERE, end: Deadline | None = None
+    ) -> Sample:
+        """The first so many that are readable and no examples, or fewer if the `end` comes."""
+        images, parts, thumbnails = list[Seen](), list[Features](), [self.support.thumbnails[:0]]
+        waiting, members = iter(items), self.members | set(self.model.taught.members)
+        is_late = False
+        while len(images) < most and not is_late and (first := next(waiting, None)):
+            batch = itertools.chain([first], itertools.islice(waiting, most - len(images) - 1))
+            for chunk in self._embed(batch, members, means, warn=False):
+                means.progress.count([image.name for image in chunk.images], early=True)
+                new = [not image.key_in(self.label_of) for image in chunk.readable]
+                images += itertools.compress(chunk.readable, new)
+                parts += [{name: own[new] for name, own in chunk.features.items()}] * any(new)
+                thumbnails.append(chunk.thumbnails[new])
+                if is_late := bool(end and end.passed):
+                    break
+        keys = [image.digest for image in images]
+        return Sample(keys, stacked(parts), images, np.concatenate(thumbnails))
+
+    def knowing(self, sample: Sample) -> "Answerer":
+        """The same, but it will not read these images again."""
+        other = copy.copy(self)
+        other._known, other._untaught = sample, None
+        return other
+
+    def taught_by(self, pile: Iterable[Item], means: Means = HERE, least: int = 0) -> "Answerer":
         """Fitted again, with a sample of this pile in place of any other, if it is enough.
 
         It must also have at `least` so many images.
         """
-        room = MOST_FITTED - len(self.support.rows_in_use) if self._can_be_taught else 0
-        items = in_order(pile, self.label_of, room) if room > 0 else []
+        room, shown = self.room, means.progress.shown
+        items = in_order(identified(pile, shown), self.label_of, room) if room > 0 else []
         if len(items) < least or not is_enough(min(room, len(items)), len(self.classes)):
             return self
-        keys, parts, thumbnails = list[str](), list[Features](), [self.support.thumbnails[:0]]
-        waiting = progress_bar(items, min(room, len(items)), verbose)
-        members = self._members | set(self.model.taught.members)
-        while len(keys) < room and (first := next(waiting, None)):  # Some may be unreadable.
-            batch = itertools.chain([first], itertools.islice(waiting, room - len(keys) - 1))
-            for chunk in self._embed(batch, members, warn=False):
-                new = [not image.key_in(self.label_of) for image in chunk.readable]
-                keys += (image.digest for image in itertools.compress(chunk.readable, new))
-                parts += [{name: own[new] for name, own in chunk.features.items()}] * any(new)
-                thumbnails.append(chunk.thumbnails[new])
-        known = Known(keys, stacked(parts))
-        sample = sample_of(self.support, keys, known.features, np.concatenate(thumbnails))
+        read = self.sample(items, room, means)
+        sample = sample_of(self.support, read.keys, read.features, read.thumbnails)
         taught = Answerer(self.model, self.support.with_pile(sample or self.support.pile))
-        taught._known = known
-        return taught
+        return taught.knowing(read)
 
-    def for_pile(self, pile: Iterable[Item], verbose: bool = False) -> "Answerer":
+    def for_pile(self, pile: Iterable[Item], means: Means = HERE) -> "Answerer":
         """The one that answers this pile."""
         if self.mode == "joint":
-            return self.taught_by(pile, verbose)
+            return self.taught_by(pile, means)
         if self.mode != "auto":
             return self
-        taught = self.taught_by(pile, verbose, len(old.keys) if (old := self.support.pile) else 0)
+        taught = self.taught_by(pile, means, len(old.keys) if (old := self.support.pile) else 0)
         return self if taught is self else taught.unless_misled()
 
     def unless_misled(self) -> "Answerer":
@@ -227,19 +251,19 @@ class Answerer:
             self._untaught._known = self._known
         return self._untaught
 
-    def embed(self, items: Iterable[Item]) -> Iterator[Embedded]:
+    def embed(self, items: Iterable[Item], means: Means = HERE) -> Iterator[Embedded]:
         """The features that it needs: in `balanced` mode, all in one chunk."""
-        chunks = self._embed(items, self._members)
-        if self.mode != "balanced":
-            yield from chunks
-            return
         held: list[Embedded] = []
-        for chunk in chunks:
+        for chunk in self._embed(items, self.members, means):
+            means.progress.count([image.name for image in chunk.images])
+            if self.mode != "balanced":
+                yield chunk
+                continue
             held.append(chunk)
             if sum(len(own.images) for own in held) > _MOST_BALANCED:
                 raise HandfulError(f"balanced mode takes up to {_MOST_BALANCED} images. Use joint.")
         if held:
-            images, features, thumbnails, _ = zip(*held, strict=True)
+            images, features, thumbnails, *_ = zip(*held, strict=True)
             whole = stacked(features), np.concatenate(thumbnails)
             yield Embedded([image for own in images for image in own], *whole)
 
@@ -294,17 +318,16 @@ class Answerer:
                 nearest=tuple(self.support.names[place] for place in closest[at]),
                 is_example=bool(key),
                 novelty=math.nan if novelty is None else float(novelty[at]),
+                by_student=image.digest in chunk.guessed and not key,
             )
 
-    def explain(self, items: Iterable[Item], question: Question) -> Iterator[Prediction]:
-        return (own for chunk in self.embed(items) for own in self.predictions(chunk, question))
-
-    def vectors(self, pile: Sequence[Item], verbose: bool = False) -> tuple[list[str], Floats]:
+    def vectors(self, pile: Sequence[Item], means: Means = HERE) -> tuple[list[str], Floats]:
         """The readable images' names, and a unit vector for each."""
         names, shares = list[str](), self.column_shares
         # Joining chunks afterwards would take twice the memory.
         table = np.empty((len(pile), sum(map(len, shares.values()))), np.float32)
-        for chunk in self.embed(progress_bar(pile, len(pile), verbose)):
+        means.progress.expect(len(pile))
+        for chunk in self.embed(pile, means):
             if chunk.features:
                 vectors = unit_rows(side_by_side(chunk.features, shares))
                 table[len(names) : len(names) + len(vectors)] = vectors
@@ -376,7 +399,8 @@ class Answerer:
         return self.has_examples and not self.novelty
 
     @cached_property
-    def _members(self) -> set[str]:
+    def members(self) -> set[str]:
+        """Those that an answer needs."""
         members = set(self._classifier.combiner.members if self._classifier else self.column_shares)
         if self._classifier:  # It gives the second opinion.
             members.update(self.model.alone.members)
@@ -387,12 +411,11 @@ class Answerer:
         return members
 
     def _embed(
-        self, items: Iterable[Item], members: set[str], warn: bool = True
+        self, items: Iterable[Item], members: set[str], means: Means, warn: bool = True
     ) -> Iterator[Embedded]:
         items, side = decoded_as(self.support.decoding, items), self.support.side
-        return embed(
-            self.model, sorted(members), items, side, self._known, warn, self.support.background
-        )
+        how = self._known, warn, self.support.background, means.workers
+        return embed(self.model, sorted(members), items, side, *how)
 
     def _nearest(self, features: Features, count: int) -> Integers:
         if not count:

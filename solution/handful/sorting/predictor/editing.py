@@ -44,7 +44,11 @@ def renamed(support: Support, changes: Mapping[Any, Any]) -> Support:
     changes = {_known_class(support, old): _new_class(new) for old, new in changes.items()}
     labels = [changes.get(label, label) for label in support.labels]
     names = _renamed_names(support.class_names, changes)
-    return _checked(support, replace(support, labels=labels, class_names=names), (), changes)
+    if (pile := support.pile) and (old := pile.lesson):
+        lesson = replace(old, classes=[changes.get(label, label) for label in old.classes])
+        pile = replace(pile, lesson=lesson)
+    changed = replace(support, labels=labels, class_names=names, pile=pile)
+    return _checked(support, changed, (), changes)
 
 
 def _new_class(label: Any) -> Any:
@@ -120,7 +124,10 @@ def _checked(
     if gone := ", ".join(sorted(map(str, before.classes - after.classes - set(meant)))):
         log.warning("These classes have no example left, and are gone: %s", gone)
     if tuned := sum(key in before.folds for key in keys):
-        log.warning("%d of those examples were fine-tuned on. Only a new tune undoes that.", tuned)
+        text = "%d of those examples were fine-tuned on. Only a new tune undoes that."
+        if before.pile and before.pile.lesson:
+            text = "%d of those examples taught its teacher. Correct that, and distil it again."
+        log.warning(text, tuned)
     return after.refitted()
 
 

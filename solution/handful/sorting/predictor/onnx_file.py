@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -37,6 +38,7 @@ _MARK = bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()  # As protobuf writes
 _OWN = "a learner of your own, or a head or stacker"
 _OPSET = 18
 _MOST_BYTES = 2_000_000_000
+_FEWEST_HALVED = 1 << 16  # Smaller arrays would save little, and cost precision.
 _MOST_IMAGES = 1 << 20  # Only for tracing: older versions of torch need a bound.
 
 log = logging.getLogger(__name__)
@@ -60,6 +62,8 @@ def export_onnx(answerer: Answerer, path: Path, fallback: bool) -> None:
         network = _Predictor(members, support, classifier, answerer.novelty)
         graph = _trace(network)
         _finish(graph, network, support, answerer.classes.tolist())
+        if support.pile and support.pile.lesson:
+            _halve_weights(graph.graph)
         partial.write_bytes(graph.SerializeToString())
 
 
@@ -229,6 +233,19 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         exporter.setLevel(level)
+
+
+def _halve_weights(graph: Any) -> None:
+    """A student is meant to be small, so its file holds 16 bits a weight. It computes in 32."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    for tensor in (own for own in graph.initializer if own.data_type == TensorProto.FLOAT):
+        array, name = numpy_helper.to_array(tensor), tensor.name
+        if array.size >= _FEWEST_HALVED and np.abs(array).max() < np.finfo(np.float16).max:
+            tensor.CopyFrom(numpy_helper.from_array(array.astype(np.float16), f"{name}_half"))
+            graph.node.insert(
+                0, helper.make_node("Cast", [tensor.name], [name], to=TensorProto.FLOAT)
+            )
 
 
 def _finish(model: Any, network: _Predictor, support: Support, classes: Sequence[Any]) -> None:

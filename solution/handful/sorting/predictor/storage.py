@@ -1,7 +1,7 @@
 """The stored form of a predictor."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +16,7 @@ from handful.core.files import locked
 from handful.methods.patches.background import Background, Scale
 from handful.methods.patches.coreset import Coreset
 from handful.methods.patches.salience import Place, Salience
+from handful.methods.validation.folds import TUNING_FOLDS
 from handful.model.class_names import ClassNames
 from handful.model.manifests import FolderContents, naming_damage, read_json, read_tensors
 from handful.model.model import MetaModel
@@ -25,7 +26,7 @@ from handful.sorting.images.labels import NO_CLASS, NoClass, check_classes
 from handful.sorting.images.reading import SIDES
 from handful_data.images.rasters import Decoding
 from .close_look import CloseLook
-from .support import PileSample, Support, blank_thumbnails
+from .support import Lesson, PileSample, Support, blank_thumbnails
 
 MANIFEST, _FORM = "predictor.json", "handful-predictor"
 _Key = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
@@ -44,11 +45,17 @@ class _Examples(BaseModel, defer_build=True):
     drawn: dict[_Key, str]
 
 
+class _Lesson(BaseModel, defer_build=True):
+    classes: list[str | bool | int | float | None]
+    logits: str
+
+
 class _Pile(BaseModel, defer_build=True):
     features: str
     keys: list[_Key]
     by_soft_labels: bool
     ruled_out: dict[_Key, list[str]] = {}
+    lesson: _Lesson | None = None
 
 
 class _Close(BaseModel, defer_build=True):
@@ -99,7 +106,7 @@ def save_predictor(
     saved = {key: getattr(support, key) for key in _Examples.model_fields} | {
         "decoding": {key: getattr(support.decoding, key) for key in SavedDecoding.model_fields},
         "features": contents.add(dict(support.features)),
-        "labels": [None if isinstance(label, NoClass) else label for label in support.labels],
+        "labels": _dump_labels(support.labels),
         "thumbnails": contents.add({"pixels": support.thumbnails}),
         "pile": None,
         "class_names": None,
@@ -107,6 +114,9 @@ def save_predictor(
     }
     if pile := support.pile:
         facts = {key: getattr(pile, key) for key in _Pile.model_fields}
+        if lesson := pile.lesson:
+            logits = contents.add({"logits": lesson.logits})
+            facts["lesson"] = {"classes": _dump_labels(lesson.classes), "logits": logits}
         saved["pile"] = facts | {"features": contents.add(dict(pile.features))}
     if names := support.class_names:
         vectors = contents.add({"vectors": names.vectors})
@@ -125,7 +135,7 @@ def read_predictor(
         model, saved = parse_model(folder, record["model"], allow), record["support"]
         decoding = Decoding(**SavedDecoding.model_validate(saved["decoding"]).model_dump())
         examples = _Examples.model_validate(saved).model_dump()
-        labels = [NO_CLASS if label is None else label for label in examples.pop("labels")]
+        labels = _parse_labels(examples.pop("labels"))
         thumbnails = read_tensors(folder, saved["thumbnails"])
         support = Support(
             **examples,
@@ -162,7 +172,20 @@ def _pile(folder: Path, saved: _Pile) -> PileSample:
     features = read_tensors(folder, saved.features)
     if {len(own) for own in features.values()} != {len(saved.keys)}:
         raise ValueError("its list of keys does not match the pile")
-    return PileSample(saved.keys, features, saved.by_soft_labels, saved.ruled_out)
+    lesson = None
+    if own := saved.lesson:
+        lesson = Lesson(_parse_labels(own.classes), read_tensors(folder, own.logits)["logits"])
+        if lesson.logits.shape != (1 + TUNING_FOLDS, len(saved.keys), len(own.classes)):
+            raise ValueError("its teacher's answers do not match the pile")
+    return PileSample(saved.keys, features, saved.by_soft_labels, saved.ruled_out, lesson)
+
+
+def _dump_labels(labels: Sequence[Any]) -> list[Any]:
+    return [None if isinstance(label, NoClass) else label for label in labels]
+
+
+def _parse_labels(saved: Sequence[Any]) -> list[Any]:
+    return [NO_CLASS if label is None else label for label in saved]
 
 
 def _dump_close(close: CloseLook, contents: FolderContents) -> dict[str, Any]:

@@ -38,12 +38,31 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """What a teacher made of a pile's images."""
+
+    classes: Sequence[Any]
+    """Of the columns. Classes that have been merged have several."""
+    logits: Floats
+    """As `Unlabelled.lesson`."""
+
+    def of(self, classes: Sequence[Any]) -> Floats | None:
+        """With a column for each of these. None if the teacher did not know one of them."""
+        columns = [[own == label for own in self.classes] for label in classes]
+        if not all(map(any, columns)):
+            return None
+        return np.stack([self.logits[..., own].max(axis=-1) for own in columns], axis=-1)
+
+
+@dataclass(frozen=True)
 class PileSample(Known):
     """Unlabelled images, which self-training labels and the classifier then learns from."""
 
     by_soft_labels: bool = False
     """As for `Unlabelled`."""
     ruled_out: RuledOut = field(default_factory=dict)
+    lesson: Lesson | None = None
+    """A student's, which takes the place of self-training."""
 
     def allowed(self, classes: Sequence[Any]) -> np.ndarray | None:
         """[images, classes]: False where a person has said that the image is not of the class."""
@@ -67,7 +86,7 @@ class Support:
     thumbnails: Pixels
     """By which copies are found."""
     folds: Mapping[str, int] = field(default_factory=dict)
-    """By key, the fold of each image that members were fine-tuned on."""
+    """By key, the fold of each image that members were fine-tuned on, or a teacher knew."""
     pile: PileSample | None = None
     decoding: Decoding = field(default_factory=Decoding)
     class_names: ClassNames | None = None
@@ -198,9 +217,11 @@ class Support:
         if (pile := self.pile) and (others := [key not in keys for key in pile.keys]).count(True):
             features |= stacked([{n: features[n] for n in pile.features}, pile.features])
             pile_rows = len(rows) + np.flatnonzero(others)
-            allowed = pile.allowed(sorted({self.labels[row] for row in rows}))
+            allowed = pile.allowed(classes := sorted({self.labels[row] for row in rows}))
             allowed = None if allowed is None else allowed[others]
-            unlabelled = Unlabelled(pile_rows, pile.by_soft_labels, allowed)
+            lesson = pile.lesson.of(classes) if pile.lesson else None
+            lesson = None if lesson is None else lesson[:, others]
+            unlabelled = Unlabelled(pile_rows, pile.by_soft_labels, allowed, lesson)
         # Examples that were added after fine-tuning are new to every member, so any fold will do.
         folds = [self.folds.get(k := self.keys[row], int(k, 16) % TUNING_FOLDS) for row in rows]
         task = ImageSets.whole(features, len(rows)), np.array(self.labels)[None, rows]
@@ -242,6 +263,8 @@ def with_examples(
 ) -> Support:
     """Unreadable images are left out. By default all `members` embed the others."""
     check_class_count({*labels, *old.classes})
+    if old.pile and old.pile.lesson and not set(labels) <= set(old.pile.lesson.classes):
+        log.warning("Its teacher did not know the new class, so this student now learns alone.")
     decoding = decoding_for(items, old.decoding) if old.keys else old.decoding
     embedded = embed(model, members or model.members, decoded_as(decoding, items), old.side)
     chunks = list(in_time(embedded, len(items), deadline, lambda chunk: len(chunk.images)))

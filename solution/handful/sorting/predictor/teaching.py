@@ -5,7 +5,7 @@ The sample is the images with the lowest digests, so that neither names nor orde
 
 import heapq
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from handful.model.classifier import Classifier
 from handful.sorting.images.copies import copies
 from handful.sorting.images.items import Item
 from handful.sorting.images.reading import in_chunks
+from handful.training.runs.progress import progress_bar
 from .support import PileSample, Support, sketches
 
 MOST_FITTED = 2000
@@ -32,10 +33,17 @@ def lowest(digests: Iterable[str], examples: Collection[str], count: int) -> lis
     return heapq.nsmallest(count, set(digests).difference(examples))
 
 
+def identified(items: Iterable[Item], verbose: bool = False) -> Iterator[Item]:
+    """Each with its digest. Reading a large pile's files for that takes a while."""
+    chunks = in_chunks(lambda item: item if item.digest else item.identified(), items)
+    total = len(items) if isinstance(items, Sized) else 0
+    return progress_bar(itertools.chain.from_iterable(chunks), total, verbose, "Listing")
+
+
 def in_order(items: Iterable[Item], examples: Collection[str], count: int) -> list[Item]:
-    """The items from which the first `count` readable ones are to be taken."""
+    """The `identified` items from which the first `count` readable ones are to be taken."""
     found: dict[str, Item] = {}
-    for item in itertools.chain.from_iterable(in_chunks(Item.identified, items)):
+    for item in items:
         if item.digest:
             found[item.digest] = item
         if item.pixels is not None and len(found) > 2 * count:  # These fill the memory.

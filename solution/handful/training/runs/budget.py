@@ -60,14 +60,18 @@ class Budget:
     def change_limit(self, total: float) -> None:
         self.end, self.total = self.end.earlier(self.total - total), total
 
-    def plan_for_tuning(self, images: int, is_saved: bool) -> None:
+    def plan_for_tuning(self, images: int, is_saved: bool, besides: float = 0.0) -> None:
         """A `tune` stacks nothing. Its fitting grows as the square of the number of `images`."""
-        self.fitting = _LEAST_FITTING_SECONDS + _FITTING_SECONDS * (images / 1000) ** 2
+        self.fitting = _LEAST_FITTING_SECONDS + _FITTING_SECONDS * (images / 1000) ** 2 + besides
         self.is_saved = is_saved
 
     def looking_end(self) -> Deadline | None:
         """When a `tune` must know how to look at images. None if it has no time to find out."""
         return self.end.earlier(self.end.left / 2) if self.end.left >= _LEAST_TO_LOOK else None
+
+    def teaching_end(self) -> Deadline:
+        """When a teacher must have answered the images that a student learns from."""
+        return self.end.earlier(0.5 * self.end.left)
 
     def gathering_end(self) -> Deadline:
         """When validation makes do with the images at hand, however few."""

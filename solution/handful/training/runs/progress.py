@@ -3,7 +3,8 @@
 import shutil
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -14,10 +15,71 @@ from .events import Entry
 
 T = TypeVar("T")
 
+_LONG_SECONDS = 120
+_SECONDS_TO_JUDGE = 4  # The pace.
 
-def progress_bar(items: Iterable[T], total: int, shown: bool = True) -> Iterator[T]:
+
+def progress_bar(
+    items: Iterable[T], total: int, shown: bool = True, title: str = ""
+) -> Iterator[T]:
     """Yield `items` while a bar counts them as images. A job of under a second prints nothing."""
-    return iter(_Bar(items, total=total, unit=" images", delay=1, disable=not shown))
+    return iter(_Bar(items, total=total, desc=title, unit=" images", delay=1, disable=not shown))
+
+
+class PileProgress:
+    """Counts a pile's images as they are done. A long run says early how long it will take."""
+
+    def __init__(self, shown: bool = False, advice: str = "") -> None:
+        self.shown, self._advice = shown, advice
+        self._bar: _Bar | None = None
+        self._total, self._title, self._early = 0, "", set[str]()
+        self._since, self._is_foretold, self._is_under_way = (0.0, 0.0), False, False
+
+    def expect(self, total: int, title: str = "") -> None:
+        """Start anew, unless it has been counting the `early` images of this very job."""
+        if (total, title) != (self._total, self._title) or self._is_under_way:
+            self.close()
+            self._total, self._title = total, title
+
+    def count(self, names: Collection[str], early: bool = False) -> None:
+        """Images that are read `early`, to teach, do not count again when their turn comes."""
+        if not (self.shown and self._total):
+            return
+        new, now = sum(name not in self._early for name in names), time.monotonic()
+        self._early.update(names if early else ())
+        self._is_under_way |= not early
+        if self._bar is None:  # Only now, since starting up says nothing of the pace.
+            how: dict[str, Any] = {
+                "initial": new,
+                "desc": self._title,
+                "unit": " images",
+                "smoothing": 0.05,
+            }
+            self._bar, self._since = _Bar(total=self._total, delay=1, **how), (now, new)
+            return
+        self._bar.update(new)
+        if (seconds := now - self._since[0]) >= _SECONDS_TO_JUDGE and self._bar.n > self._since[1]:
+            self._foretell(seconds * (self._total - self._bar.n) / (self._bar.n - self._since[1]))
+            self._since = now, self._bar.n
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar, self._total, self._early, self._is_under_way = None, 0, set(), False
+
+    def _foretell(self, seconds: float) -> None:
+        """A stage that has a title is not the whole job."""
+        if (
+            self._bar is not None
+            and seconds > _LONG_SECONDS
+            and not (self._is_foretold or self._title)
+        ):
+            span = (
+                f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
+            )
+            self._is_foretold = True
+            self._bar.clear()
+            _write(f"This will take about {span}. {self._advice}".rstrip() + "\n")
 
 
 class TrainingProgress:

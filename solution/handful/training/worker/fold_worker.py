@@ -19,6 +19,7 @@ _PROBE_IMAGES = 4
 _IMAGES_A_CALL = {"cpu": 8, "cuda": 128, "mps": 32}
 _SECONDS_A_STEP = 1.0  # Of embedding, between which other learners can have their turns.
 _COMMIT_SECONDS = 1.0
+_ENOUGH_SCORED = 100
 _GROWTH = 3  # Of the embedded images, from one checkpoint to the next.
 # The most of its time that embedding the required images may take.
 _FROZEN_PASS_SHARE = 0.7
@@ -146,6 +147,8 @@ class FoldWorker(LearnerWorker):
             frozen = best is None or best.member.sha256 == member.sha256
         features = np.concatenate(self._features)
         score = score_folds(features, self._task, held_out)
+        if pace.progress < 1 or len(features) < min(self._task.required, _ENOUGH_SCORED):
+            score = Score(math.nan, math.nan, 1.0)  # It would say nothing of the finished learner.
         facts = pace.step, pace.progress, self._seconds_an_image, frozen
         self._best = Checkpoint(member, score, {}, features, *facts)
         return score

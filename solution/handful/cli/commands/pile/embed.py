@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from handful.cli.flags import decoding_of, places
+from handful.cli.flags import decoding_of, means_of, places
 from handful.cli.predictors import model_from
 from handful.core.errors import HandfulError
 from handful.sorting.images.items import items_of
@@ -18,8 +18,9 @@ _VERSION = 1
 def main(arguments: Namespace) -> None:
     pile = list(items_of(places(arguments, arguments.images)))
     with replacing(arguments.out, b"handful_version.npy", "a file of our features") as path:
-        answerer = Answerer.of_pile(model_from(arguments), pile, decoding_of(arguments))
-        names, features = answerer.vectors(pile, verbose=True)
+        with means_of(arguments) as means:
+            answerer = Answerer.of_pile(model_from(arguments), pile, decoding_of(arguments))
+            names, features = answerer.vectors(pile, means)
         if not names:
             raise HandfulError("None of the images is readable.")
         with path.open("wb") as file:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from handful.cli.flags import boxes_of, decoding_of, places
+from handful.cli.flags import boxes_of, decoding_of, means_of, places
 from handful.cli.predictors import allowed, check_one_model, model_from
 from handful.cli.reporting import report_file
 from handful.core.errors import HandfulError
@@ -16,12 +16,12 @@ from handful.sorting.boxes.reading import read_boxes
 from handful.sorting.boxes.writing import box_writer
 from handful.sorting.finding.detector import Detector
 from handful.sorting.finding.fitting import fit_detector, lens_for
+from handful.sorting.finding.searching import search
 from handful.sorting.finding.storage import read_detector, save_detector
 from handful.sorting.images.items import Item, items_of
 from handful.sorting.outputs import new_table
 from handful.sorting.predictor.storage import holding
 from handful.sorting.reports.finds import MARK, finds_page, format_finds, warnings_of
-from handful.training.runs.progress import progress_bar
 from handful_data.tables.sheets import write_rows
 
 _COUNT_COLUMNS = "path", "things"
@@ -37,9 +37,11 @@ def main(arguments: Namespace) -> None:
         if table := arguments.counts:
             table = stack.enter_context(new_table(table, _COUNT_COLUMNS, "counts"))
         page = stack.enter_context(report_file(arguments, MARK))
+        means = stack.enter_context(means_of(arguments))
         detector = _detector(arguments, pile)
+        means.progress.expect(len(pile))
         classes += detector.classes
-        for frame, error in detector.find(progress_bar(pile, len(pile))):
+        for frame, error in search(detector, pile, means):
             counts = [len(frame.boxes), *detector.count(frame.boxes).values()]
             rows.append([frame.item.name, *("" if error else str(own) for own in counts)])
             errors.append(error) if error else frames.append(frame)

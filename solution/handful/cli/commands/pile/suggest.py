@@ -11,6 +11,7 @@ from typing import Any
 from handful.cli.flags import decoding_of, examples_of, places, table_options
 from handful.cli.predictors import model_from, predictor_from
 from handful.core.errors import HandfulError
+from handful.sorting.cluster.means import means_on
 from handful.sorting.images.items import Item, file_item, items_of
 from handful.sorting.images.labels import NoClass
 from handful.sorting.outputs import new_table
@@ -98,11 +99,12 @@ def _new_rows(
     else:
         answerer = Answerer.of_pile(model_from(arguments), pile, decoding_of(arguments))
         skip = [*examples[0], *skip]
-    if not arguments.audit:
-        found = suggestions(answerer, pile, skip, arguments.count, arguments.seed, verbose=True)
-        return list(map(_suggested_row, found))
-    earlier = [*drawn, *answerer.support.drawn.values()]
-    items = audit_items(answerer, pile, arguments.audit, earlier, arguments.seed, verbose=True)
+    with means_on(verbose=True) as means:
+        if not arguments.audit:
+            found = suggestions(answerer, pile, skip, arguments.count, arguments.seed, means)
+            return list(map(_suggested_row, found))
+        earlier = [*drawn, *answerer.support.drawn.values()]
+        items = audit_items(answerer, pile, arguments.audit, earlier, arguments.seed, means)
     return [
         {**_suggested_row(audited(item)), "checksum": checksum_of(item.digest), "drawn": item.drawn}
         for item in items

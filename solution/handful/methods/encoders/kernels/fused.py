@@ -54,17 +54,20 @@ class FusedLinear:
         self, weight: Tensor, bias: Tensor, gelu: bool, dtype: torch.dtype, packed: bool
     ) -> None:
         self._weight, self._bias, self._gelu = weight.detach().to(dtype), bias.to(dtype), gelu
+        # With AVX2 alone, oneDNN's GELU takes five times as long as torch's.
+        self._fuses_gelu = gelu and instructions.has_vnni()
         if packed:
             self._weight = _onednn._reorder_linear_weight(self._weight, _USUAL_ROWS)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         operands = inputs.to(self._bias.dtype), self._weight, self._bias
-        if self._weight.is_mkldnn:
-            name, variant = ("gelu", "none") if self._gelu else ("none", "")
+        if is_packed := self._weight.is_mkldnn:
+            name, variant = ("gelu", "none") if self._fuses_gelu else ("none", "")
             outputs: Tensor = _onednn._linear_pointwise(*operands, name, [], variant)
-            return outputs
-        outputs = functional.linear(*operands)
-        return functional.gelu(outputs) if self._gelu else outputs
+        else:
+            outputs = functional.linear(*operands)
+        is_due = self._gelu and not (is_packed and self._fuses_gelu)
+        return functional.gelu(outputs) if is_due else outputs
 
 
 class FusedConv:

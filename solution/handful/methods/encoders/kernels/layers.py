@@ -78,20 +78,28 @@ class FastConv(CachingModule, nn.Conv2d):
             return cast(Tensor, self._cached(inputs, relu, shortcut))
 
 
-def self_attention(qkv: Tensor) -> Tensor:
-    """Attention from queries, keys and values [n, tokens, 3, heads, width]; heads are joined."""
+def self_attention(qkv: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Attention from queries, keys and values [n, tokens, 3, heads, width]; heads are joined.
+
+    `bias`, [n, 1, 1, tokens], is added to each key's scores.
+    """
     parts = qkv.permute(2, 0, 3, 1, 4)
     # Torch's fused kernel has a quick bf16 route only for AMX. Without, it is slower than fp32.
     if qkv.is_cpu and torch.is_autocast_enabled("cpu") and not instructions.has_amx():
-        attended = _bmm_attention(parts.to(torch.bfloat16, memory_format=torch.contiguous_format))
+        halved = parts.to(torch.bfloat16, memory_format=torch.contiguous_format)
+        attended = _bmm_attention(halved, bias)
     else:
-        attended = functional.scaled_dot_product_attention(*parts)
+        queries, keys, values = parts
+        mask = None if bias is None else bias.to(parts.dtype)
+        attended = functional.scaled_dot_product_attention(queries, keys, values, mask)
     merged = attended.transpose(1, 2).to(qkv.dtype, memory_format=torch.contiguous_format)
     return merged.flatten(2)
 
 
-def _bmm_attention(parts: Tensor) -> Tensor:
+def _bmm_attention(parts: Tensor, bias: Tensor | None) -> Tensor:
     queries, keys, values = parts.contiguous().flatten(1, 2)
     scale = queries.shape[-1] ** -0.5
     scores = torch.baddbmm(queries.new_zeros(()), queries, keys.mT, beta=0, alpha=scale)
+    if bias is not None:
+        scores += bias.expand(-1, parts.shape[2], -1, -1).flatten(0, 1)
     return torch.bmm(scores.softmax(-1), values).view(parts.shape[1:])

@@ -1,1 +1,1 @@
-"""The Ray back end. Only the gateway's process and the actors import Ray."""
+"""The Ray back end. Only a driver's process and the workers import Ray."""

@@ -1,59 +1,35 @@
-"""The coordinator's side of the Ray back end, which leaves Ray itself to a gateway process.
+"""The coordinator's side of the Ray back end, which leaves Ray itself to a gateway process."""
 
-Ray ends its driver outright when the cluster's head is lost, and changes the driver's signal
-handlers, hooks and environment. Kept apart, the coordinator still saves a model.
-"""
-
-import os
 import pickle
 import shutil
-import tempfile
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from handful.core.devices import Device, Needs
+from handful.core.devices import Device
 from handful.core.errors import HandfulError
 from handful.core.system import PACKAGE
 from handful.methods.encoders import hub
 from handful.methods.learners.registry import is_built_in
 from handful.model.own_code import own_code
-from handful.training.backends.base import GRACE, Backend, DeviceRequest, Died, Ready, Workload
-from handful.training.backends.launcher import make_launcher
+from handful.training.backends.base import Backend, DeviceRequest, Died, Ready, Workload
 from handful.training.backends.pipes import BULK_BYTES
-from handful.training.backends.process import ChildProcess
+from .link import Connect, Link, cluster_address
 
 _PATIENCE = 0.4, 60.0  # The most to wait for a first device: a share of the time left, and seconds.
-_LONGEST_TEMP_PATH = 20  # Ray's sockets lie deep inside it, and their paths have 107 bytes.
 _MOST_SHIPPED = 450 << 20  # Ray refuses a package of 512 MiB.
 
 Bytes = NDArray[np.uint8]
 """Bytes as an array, which neither the pipe nor Ray's object store copies in order to pickle."""
 
 
-@dataclass(frozen=True)
-class Connect:
-    """The first message to the gateway: which Ray to use, and for which learners."""
-
-    address: str | None
-    """None starts a Ray of our own."""
-    learners: Mapping[str, Needs]
-    modules: Sequence[str]
-    """Files and folders that the nodes must be able to import."""
-    folder: str
-    """For Ray's sockets and logs. Whichever side ends last removes it."""
-    probe_seconds: float
-
-
-# Later messages are tuples that begin with their kind.
+# After `Connect`, messages are tuples that begin with their kind.
 ToGateway = (
     tuple[Literal["want"], Sequence[DeviceRequest]]
     | tuple[Literal["start"], int, str, Device, int]  # Worker, handler, device, threads.
@@ -61,7 +37,6 @@ ToGateway = (
     | tuple[Literal["release"], int]
     | tuple[Literal["call"], int, Bytes, Sequence[int]]  # Worker, request, its arrays' keys.
     | tuple[Literal["stop"], int]
-    | tuple[Literal["exit"]]
 )
 FromGateway = (
     tuple[Literal["event"], Ready | Died]
@@ -77,32 +52,24 @@ class RayBackend(Backend):
 
     def __init__(self) -> None:
         super().__init__()
-        self._gateway: ChildProcess | None = None
+        self._gateway: Link | None = None
         self._opened = threading.Event()
-        self._why_waiting = self._folder = ""
+        self._why_waiting = ""
         self._stored: dict[int, int] = {}
 
     def open(self, workload: Workload) -> None:
-        if not (find_spec("ray") and find_spec("psutil")):
-            raise HandfulError('The Ray back end needs its extra: pip install "handful[ray]".')
-        given = (workload.address or os.environ.get("RAY_ADDRESS", "")).strip()
-        address = None if given in ("", "local") else given
+        address = cluster_address(workload.address)
         self.is_local = address is None
         hub.require_weights(workload.encoders if self.is_local else ())
         self._why_waiting = (
             f"The Ray cluster at {address} did not let us in" if address else "Ray did not start"
         )
-        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH or os.name == "nt"
-        self._folder = tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp")
-        launcher = make_launcher(shares_arrays=False)
-        self._gateway = ChildProcess(
-            f"{__package__}.gateway", [], {}, launcher, self._on_message, self._on_exit
-        )
+        link = self._gateway = Link(f"{__package__}.gateway", self._on_message)
         learners = {spec.name: spec.needs for spec in workload.learners}
         kinds = [*(spec.kind for spec in workload.learners), *workload.kinds]
         modules = [str(path) for path in (PACKAGE, *own_code(kinds))]
-        modules += _local_encoders(workload, Path(self._folder)) if address else []
-        self._to_gateway(Connect(address, learners, modules, self._folder, workload.probe_seconds))
+        modules += _local_encoders(workload, Path(link.folder)) if address else []
+        link.send(Connect(address, modules, link.folder, workload.probe_seconds, learners))
         self.want([DeviceRequest(spec.needs) for spec in workload.learners if not spec.waits])
         patience = min(_PATIENCE[0] * workload.seconds, _PATIENCE[1])
         if not self._opened.wait(patience):
@@ -139,12 +106,7 @@ class RayBackend(Backend):
 
     def close(self) -> None:
         if self._gateway is not None:
-            self._to_gateway(("exit",))
-            self._gateway.join(GRACE)
-            self._gateway.kill()
-            self._gateway.join(GRACE)
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._gateway.close()
 
     def _store(self, array: Any, buffer: pickle.PickleBuffer) -> int:
         """Put an array in the object store, once for all workers, until it is garbage here."""
@@ -157,9 +119,9 @@ class RayBackend(Backend):
     def _release(self, identity: int) -> None:
         self._to_gateway(("release", self._stored.pop(identity)))
 
-    def _to_gateway(self, message: Connect | ToGateway) -> None:
+    def _to_gateway(self, message: ToGateway) -> None:
         if self._gateway is not None and self.lost is None:
-            self._gateway.outbox.put(message)
+            self._gateway.send(message)
 
     def _on_message(self, message: FromGateway) -> None:
         match message:
@@ -180,9 +142,6 @@ class RayBackend(Backend):
                 self._why_waiting = "The Ray cluster had nothing free to run on"
             case "lost", why:
                 self._lose(why)
-
-    def _on_exit(self, cause: str) -> None:
-        self._lose(f"Ray's driver was lost: {cause}")
 
     def _lose(self, why: str) -> None:
         self.lost = self.lost or why

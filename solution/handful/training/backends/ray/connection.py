@@ -15,7 +15,7 @@ from handful.core.devices import detect_devices
 from handful.core.errors import HandfulError
 from handful.core.gpus import only_gpus
 from handful.training.backends.base import worker_environment
-from .backend import Connect
+from .link import Connect
 
 LOOPBACK = "127.0.0.1"
 # Ray reads these as it is imported.
@@ -39,7 +39,7 @@ def connect(options: Connect) -> str:
     if options.address is None:
         _start_own(options)
     else:
-        _join(_head_for(options.address), options)
+        _join(head_for(options.address), options)
     import ray
 
     return str(ray.get_runtime_context().gcs_address)
@@ -61,7 +61,7 @@ def _split(address: str) -> tuple[str, int]:
     raise HandfulError(f"A Ray address is HOST:PORT, as `ray start` prints it, not {address!r}")
 
 
-def _head_for(address: str) -> str:
+def head_for(address: str) -> str:
     """Check the address and find its head. Ray itself would try a wrong one for ten minutes."""
     heads = _heads_of_nodes_here()
     if address == "auto":

@@ -1,50 +1,25 @@
-"""The gateway: a child process that is Ray's driver. It ends with its pipe, whatever Ray does."""
+"""The gateway: Ray's driver for training."""
 
-import os
-import queue
-import shutil
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import NoReturn
-
-import psutil
 
 from handful.core.devices import check_needs
-from handful.core.errors import HandfulError
-from handful.training.backends.launcher import pipe_to_parent
-from handful.training.backends.pipes import Channel
-from .backend import Connect, FromGateway, ToGateway
-from .connection import connect, is_listening
+from .backend import FromGateway, ToGateway
+from .driver import Driver
 
 _REFRESH_SECONDS = 1.0
 
 
-def main() -> None:
-    pipe = pipe_to_parent()
-    with suppress(EOFError):
-        gateway = Gateway(pipe, pipe.receive())
-        with gateway.exit_on_error():
-            gateway.run()
-
-
-class Gateway:
+class Gateway(Driver):
     """The loop that carries out `RayBackend`'s messages and keeps its devices reserved."""
 
-    def __init__(self, pipe: Channel, options: Connect) -> None:
-        self._pipe, self._options = pipe, options
-        self._sending, self._refreshing = threading.Lock(), threading.Lock()
-        self._inbox: queue.SimpleQueue[ToGateway] = queue.SimpleQueue()
-        self._reported: FromGateway | None = None
+    _reported: FromGateway | None = None
 
     def run(self) -> None:
-        """Call on the main thread: our own Ray's processes die with the thread that began them."""
-        threading.Thread(target=self._listen, daemon=True).start()
-        self._head = connect(self._options)
-        from .actors import ActorPool  # Only now: Ray reads its settings as it is imported.
+        from .actors import ActorPool
         from .reservations import Reservations
 
+        self._refreshing = threading.Lock()
         self._reservations = Reservations()
         check_needs(self._options.learners, self._reservations.all_devices(), "the Ray cluster")
         self._send(("connected",))
@@ -78,9 +53,8 @@ class Gateway:
     def _refresh(self) -> None:
         """Bring the reservations up to date with the cluster, and report any change."""
         reservations = self._reservations
-        with self._refreshing, self.exit_on_error():
-            if not is_listening(self._head, tries=3):
-                raise HandfulError(f"The Ray cluster's head at {self._head} was lost")
+        with self._refreshing, self._exit_on_error():
+            self._check_head()
             reservations.drop_lost()
             reservations.drop_spare(self._actors.devices_in_use())
             reservations.top_up()
@@ -90,35 +64,5 @@ class Gateway:
                 self._send(message)
             self._actors.keep_only(reservations.held)
 
-    @contextmanager
-    def exit_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            known = isinstance(error, HandfulError)
-            why = str(error) if known else f"Ray failed with {type(error).__name__}: {error}"
-            self._send(("lost", why.rstrip(".")))
-            self._exit()
 
-    def _send(self, message: FromGateway) -> None:
-        with self._sending, suppress(OSError):  # The listener notices a closed pipe.
-            self._pipe.send(message)
-
-    def _listen(self) -> None:
-        with suppress(EOFError, OSError):
-            while (message := self._pipe.receive())[0] != "exit":
-                self._inbox.put(message)
-        self._exit()
-
-    def _exit(self) -> NoReturn:
-        """End at once: `ray.shutdown` would wait for stalled workers, or for a lost cluster.
-
-        A cluster ends a driver's actors and reservations when the driver goes.
-        """
-        me = psutil.Process()
-        for process in me.children(recursive=True):
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(me.children(), 0.5)
-        shutil.rmtree(self._options.folder, ignore_errors=True)
-        os._exit(0)
+main = Gateway.main

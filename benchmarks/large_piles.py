@@ -1,0 +1,95 @@
+"""A large pile on one machine: against an earlier release, with a cascade, and by a student.
+
+python benchmarks/large_piles.py DATA/plankton_pile.zip [--earlier CHECKOUT] [--seed 0]
+"""
+
+import argparse
+import csv
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from common import handful, print_table, timed
+from handful_data.datasets import read_dataset
+from handful_data.files import read_file
+
+_SHOTS = 5
+
+
+def lay_out(path: Path, here: Path, seed: int, most: int | None = None) -> dict[str, str]:
+    """`few/` and `pile/`, whose files' names say nothing. Returns the class of each of those."""
+    dataset, random, rest = read_dataset(path), np.random.default_rng(seed), []
+    for label, files in sorted(dataset.classes.items()):
+        (here / "few" / label).mkdir(parents=True)
+        order = random.permutation(sorted(files)).tolist()
+        for name in order[:_SHOTS]:
+            (here / "few" / label / Path(name).name).write_bytes(read_file(dataset.files, name))
+        rest += ((name, label) for name in order[_SHOTS:])
+    (here / "pile").mkdir()
+    truth = {}
+    for number, place in enumerate(random.permutation(len(rest))[:most]):
+        name, truth[f"{number}.jpg"] = rest[place]
+        (here / "pile" / f"{number}.jpg").write_bytes(read_file(dataset.files, name))
+    return truth
+
+
+def rows_in(table: Path) -> list[tuple[str, str]]:
+    with table.open(encoding="utf-8-sig") as file:
+        return [(Path(row["path"]).name, row["label"]) for row in csv.DictReader(file)]
+
+
+def in_checkout(checkout: Path, *arguments: object) -> list[str]:
+    paths = [str(checkout.resolve() / own) for own in ("solution", "ingestion", "scoring")]
+    code = f"import sys; sys.path[:0] = {paths}; import handful.__main__"
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def main(options: argparse.Namespace, here: Path) -> None:
+    truth = np.array(list(lay_out(options.dataset, here, options.seed, options.images).values()))
+    out, few, pile = here / "answers.csv", ("--support", here / "few"), here / "pile"
+    predict, runs = ("predict", pile, "--out", out), {}
+
+    def run(title: str, command: list[str]) -> None:
+        out.unlink(missing_ok=True)
+        runs[title] = timed(command)[0], np.array([label for _, label in rows_in(out)])
+        print(f"{title}: {runs[title][0]:.1f} s", file=sys.stderr)
+
+    if options.earlier:
+        run("The earlier release", in_checkout(options.earlier, *predict, *few))
+    run("By default", handful(*predict, *few))
+    for agreement in options.agreements:
+        run(f"Cascade at {agreement}", handful(*predict, *few, "--agreement", agreement))
+    teacher, student, onnx = here / "teacher", here / "student", here / "student.onnx"
+    timed(handful("predict", *few, "--save", teacher))
+    limit = "--time-limit", options.time_limit
+    print(timed(handful("distil", teacher, pile, "--out", student, *limit))[1])
+    run("The student alone", handful(*predict, "--predictor", student))
+    timed(handful("export", "--predictor", student, "--out", onnx))
+    print(f"Its ONNX file has {onnx.stat().st_size / 1e6:.1f} MB.")
+
+    first, usual = next(iter(runs.values()))[0], runs["By default"]
+
+    def row(title: str, seconds: float, labels: np.ndarray) -> list[str]:
+        gains = 1.0 * (labels == truth) - (usual[1] == truth)
+        worst = min(gains[truth == label].mean() for label in set(truth))
+        shares = (labels == truth).mean(), (labels == usual[1]).mean(), worst
+        speeds = f"{seconds:.0f}", f"{first / seconds:.2f}", f"{usual[0] / seconds:.2f}"
+        return [title, *speeds, *(f"{100 * share:.1f}" for share in shares)]
+
+    speeds = "Start to exit, s", "Times as fast as the first", "As the default"
+    scores = "Accuracy", "Agrees with the default", "Worst change of a class's recall"
+    print_table(["", *speeds, *scores], (row(title, *own) for title, own in runs.items()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("--earlier", type=Path, help="a checkout of an earlier release")
+    parser.add_argument("--seed", type=int, default=0, help="develop from 10 up")
+    parser.add_argument("--images", type=int, help="default: all")
+    parser.add_argument("--agreements", type=float, nargs="*", default=[0.9])
+    parser.add_argument("--time-limit", type=float, default=300, help="of distil")
+    with TemporaryDirectory() as scratch:
+        main(parser.parse_args(), Path(scratch))

@@ -1,0 +1,1 @@
+"""Quick students, which learn a predictor's answers from a sample of a pile."""
