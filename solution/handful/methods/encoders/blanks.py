@@ -24,7 +24,7 @@ class Merge(NamedTuple):
     bias: Tensor | None = None
     """[n, 1, 1, kept]: the logarithm of the number of patches that each stands for."""
     sources: Tensor | None = None
-    """[n, tokens]: each token's place among those that are kept."""
+    """[n, tokens]: each token's place among those of all n images that are kept."""
 
 
 def merges_of(pixels: Tensor, patch: int) -> list[Merge]:
@@ -33,7 +33,8 @@ def merges_of(pixels: Tensor, patch: int) -> list[Merge]:
     if not pixels.is_cpu or torch.compiler.is_compiling():
         counts = (owners[:, :, None] == torch.arange(owners.shape[1], device=pixels.device)).sum(1)
         bias = torch.where(counts > 0, counts.clamp(min=1).float().log(), _UNSEEN)
-        return [Merge(None, bias[:, None, None], owners)]
+        starts = owners.shape[1] * torch.ones_like(owners[:, :1]).cumsum(0) - owners.shape[1]
+        return [Merge(None, bias[:, None, None], starts + owners)]
     merges = []
     for own in owners:
         kept, sources, counts = torch.unique(own, return_inverse=True, return_counts=True)
@@ -49,9 +50,9 @@ def merged(
     outputs = []
     parts = tokens.chunk(len(merges)) if len(merges) > 1 else [tokens]
     for own, (kept, bias, sources) in zip(parts, merges, strict=True):
-        output = block(own if kept is None else own.index_select(1, kept), bias)
-        if sources is not None:
-            output = output.gather(1, sources[:, :, None].expand(-1, -1, output.shape[2]))
+        output = block(own if kept is None else own[0].index_select(0, kept)[None], bias)
+        if sources is not None:  # Whole rows are several times quicker to move than a gather's.
+            output = output.flatten(0, 1).index_select(0, sources.flatten()).view_as(own)
         outputs.append(output)
     return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
@@ -59,7 +60,9 @@ def merged(
 def _owners(pixels: Tensor, patch: int) -> Tensor:
     """[n, patches]: the patch that stands for each."""
     rows, columns = pixels.shape[2] // patch, pixels.shape[3] // patch
-    high, low = (sign * functional.max_pool2d(sign * pixels, patch).flatten(2) for sign in (1, -1))
+    planes = pixels[:, :, : rows * patch, : columns * patch].contiguous()
+    cells = planes.view(-1, 3, rows, patch, columns, patch)
+    high, low = cells.amax(3).amax(4).flatten(2), cells.amin(3).amin(4).flatten(2)
     tolerance = _TOLERANCE * (high.amax(2) - low.amin(2)).amax(1, keepdim=True)
     is_blank = (high - low).amax(1) < tolerance
     square = _squares(rows, columns, pixels.device)
