@@ -15,6 +15,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from handful.core.episodes import Episode
 from handful.methods.learners.base import Setup
+from handful.methods.learners.patches import PatchEncoder, summarise
 from handful.model.member import build_learner
 
 QUICK = {"resolution": 32, "warmup_episodes": 0, "batch_size": 16, "batches_an_episode": 1}
@@ -46,10 +47,29 @@ def give_gradients(optimiser):
             parameter.grad = torch.zeros_like(parameter)
 
 
-def exercise(kind, settings, encoder=None):
+def on_cuda(kind, settings, encoder):
     encoder = encoder and encoder | {"mean": [0.5] * 3, "std": [0.2] * 3}
     setup = Setup(0, "cuda", encoder and {"encoder": encoder, "resolution": 32})
-    learner = build_learner(kind, QUICK | settings, setup)
+    return build_learner(kind, QUICK | settings, setup)
+
+
+def exercise_the_rest():
+    """Blank patches that merge, a frame's patches, and a student."""
+    images = np.random.default_rng(0).integers(0, 256, (8, 32, 32, 3), np.uint8)
+    frozen = on_cuda(
+        "pretrained", {"encoder": "any", "trainable_stages": 0, "merge_blanks": True}, DINOV2
+    )
+    assert len(frozen.embed(images)) == len(images)
+    patches, summaries = PatchEncoder(frozen, 8)._of_frame(images[0])
+    assert all(own.is_cuda for own in summarise(patches[None], summaries[None]))
+    student = on_cuda("student", {"encoder": "any", "trainable_stages": 1}, DINOV2)
+    student.learn_from(lambda own: {"pixels": own.reshape(len(own), -1) / 255})
+    episode = Episode.of_batch(images, np.arange(8) % 2)
+    assert [student.train(episode, 0.5).loss for _ in range(2)] == [None, 1.0]
+
+
+def exercise(kind, settings, encoder=None):
+    learner = on_cuda(kind, settings, encoder)
     failures = ["CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"]
 
     def checked_pass(pixels, parts=learner.encoder.parts):
@@ -104,7 +124,9 @@ def main():
         exercise("pretrained", tuned | {"precision": "fp32"}, RESNET)
         exercise("convnet", {"flip": True})
         exercise("prototypical", {})
-    json.dump(calls, sys.stdout)
+        counted = list(calls)
+        exercise_the_rest()
+    json.dump(counted, sys.stdout)
 
 
 if __name__ == "__main__":

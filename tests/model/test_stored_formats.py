@@ -82,6 +82,14 @@ def test_a_predictor_with_marks_and_a_finder(stored, expected):
         assert box.confidence == pytest.approx(own.confidence, abs=0.05)
 
 
+@pytest.mark.parametrize("stored", VERSIONS[2:], ids=lambda folder: folder.name, indirect=True)
+def test_a_student(stored, expected):
+    student = handful.load_predictor(stored / "student")
+    wanted = json.loads((stored / "student.json").read_text())
+    np.testing.assert_allclose(student.predict_proba(expected["queries"]), wanted, atol=1e-3)
+    assert student.distillation.student == "one"
+
+
 def test_a_predictor_and_its_export(stored, expected):
     predictor = handful.load_predictor(stored / "predictor")
     session = onnxruntime.InferenceSession(stored / "export.onnx")

@@ -109,6 +109,17 @@ def tuned_predictor(out):
     return handful.tune(SUPPORT, LABELS, unlabelled=QUERIES[:3], **options).predict_proba(QUERIES)
 
 
+def student(out):
+    """With its teacher's answers, and a member that merges blank patches."""
+    small_encoder()
+    settings = {"encoder": "encoder", "resolution": 32, "precision": "fp32", "trainable_stages": 0}
+    learner = {"name": "one", "kind": "pretrained", "settings": settings | {"merge_blanks": True}}
+    teacher = handful.load(out / "models" / "joined", allow=KIND).fit(SUPPORT, LABELS)
+    how = {"config": write_config(Path(), [learner]), "backend": "inline", "out": out / "student"}
+    taught = handful.distil(teacher, [*SUPPORT, *unseen_task(3, 2, 18)[2]], **how)
+    (out / "student.json").write_text(json.dumps(taught.predict_proba(QUERIES).tolist()))
+
+
 def unfinished_tune(out):
     shutil.copy(out / "data.zip", "data.zip")  # The run keeps its examples' paths.
     command = handful_command("tune", "data.zip", "--config", PLAN, "--out", "tuning")
@@ -147,6 +158,7 @@ if __name__ == "__main__":
         expected["tuned"] = tuned_predictor(out).tolist()
         inspector(out)
         marked(out)
+        student(out)
         unfinished_fit(out)
         unfinished_tune(out)
         scored_run(out)

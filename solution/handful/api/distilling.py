@@ -5,15 +5,20 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from handful.model.storage import MANIFEST
+from handful.sorting.images.items import as_handful_error
+from handful.sorting.learning.jobs import run_fit
 from handful.sorting.learning.options import Options, Run
 from handful.sorting.learning.student_job import run_distil
 from handful.sorting.predictor.loading import AnyPath
-from .model import load_predictor
+from handful_data.images.rasters import Decoding
+from .meta_learner import dataset_paths
+from .model import Model, load, load_predictor
 from .predictor import Predictor
 
 
 def distil(
-    teacher: Predictor | AnyPath,
+    teacher: Predictor | Model | AnyPath,
     images: Any,
     *,
     time_limit: float | None = None,
@@ -27,18 +32,20 @@ def distil(
     max_steps: int | None = None,
     allow: Collection[str] = (),
     verbose: bool = True,
-) -> Predictor:
-    """Teach one small, quick student a predictor's answers within a time limit, and return it.
+) -> Any:
+    """Teach one small, quick student within a time limit, and return it.
 
-    Its `distillation` says how often it agrees with its teacher, how fast it is, and its size.
+    A `Predictor` gives a `Predictor`, whose `distillation` says how often it agrees with its
+    teacher, how fast it is, and its size. A `Model` gives a `Model` of one member.
 
     Args:
-        teacher: A `Predictor`, or its folder. `allow` is as for `load`.
+        teacher: A `Predictor` or a `Model`, or its folder. `allow` is as for `load`.
         images: A pile, in any form that `Predictor.predict` takes. Include the teacher's examples
-            if they were given in memory, or their files have moved.
+            if they were given in memory, or their files have moved. For a model, the paths of
+            its base classes, as for `MetaLearner.meta_fit`.
         time_limit: Seconds from this call to its result. None takes 300.
         out, resume, preset, config, seed, backend, address, max_steps, verbose: As for `tune`, but
-            the preset is "student" unless another is given.
+            the preset is "student", or for a model "default", unless another is given.
 
     Raises:
         HandfulError: The pile is too small, the teacher has a `normal` class, pretrained weights
@@ -50,7 +57,10 @@ def distil(
         time_limit, preset=preset, config=config, seed=seed, max_steps=max_steps, **where
     )
     run = Run(options, Path(out) if out else None, resume, started)
-    if not isinstance(teacher, Predictor):
-        run.check_apart_from(Path(teacher))
-        teacher = load_predictor(teacher, allow=allow)
+    if not isinstance(teacher, Predictor | Model):
+        run.check_apart_from(folder := Path(teacher))
+        teacher = (load if (folder / MANIFEST).is_file() else load_predictor)(folder, allow=allow)
+    if isinstance(teacher, Model):
+        with as_handful_error():
+            return Model(run_fit(run, dataset_paths(images), Decoding(), teacher._model)[0])
     return Predictor(run_distil(run, teacher._answerer, list(teacher._items(images)))[0])

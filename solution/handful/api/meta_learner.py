@@ -53,10 +53,14 @@ class MetaLearner(Options):
             HandfulError: An option or the data is wrong, pretrained weights cannot be had, or
                 no learner was scored in time.
         """
-        paths = [data] if isinstance(data, str | os.PathLike) else list(data)
-        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-            raise HandfulError("meta_fit takes the path of a dataset, or a list of them.")
-        places, decoding = list(map(DatasetPath.of, paths)), decoding_from(pixel_range, page)
+        places, decoding = dataset_paths(data), decoding_from(pixel_range, page)
         run = Run(self, Path(out) if out else None, resume, time.monotonic())
         with as_handful_error():
             return Model(run_fit(run, places, decoding)[0])
+
+
+def dataset_paths(data: AnyPath | Sequence[AnyPath]) -> list[DatasetPath]:
+    paths = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise HandfulError("Meta-training takes the path of a dataset, or a list of them.")
+    return list(map(DatasetPath.of, paths))

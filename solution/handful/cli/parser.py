@@ -144,10 +144,10 @@ def _add_pile_commands(command: Callable[..., _Flags]) -> None:
     tune.path("--model", None, "start from this one, from `handful fit`")
     _outputs(tune, "the estimate", "the estimate as a page")
 
-    summary = "Teach one small, quick student to answer as a predictor does."
+    summary = "Teach one small, quick student to do what a predictor or a model does."
     distil = command("pile.distil", summary, _run, _allow, _cache)
-    distil.path("teacher", None, "a predictor's folder")
-    distil.path("images", None, f"its pile: {_IMAGES}", nargs="+")
+    distil.path("teacher", None, "a predictor's folder, or a model's")
+    distil.path("images", None, f"a pile of {_IMAGES}, or a model's base classes", nargs="+")
     distil.path("--out", None, "the student's folder", required=True)
 
     summary = "Change a saved predictor's examples and classes, or list them."

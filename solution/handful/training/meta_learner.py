@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,8 +11,13 @@ from handful.core.choices import Mode
 from handful.core.devices import Device
 from handful.core.episodes import Source
 from handful.core.version import __version__
-from handful.model.config.fallbacks import with_available_encoders, without_weak_standbys
+from handful.model.config.fallbacks import (
+    with_available_encoders,
+    without_idle_students,
+    without_weak_standbys,
+)
 from handful.model.config.hyperparameters import Config
+from handful.model.member import Member
 from handful.model.model import MetaModel
 from .backends.base import Workload, make_backend
 from .job import Job
@@ -23,6 +28,7 @@ from .runs.progress import TrainingProgress
 from .shortfall import lost_ground, shortfall
 from .supervisor import Supervisor, TrainingResult
 from .winners import select
+from .worker.messages import Role
 
 _WORKER = "handful.training.worker.episode_worker:EpisodeWorker"
 _LIBRARIES = ("numpy", "torch", "timm", "transformers", "scikit-learn", "lightgbm", "pillow")
@@ -45,13 +51,20 @@ class MetaTrainer:
     """As under a host: any model is better than none, so missing weights do not end the run."""
 
     def meta_fit(
-        self, source: Source, budget: Budget, folder: RunFolder | None = None
+        self,
+        source: Source,
+        budget: Budget,
+        folder: RunFolder | None = None,
+        teachers: Mapping[str, Member] | None = None,
     ) -> MetaModel:
         """Train a model on `source`, and return early enough to save it within the budget.
 
-        With a folder, the run can be followed, steered and resumed.
+        With a folder, the run can be followed, steered and resumed. Students learn from the
+        `teachers`, or else from the other learners.
         """
-        training, log = self.train(Job(source, _WORKER), budget, folder)
+        students = [spec.name for spec in self.config.learners if spec.is_student and teachers]
+        roles = dict.fromkeys(students, Role(teachers=teachers or {}))
+        training, log = self.train(Job(source, _WORKER, roles=roles), budget, folder)
         how = self.config, self.modes, self.seed
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if training.concurrent else "inline") as nearby:
@@ -78,6 +91,7 @@ class MetaTrainer:
             folder.attach(log, budget)
         config = self.config.for_new_domains() if job.source.new_domains else self.config
         config, notes = with_available_encoders(config, budget.gathering_end().left)
+        config = without_idle_students(config)
         if not self.must_answer:
             config = without_weak_standbys(config)
         needed = {} if self.must_answer else _needed_weights(config, job, folder)

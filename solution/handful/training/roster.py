@@ -181,14 +181,35 @@ class Roster:
                 self._call_in(learner, "which was on standby")
 
     def start_spares(self, seconds_left: float) -> None:
-        """Once the frozen learners have finished, start the first spare one that has time."""
-        if not any(learner.spec.frozen for learner in self.active):
+        """Once the frozen learners have finished, start the first spare one that has time.
+
+        A student waits for all the others.
+        """
+        if any(learner.spec.frozen for learner in self.active):
+            return
+        for learner in (one for one in self.learners if one.phase is Phase.STANDBY):
+            left = seconds_left - self.kept_for_students * (not learner.spec.is_student)
+            is_due = not (learner.spec.is_student and self.active)
+            if is_due and left >= (learner.spec.spare or math.inf):
+                self._call_in(learner, f"since {left:.0f} s are to spare")
+                return
+
+    @property
+    def kept_for_students(self) -> float:
+        """The seconds by which the others must finish early."""
+        seconds = self._budget.for_students
+        waiting = (one.spec for one in self.learners if one.phase is Phase.STANDBY)
+        return seconds * any(
+            own.is_student and (own.spare or math.inf) <= seconds for own in waiting
+        )
+
+    def dismiss_students(self, latency_limit: float) -> None:
+        """Once it is known that all the others together keep to the limit."""
+        seconds = sum(one.best.seconds_an_image for one in self.learners if one.best)
+        if seconds <= latency_limit and all(one.best for one in self.active):
             for learner in self.learners:
-                if learner.phase is Phase.STANDBY and seconds_left >= (
-                    learner.spec.spare or math.inf
-                ):
-                    self._call_in(learner, f"since {seconds_left:.0f} s are to spare")
-                    return
+                if learner.spec.is_student and learner.phase is Phase.STANDBY:
+                    self.finish(learner, "was not needed")
 
     def _call_in(self, learner: LearnerState, why: str) -> None:
         self._log.record("note", text=f"Running {learner.name}, {why}.")

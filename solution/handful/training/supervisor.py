@@ -118,6 +118,7 @@ class Supervisor:
     def _use_spare_time(self) -> None:
         """Not under a step cap, where the clock must not decide who runs."""
         if self._by_clock and self._roster.scored and self._steering.stop_by is None:
+            self._roster.dismiss_students(self._config.latency_limit)
             self._roster.start_spares(self._budget.soft_end(self._roster.weight_bytes).left)
 
     def _keep_records(self) -> None:
@@ -154,6 +155,7 @@ class Supervisor:
     ) -> tuple[dict[str, float], float]:
         """Each learner's further seconds, and the seconds until all should have finished."""
         now, left = self._budget.elapsed, self._budget.soft_end(self._roster.weight_bytes).left
+        left = max(0.0, left - self._roster.kept_for_students)
         weights = {learner.name: learner.weight for learner in group}
         used = {learner.name: learner.used(now) for learner in group}
         return share_time(weights, used, slots, left), left
@@ -212,8 +214,7 @@ class Supervisor:
             self._log.record("worker", learner=learner.name, device=device.name)
             how = learner.spec, self._config, self._heads, learner.seed, device.kind
             saved = learner.best, learner.last
-            role = self._job.roles.get(learner.name, Role())
-            self._send(learner, Start(*how, *saved, instructions, role))
+            self._send(learner, Start(*how, *saved, instructions, self._role_of(learner)))
         elif learner.phase is Phase.STARTED and self._validation is not None:
             learner.phase = Phase.TRAINING
             self._send(learner, Validate(*self._validation, instructions))
@@ -222,6 +223,12 @@ class Supervisor:
             starved = not learner.unanswered and self._budget.elapsed - learner.last_contact > _TICK
             if episode is not None or starved:
                 self._send(learner, Train(episode, instructions))
+
+    def _role_of(self, learner: LearnerState) -> Role:
+        others = (one for one in self._roster.learners if not one.spec.is_student)
+        teachers = {one.name: one.best.member for one in others if one.best}
+        usual = Role(teachers=teachers) if learner.spec.is_student else Role()
+        return self._job.roles.get(learner.name, usual)
 
     def _send(self, learner: LearnerState, request: object) -> None:
         now = self._budget.elapsed

@@ -121,8 +121,8 @@ def test_a_larger_example_does_not_cost_the_pile_its_features(cache, encoder_fol
 
 def test_an_interrupted_run_keeps_what_it_embedded(cache, pile, answer):
     with pytest.raises(KeyboardInterrupt):
-        answer(pile, limit=100)
-    assert answer(pile)[1] == 150 - 6 - 128  # The examples, and two chunks.
+        answer(pile, limit=60)
+    assert answer(pile)[1] == 150 - 6 - 16 - 64  # The examples, and two chunks.
 
 
 def test_blank_and_unreadable_images_are_reported_each_time(cache, answer, tmp_path, caplog):

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import handful
+from handful.sorting.predictor.answers import Answerer
 from support import class_images, handful_here, tiny, write_class_folders, write_config
 
 CLASSES = 4
@@ -67,12 +68,15 @@ def test_a_student_that_only_remembers_gets_no_credit(folder, teacher, tmp_path)
 def test_a_teachers_mistake_is_no_evidence_for_its_student(folder, model_folder, tmp_path):
     """With labels that mean nothing, a teacher still knows its own examples."""
     images = np.concatenate([class_images(label, 10, noise=60) for label in range(CLASSES)])
-    labels = np.random.default_rng(0).permutation(len(images)) % 2
+    labels = np.arange(len(images)) % 2
     model = handful.load(model_folder, allow="tiny_learners:Tiny")
     teacher = model.fit(images, labels, mode="independent")
     student = distil(teacher, [folder / "pile", *images], tmp_path, [frozen("all")])
     assert np.mean(teacher.predict(images + 1) == labels) > 0.8
-    assert student.estimate().accuracy < 0.7
+    logits = student._support.pile.lesson.logits
+    honest, logits[1:] = student.estimate().accuracy, logits[0]
+    leaky = handful.Predictor(Answerer(student._model, student._support)).estimate().accuracy
+    assert honest < min(0.65, leaky - 0.1)
 
 
 def test_a_student_outlives_its_examples_files_and_follows_edits(

@@ -22,7 +22,7 @@ _LIBRARIES = {
     "heic": ("pillow-heif",),
     "names": ("sentencepiece",),
     "onnx": ("onnx", "onnxscript"),
-    "ray": ("ray",),
+    "ray": ("ray", "pyarrow", "pandas"),
     "tensorflow": ("tensorflow-cpu", "tensorflow"),
 }
 _CHECK_SECONDS = 120

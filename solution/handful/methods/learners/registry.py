@@ -6,12 +6,14 @@ from handful.core.errors import HandfulError
 from handful.core.plugins import import_class, is_own
 from handful.core.settings import Settings, nearest
 from .base import Learner
-from .settings import ClassifierSettings, ConvNetSettings, PrototypicalSettings
+from .settings import ClassifierSettings, ConvNetSettings, PrototypicalSettings, StudentSettings
 
+STUDENT = "student"
 _BUILT_IN: dict[str, tuple[str, type[Settings]]] = {
     "pretrained": (".classifier:ClassifierLearner", ClassifierSettings),
     "convnet": (".classifier:ClassifierLearner", ConvNetSettings),
     "prototypical": (".prototypical:PrototypicalLearner", PrototypicalSettings),
+    STUDENT: (".student:StudentLearner", StudentSettings),
 }
 
 

@@ -52,6 +52,14 @@ class ClassifierSettings(NetworkSettings):
     all_rotations: bool = False
 
 
+class StudentSettings(ClassifierSettings):
+    """The settings of a `student` learner."""
+
+    asking: float = Field(default=0.4, gt=0, lt=1)
+    imitation: float = Field(default=2.0, ge=0)
+    warmup_episodes: int = Field(default=0, ge=0)
+
+
 class ConvNetSettings(ClassifierSettings):
     """The settings of a `convnet` learner."""
 

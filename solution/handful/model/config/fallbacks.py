@@ -33,6 +33,13 @@ def with_available_encoders(config: Config, seconds: float = math.inf) -> tuple[
     return replace(config, learners=tuple(learners)), notes
 
 
+def without_idle_students(config: Config) -> Config:
+    """A spare student is only of use if the whole ensemble may be too slow."""
+    is_needed = config.latency_limit < math.inf and config.max_steps is None
+    kept = (s for s in config.learners if is_needed or not (s.is_student and s.waits))
+    return replace(config, learners=tuple(kept))
+
+
 def without_weak_standbys(config: Config) -> Config:
     """A network trained from scratch is no substitute for a pretrained one."""
     if not any(spec.pretrained for spec in config.learners if not spec.waits):

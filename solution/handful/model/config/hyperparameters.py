@@ -25,7 +25,7 @@ from handful.methods.heads import dump_head, kind_of, parse_head
 from handful.methods.heads.base import Head
 from handful.methods.heads.readout import MetricSettings
 from handful.methods.learners.base import Learner
-from handful.methods.learners.registry import is_built_in, learner_class, settings_class
+from handful.methods.learners.registry import STUDENT, is_built_in, learner_class, settings_class
 
 _PRESETS = Path(__file__).with_name("presets")
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"
@@ -92,6 +92,11 @@ class LearnerSpec:
     def waits(self) -> bool:
         """Whether it runs only when it is called in."""
         return self.standby or self.spare is not None
+
+    @property
+    def is_student(self) -> bool:
+        """Whether it learns from other learners, or from a model."""
+        return self.kind == STUDENT
 
     @property
     def pretrained(self) -> str | None:

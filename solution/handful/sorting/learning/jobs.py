@@ -10,6 +10,7 @@ import numpy as np
 from handful.core.arrays import Floats, Pixels
 from handful.core.choices import Look
 from handful.core.episodes import image_key
+from handful.core.errors import HandfulError
 from handful.methods.validation.folds import FoldedTask
 from handful.model.model import MetaModel
 from handful.model.storage import save_model
@@ -31,12 +32,27 @@ from .own_classes import count_unread, read_task, task_fingerprint
 log = logging.getLogger(__name__)
 
 
-def run_fit(run: Run, data: Sequence[DatasetPath], decoding: Decoding) -> tuple[MetaModel, Budget]:
+def run_fit(
+    run: Run, data: Sequence[DatasetPath], decoding: Decoding, teacher: MetaModel | None = None
+) -> tuple[MetaModel, Budget]:
+    """With a `teacher`, only the students train, and the classes are split as they were for it."""
     trainer, datasets = run.trainer("default"), read_datasets(data, decoding)
-    source, splits = base_classes(datasets, trainer.seed)
-    identity = {"data": datasets_fingerprint(datasets)}
+    identity: dict[str, Any] = {"data": datasets_fingerprint(datasets)}
+    split_seed, teachers = trainer.seed, None
+    if teacher:
+        specs = (
+            replace(s, spare=None, standby=False) for s in trainer.config.learners if s.is_student
+        )
+        if not (students := tuple(specs)):
+            raise HandfulError('Distilling a model needs a learner of the kind "student".')
+        trainer = replace(trainer, config=replace(trainer.config, learners=students))
+        split_seed = teacher.history.get("split_seed", teacher.history.get("seed", split_seed))
+        teachers = {name: teacher.members[name] for name in teacher.alone.members}
+        identity["model"] = [member.sha256 for member in teachers.values()]
+    source, splits = base_classes(datasets, split_seed)
     with run.open(trainer, identity, "model") as (budget, folder, attempt):
-        model = trainer.meta_fit(source(attempt), budget, folder)
+        model = trainer.meta_fit(source(attempt), budget, folder, teachers)
+        model.history["split_seed"] = split_seed
         pairs = zip(datasets, splits, strict=True)
         model.history["datasets"] = [{"name": data.name, "splits": own} for data, own in pairs]
         if run.out and folder:

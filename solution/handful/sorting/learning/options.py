@@ -113,10 +113,10 @@ def _check(options: Options) -> None:
 
 
 def _as_it_began(preset: Config, stored: dict[str, Any]) -> Config:
-    """A preset may have changed since a run began. Its learners' names stay, but for spare ones."""
-    now = [(spec.name, spec.kind) for spec in preset.learners if not spec.spare]
+    """A preset may have changed since a run began. It keeps its learners, but for spare ones."""
+    now = {(spec.name, spec.kind, spec.standby) for spec in preset.learners}
     then = [one for one in stored["learners"] if not (one["spare"] and is_built_in(one["kind"]))]
-    if now != [(one["name"], one["kind"]) for one in then]:
+    if not now >= {(one["name"], one["kind"], one["standby"]) for one in then}:
         return preset
     kinds = [*(head["kind"] for head in stored["heads"].values()), *stored["stackers"]]
     if any(map(is_own, kinds)):  # No preset has one, and parsing would import it.

@@ -28,7 +28,7 @@ from .own_classes import task_fingerprint
 from .syllabus import CHOOSING, HELD_OUT, TESTING, Syllabus
 
 _TIE = 1.1  # A smaller student is kept, unless it is this many times as far from its teacher.
-_TIMING_SECONDS = 8.0
+_TIMING_SECONDS = 12.0
 _FEWEST_JUDGED = 5  # Held-out images of a class.
 
 

@@ -1,6 +1,7 @@
 """How a student compares with its teacher."""
 
 import itertools
+import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from handful.sorting.predictor.support import Support
 
 KEY = "distillation"
 """In a model's history."""
-_WARMING_IMAGES, _MOST_TIMED, _TIMED_SECONDS = 2, 64, 1.0
+_WARMING_IMAGES, _MOST_TIMED, _TIMED_SECONDS = 2, 128, 0.8
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,19 @@ class Distillation:
         )
 
 
+def compared_with(teacher: MetaModel, student: MetaModel) -> str:
+    """The cost of two models' answers to images alone, as their own runs measured it."""
+
+    def cost(model: MetaModel) -> str:
+        size = sum(len(model.members[name].weights) for name in model.alone.members) / 1e6
+        decision = model.history.get("decisions", {}).get("independent", {})
+        rows = (row for row in decision.get("leaderboard", ()) if row["name"] == decision["winner"])
+        times = (f" and takes {1000 * row['seconds_an_image']:.0f} ms an image" for row in rows)
+        return f"has {size:.0f} MB{next(times, '')}"
+
+    return f"The student {cost(student)}. Its teacher {cost(teacher)}."
+
+
 def seconds_an_image(
     model: MetaModel, members: Collection[str], support: Support, items: Sequence[Item]
 ) -> float:
@@ -67,9 +81,9 @@ def seconds_an_image(
         return sum(len(chunk.images) for chunk in chunks)
 
     read(_WARMING_IMAGES)
-    began, count, size = time.monotonic(), 0, 2 * _WARMING_IMAGES
-    while count < _MOST_TIMED and time.monotonic() < began + _TIMED_SECONDS:
-        count, size = count + (done := read(size)), 2 * size
-        if not done:
-            break
-    return (time.monotonic() - began) / count
+    size, seconds, each = _WARMING_IMAGES, 0.0, math.nan
+    while seconds < _TIMED_SECONDS and size < _MOST_TIMED:  # Only a long round is like a pile.
+        size, began = 4 * size, time.monotonic()
+        if done := read(size):
+            each = (seconds := time.monotonic() - began) / done
+    return each

@@ -49,6 +49,11 @@ class Budget:
         """Seconds after which a worker's start is taken to be waiting on a download."""
         return min(25.0, 0.4 * self.total)
 
+    @property
+    def for_students(self) -> float:
+        """Seconds in which a student learns from the other learners, if there is to be one."""
+        return 0.35 * self.total
+
     def reserve(self, weights: int, total: float) -> float:
         """The seconds that a limit of `total` would set aside after the soft end."""
         return (

@@ -1,18 +1,22 @@
 """The worker of `fit`: it validates a learner on episodes, and keeps its best checkpoint."""
 
 import time
+from contextlib import suppress
+from functools import partial
 
 import safetensors.numpy
 
 from handful.core.arrays import Floats, Tensors
 from handful.core.episodes import Episode
+from handful.methods.learners.base import Learner
 from handful.methods.learners.registry import is_built_in
 from handful.methods.validation.episodes import ValidationEpisodes
 from handful.methods.validation.scores import Score
 from handful.methods.validation.validator import Validator
 from handful.model.member import checked_features
+from handful.model.model import MetaModel
 from .learner_worker import LearnerWorker
-from .messages import Checkpoint, Validate
+from .messages import Checkpoint, Start, Validate
 
 _PROBE_IMAGES = 8
 _TRUST_IN_PROBE = 0.85
@@ -29,6 +33,24 @@ class EpisodeWorker(LearnerWorker):
 
     _features: Floats | None = None
     _commit_seconds = 1.0
+
+    def _build(self, start: Start) -> None:
+        super()._build(start)
+        if teachers := start.role.teachers:
+            from handful.methods.learners.student import StudentLearner  # It imports torch.
+
+            assert isinstance(self._learner, StudentLearner)
+            self._learner.learn_from(partial(MetaModel(teachers, {}, {}).features, remember=False))
+
+    def _new_learner(self, start: Start) -> Learner:
+        """A student starts from a teacher that has fine-tuned the same network, if one has."""
+        learner = super()._new_learner(start)
+        for member in start.role.teachers.values():
+            same = member.settings.get("encoder") == start.spec.settings["encoder"]
+            if same and is_built_in(member.kind) and member.settings["trainable_stages"]:
+                with suppress(ValueError):  # It may lack the last stages.
+                    member.restore(learner)
+        return learner
 
     def _begin(self, request: Validate) -> Score | None:
         start, self._images = self._start, request.images

@@ -46,7 +46,7 @@ class FoldWorker(LearnerWorker):
     def _begin(self, request: Validate) -> Score | None:
         assert isinstance(request.validation, FoldedTask)
         self._task, self._images = request.validation, request.images
-        task, pace, (held_out, origin) = self._task, self._pace, self._start.role
+        task, pace, (held_out, origin, _) = self._task, self._pace, self._start.role
         held = np.flatnonzero(np.isin(task.folds, held_out or ()))
         self._held_keys = {image_key(self._images[place]) for place in held}
         # A metric that was learnt on the origin's features would not suit fine-tuned ones.

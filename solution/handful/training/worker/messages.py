@@ -67,12 +67,14 @@ class Instructions:
 
 
 class Role(NamedTuple):
-    """A learner's part in `tune`."""
+    """A learner's part in `tune`, or in distilling."""
 
     held_out: tuple[int, ...] | None = None
     """The folds that it must not train on. None if it does not train at all."""
     origin: Member | None = None
     """The meta-trained member that it starts from."""
+    teachers: Mapping[str, Member] = {}
+    """The members that a student learns from."""
 
 
 @dataclass(frozen=True)

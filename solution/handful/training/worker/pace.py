@@ -7,7 +7,7 @@ from handful.core.deadline import Deadline
 
 _NEVER = Deadline(math.inf)
 _SAFETY = 1.2
-_TRAINING_A_CHECK = 4  # Between two checks, train at least this many times as long as one takes.
+_TRAINING_A_CHECK = 10  # Between two checks, train at least this many times as long as one takes.
 
 
 @dataclass
