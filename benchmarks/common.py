@@ -1,18 +1,40 @@
-"""What the benchmarks share: running the command, and printing a table."""
+"""What the benchmarks share: their options, running the command, and printing a table."""
 
-import json
 import os
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 Figures = Iterator[tuple[str, float]]
 
 os.environ["HANDFUL_CACHE"] = "off"  # Times are cold, unless a benchmark says otherwise.
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line. Where one is None, each measure takes what the manual reports."""
+
+    data: Path
+    parts: list[str] | None
+    datasets: list[str] | None
+    seeds: list[int] | None
+    time_limit: float | None
+    earlier: Path | None
+    keep: Path
+
+    def zip(self, dataset: str) -> Path:
+        return self.data / f"{dataset}.zip"
+
+
+def in_checkout(checkout: Path, *arguments: object) -> list[str]:
+    paths = [str(checkout.resolve() / own) for own in ("solution", "ingestion", "scoring")]
+    code = f"import sys; sys.path[:0] = {paths}; import handful.__main__"
+    return [sys.executable, "-c", code, *map(str, arguments)]
 
 
 def handful(*arguments: object) -> list[str]:
@@ -26,22 +48,6 @@ def timed(command: Sequence[str]) -> tuple[float, str]:
     return time.monotonic() - began, output
 
 
-def history_of(model: Path) -> dict:
-    return json.loads((model / "training.json").read_text())
-
-
-def events_of(folder: Path, kind: str) -> list[dict]:
-    """Of a live run or a saved model."""
-    log = folder / "events.jsonl"
-    lines = log.read_text().split("\n")[:-1] if log.exists() else []
-    return [event for event in map(json.loads, lines) if event["event"] == kind]
-
-
-def one_shot_score(dataset: Path, model: Path) -> str:
-    found = json.loads(timed(handful("evaluate", dataset, "--model", model, "--json"))[1])
-    return f"{100 * found['accuracy']:.1f} ± {100 * found['ci95']:.1f}"
-
-
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for row in rows:
@@ -49,18 +55,21 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def tabulate(
-    datasets: Sequence[str], measure: Callable[[str], Figures], verbose: bool = True
+    datasets: Sequence[str],
+    measure: Callable[[str], Figures],
+    title: str = "",
+    verbose: bool = True,
 ) -> None:
-    """A row for each title, with the mean of its figures on each dataset, and the mean of those."""
+    """A row for each name, with the mean of its figures on each dataset, and the mean of those."""
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for dataset in datasets:
-        for title, figure in measure(dataset):
-            found[title][dataset].append(figure)
+        for name, figure in measure(dataset):
+            found[name][dataset].append(figure)
             if verbose:
-                print(f"{dataset}: {title}: {figure:.1f}", file=sys.stderr, flush=True)
+                print(f"{dataset}: {name}: {figure:.1f}", file=sys.stderr, flush=True)
     rows = []
-    for title, own in found.items():
+    for name, own in found.items():
         means = {dataset: fmean(figures) for dataset, figures in own.items()}
         cells = (f"{means[dataset]:.1f}" if dataset in means else "-" for dataset in datasets)
-        rows.append([title, *cells, f"{fmean(means.values()):.1f}"])
-    print_table(["", *datasets, "mean"], rows)
+        rows.append([name, *cells, f"{fmean(means.values()):.1f}"])
+    print_table([title, *datasets, "mean"], rows)

@@ -1,12 +1,11 @@
 """What each suite trains on, and the tasks that score it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from handful.core.choices import Mode
 from handful.sorting.learning.base_classes import image_side
 from handful_data.datasets import read_dataset
 from handful_data.images.reading import resize_smooth
@@ -36,28 +35,6 @@ def pool_of(classes: ClassSet) -> np.ndarray:
     return np.stack([resize_smooth(dataset.image(file, side), side) for file in files])
 
 
-def _as_drawn(task: Task, random: np.random.Generator) -> Task:
-    return task
-
-
-def _keep(task: Task, kept: np.ndarray) -> Task:
-    files = np.array(task.files)[np.concatenate([np.ones(len(task.support_labels), bool), kept])]
-    images, labels = task.query_images[kept], task.query_labels[kept]
-    return replace(task, query_images=images, query_labels=labels, files=files.tolist())
-
-
-def _dirichlet(task: Task, random: np.random.Generator) -> Task:
-    """Proportions from Dirichlet(2); the largest class keeps all of its queries."""
-    shares = random.dirichlet(np.full(task.ways, 2.0))
-    counts = np.rint(shares / shares.max() * len(task.query_labels) / task.ways)
-    ranks = np.eye(task.ways)[task.query_labels].cumsum(axis=0)
-    return _keep(task, ranks[np.arange(len(ranks)), task.query_labels] <= counts[task.query_labels])
-
-
-def _one_class(task: Task, random: np.random.Generator) -> Task:
-    return _keep(task, task.query_labels == random.integers(task.ways))
-
-
 @dataclass(frozen=True)
 class Suite:
     name: str
@@ -65,36 +42,30 @@ class Suite:
     tasks: int
     shape: TaskShape
     normalized: bool = False
-    modes: Sequence[Mode] = ("balanced", "independent")
-    reshape: Callable[[Task, np.random.Generator], Task] = _as_drawn
-
-    @property
-    def has_peers(self) -> bool:
-        return self.reshape is _as_drawn
+    family: str = ""
+    """Only classes whose names start so are drawn."""
 
     def can_draw_from(self, classes: ClassSet) -> bool:
         """Whether every class has images for the queries and a shot."""
         return all(len(classes.dataset.classes[n]) > self.shape.queries for n in classes.names)
 
     def draw(self, classes: ClassSet, seed: int) -> Iterator[Task]:
-        """The tasks that `handful evaluate` draws with that seed, reshaped if the suite says so."""
+        """The tasks that `handful evaluate` draws with that seed."""
+        classes = ClassSet(classes.dataset, [n for n in classes.names if n.startswith(self.family)])
         sampler = TaskSampler("chosen", [classes], self.shape, image_side([classes]), resize_smooth)
-        random = np.random.default_rng(seed)
-        return (self.reshape(task, random) for task in sampler.take(self.tasks, seed))
+        return sampler.take(self.tasks, seed)
 
     def runs(self, only: Collection[str] | None) -> list[Run]:
         return [run for run in self.all_runs if only is None or run[1] in only]
 
 
-_UNEVEN: Sequence[Mode] = ("joint", "independent")
 SUITES = {
     suite.name: suite
     for suite in (
         Suite("one-shot", _EACH_ALONE, 600, _ONE_SHOT),
         Suite("five-shot", _EACH_ALONE, 300, TaskShape.fixed(ways=5, shots=5, queries=15)),
         Suite("twenty-way", _EACH_ALONE, 150, TaskShape.fixed(ways=20, shots=1, queries=19)),
+        Suite("one-alphabet", _EACH_ALONE[:1], 300, TaskShape.fixed(10, 1, 19), family="Korean."),
         Suite("cross-domain", _ACROSS, 100, TaskShape((2, 20), (1, 20), 20), normalized=True),
-        Suite("dirichlet", _EACH_ALONE, 300, _ONE_SHOT, modes=_UNEVEN, reshape=_dirichlet),
-        Suite("one-class", _EACH_ALONE, 300, _ONE_SHOT, modes=_UNEVEN, reshape=_one_class),
     )
 }

@@ -6,7 +6,8 @@ from . import charts
 from .pages import paragraph, table
 
 CANDIDATE_HEADINGS = "Candidate", "Selection score", "ms an image", "Verdict"
-LEARNER_HEADINGS = "Learner", "Seconds", "Starting", "Training", "Validating", "Episodes", "Outcome"
+_ACTIVITIES = "starting", "training", "validating", "saving"
+LEARNER_HEADINGS = "Learner", "Seconds", *map(str.title, _ACTIVITIES), "Episodes", "Outcome"
 _MARGIN = (
     "Intervals are at 95%, over classes. An ensemble must beat the best single learner by its "
     "margin: the standard error of that gain over classes, and at least validation.margin."
@@ -51,8 +52,8 @@ def candidate_cells(row: dict[str, Any]) -> tuple[str, ...]:
 
 
 def learner_cells(learner: dict[str, Any]) -> tuple[str, ...]:
-    spent = learner.get("spent")  # Optional in training.json.
-    parts = [f"{spent[title.lower()]:.1f}" if spent else "-" for title in LEARNER_HEADINGS[2:5]]
+    spent = learner.get("spent") or {}  # Optional in training.json.
+    parts = [f"{spent[own]:.1f}" if own in spent else "-" for own in _ACTIVITIES]
     total = f"{learner['seconds']:.1f}"
     return learner["name"], total, *parts, str(learner["steps"]), learner["outcome"]
 

@@ -9,7 +9,7 @@ from .backends.base import DeviceRequest, Failed
 from .runs.checkpoints import SavedLearner
 from .worker.messages import Checkpoint, Snapshot
 
-_ACTIVITIES = "starting", "training", "validating"
+_ACTIVITIES = "starting", "training", "validating", "saving"
 
 
 class Phase(Enum):

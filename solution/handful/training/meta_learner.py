@@ -64,7 +64,8 @@ class MetaTrainer:
         """
         students = [spec.name for spec in self.config.learners if spec.is_student and teachers]
         roles = dict.fromkeys(students, Role(teachers=teachers or {}))
-        training, log = self.train(Job(source, _WORKER, roles=roles), budget, folder)
+        frozen = [spec.name for spec in self.config.learners if spec.frozen]
+        training, log = self.train(Job(source, _WORKER, None, roles, frozen), budget, folder)
         how = self.config, self.modes, self.seed
         # Stacking is light, and done here it needs no cluster to have survived.
         with make_backend("local" if training.concurrent else "inline") as nearby:

@@ -71,7 +71,10 @@ class Roster:
             learner.spent["starting"] += now - learner.last_contact
         else:
             learner.spent["training"] += report.training_seconds
-            learner.spent["validating"] += report.seconds - report.training_seconds
+            learner.spent["validating"] += (
+                report.seconds - report.training_seconds - report.saving_seconds
+            )
+            learner.spent["saving"] += report.saving_seconds
         learner.answered, learner.last_contact = report.request, now
         learner.seconds += report.seconds
         learner.step, learner.check_seconds = report.step, report.check_seconds

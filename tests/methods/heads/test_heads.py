@@ -15,6 +15,8 @@ from handful.methods.heads.readout import MetricSettings, fit_metrics
 from handful.methods.heads.transport import balance
 
 HEAD_MODES = [(head(), mode) for head in HEADS.values() for mode in head.modes]
+HEAD_MODES += [(HEADS["ridge"](prototypes=1.5), "independent")]
+HEAD_MODES += [(HEADS["kernel_ridge"](locality=1.5), "balanced")]
 every_head = pytest.mark.parametrize(
     ("head", "mode"), HEAD_MODES, ids=lambda x: getattr(x, "kind", x)
 )
@@ -264,3 +266,11 @@ def test_one_large_class_does_not_starve_the_small_ones(kind):
         return (logits(HEADS[kind](), "joint", *task).argmax(axis=1) == truth)[truth > 0].mean()
 
     assert small_classes_recall(300) > small_classes_recall(5) - 0.05
+
+
+@given(seeds, ragged_shots)
+def test_ridge_adds_its_share_of_the_prototypes_logits(seed, shots):
+    task = clusters(seed, shots, 3)[:3]
+    heads = HEADS["ridge"](prototypes=2), HEADS["ridge"](), HEADS["prototypes"]()
+    both, ridge, prototypes = (logits(head, "independent", *task) for head in heads)
+    np.testing.assert_allclose(both, ridge + 2 * prototypes, atol=1e-9)

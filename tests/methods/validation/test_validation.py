@@ -13,7 +13,7 @@ from handful import HandfulError, Head
 from handful.core.arrays import one_hot, softmax
 from handful.core.choices import MODES
 from handful.core.settings import Space
-from handful.methods.heads.readout import MetricSettings
+from handful.methods.heads.readout import MetricSettings, project
 from handful.methods.validation.episodes import ROLES
 from handful.methods.validation.images import ValidationImages
 from handful.methods.validation.scores import score
@@ -91,6 +91,18 @@ def test_the_metric_is_used_only_where_it_helps():
     validator.forget()
     validator.remember(features * np.r_[np.ones(16), 0], random.permutation(validation.classes))
     assert validator.validate(features).readout.metric is None
+
+
+def test_the_valid_classes_teach_the_metric_that_ships_but_not_the_one_that_is_scored():
+    """Images vary along one column in all classes, and along another in the valid ones alone."""
+    validation, images = fixed_validation()
+    noise = np.random.default_rng(0).normal(0, (300, 100), (len(images), 2))
+    features = np.concatenate([channel(images, 0), noise], axis=1)
+    validator = Validator(validation, HEADS, Space(MetricSettings(shrinkage=0.1)), 0)
+    validator.remember(features * np.r_[np.ones(17), 0], validation.classes)
+    result = validator.validate(features)
+    shipped = project(features, result.readout.metric)
+    assert shipped[:, -1].std() < 0.5 * result.features[:, -1].std()
 
 
 @pytest.mark.parametrize(

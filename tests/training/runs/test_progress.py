@@ -82,6 +82,12 @@ def test_a_long_pile_is_foretold_once_and_its_sample_counts_once(monkeypatch, ca
     early = capsys.readouterr().err.splitlines()
     assert early[0] == "This will take about 10 minutes. Try harder."
     assert (sum("will take" in line for line in early), "/6000" in early[1]) == (1, True)
+    brief = PileProgress(shown=True)
+    brief.expect(1000)
+    for seconds in (0, 3, 3, 60, 3, 3):  # A node is lost.
+        now[0] += seconds
+        brief.count(names[:100])
+    assert "will take" not in capsys.readouterr().err
     progress.expect(len(names))
     now[0] += 400
     progress.count(names)

@@ -25,12 +25,17 @@ class KernelRidge(Head):
     growth: float = Field(default=0.3, ge=0)
     """Sharpness grows by this power of the ways. Otherwise many ways' soft labels fade away."""
     rounds: int = Field(default=10, ge=1)
+    locality: float = Field(default=0.0, ge=0)
+    """Above 0, the kernel is Gaussian, so that an image's nearest neighbours count for more."""
 
     def fit(self, support: SupportSets, mode: Mode) -> FittedHead:
         return partial(self._refine, support)
 
     def _refine(self, support: SupportSets, queries: QuerySets) -> Floats:
-        size, gram = support.size, base.unit_length(base.centred(base.whole_gram(support, queries)))
+        size, gram = support.size, base.whole_gram(support, queries)
+        if self.locality:
+            gram = np.exp(self.locality * base.unit_length(gram))
+        gram = base.unit_length(base.centred(gram))
         support, queries = base.split_gram(gram, support.labels)
         sharpness = self.sharpness * max(1.0, support.ways / _USUAL_WAYS) ** self.growth
         assigned = balance(sharpness * Ridge(regularization=1.0).fit(support)(queries))

@@ -86,6 +86,10 @@ class NetworkLearner(Learner):
         return min(self.resolution, self._nearest_side(self.settings.training_resolution))
 
     @property
+    def trains_on_fewer_pixels(self) -> bool:
+        return not self.frozen and self._training_side < self.resolution
+
+    @property
     def optimiser(self) -> Optimiser:
         if self._optimiser is None:
             self._optimiser = Optimiser(self.encoder.trainable(), self.settings.weight_decay)
@@ -191,7 +195,7 @@ class NetworkLearner(Learner):
         if self._episodes <= self.settings.warmup_episodes and early:
             return Step()  # An episode has few classes: gather some before learning from them.
         if self.frozen:
-            return self._gather_features()
+            return self.gather_features()
         if self._turn == "auto":
             self._turn = has_no_up(self.bank, self.embed)
         self.encoder.train()
@@ -219,7 +223,8 @@ class NetworkLearner(Learner):
         self.optimiser.step(loss, self.settings, progress)
         return loss.item(), features.detach().cpu().numpy(), class_ids
 
-    def _gather_features(self) -> Step:
+    def gather_features(self) -> Step:
+        """Embed a batch of base images that has not been embedded yet, for the metric."""
         batch = self.bank.take_new(self.batch_size, _METRIC_IMAGES_A_CLASS)
         if batch is None:
             return Step(done=True)

@@ -28,7 +28,7 @@ class ValidationResult:
     """On the early-stopping episodes, in the main mode."""
     readout: Readout
     features: Floats
-    """Of the validation images, after the metric."""
+    """Of the validation images, after a metric that has not learnt from them."""
 
 
 class Validator:
@@ -59,12 +59,13 @@ class Validator:
         self._base.clear()
 
     def validate(self, features: Floats) -> ValidationResult:
-        metric = self._choose_metric(features)
+        metric, final_metric = self._choose_metric(features)
         projected = project(features, metric)
         gram = gram_of(projected)
         heads = {mode: self._choose_head(gram, mode) for mode in self._heads}
         scores = {mode: self._score(gram, head, mode) for mode, head in heads.items()}
-        readout = Readout(metric, heads, {mode: found.scale for mode, found in scores.items()})
+        scales = {mode: found.scale for mode, found in scores.items()}
+        readout = Readout(final_metric, heads, scales)
         return ValidationResult(next(iter(scores.values())), readout, projected)
 
     def logit_tables(self, result: ValidationResult) -> dict[Mode, LogitTable]:
@@ -81,11 +82,14 @@ class Validator:
         batches = self._episodes.batches["stop", mode]
         return score(batches, _logits(head, batches, gram, mode))
 
-    def _choose_metric(self, features: Floats) -> Metric | None:
-        """The best metric, or None where the features do better as they are."""
+    def _choose_metric(self, features: Floats) -> tuple[Metric | None, Metric | None]:
+        """The best metric to validate with, and the one to ship, which knows the valid classes too.
+
+        They are None where the features do better as they are.
+        """
         space = self._metric
         if space is None or not (base := self.remembered()) or not (metrics := fit_metrics(*base)):
-            return None
+            return None, None
         mode, heads = next(iter(self._heads.items()))
         head = heads.at(np.full(len(heads.ranges), 0.5))
 
@@ -93,7 +97,12 @@ class Validator:
             return self._score(gram_of(project(features, metric)), head, mode).loss
 
         best = self._search("metric", space, lambda settings: loss(metrics(settings)))
-        return min((None, metrics(best)), key=loss)
+        if (metric := min((None, metrics(best)), key=loss)) is None:
+            return None, None
+        (rows, class_ids), classes = base, self._episodes.classes
+        rows = np.concatenate([rows, unit_rows(features[: len(classes)])])
+        of_all = fit_metrics(rows, np.concatenate([class_ids, class_ids.max() + 1 + classes]))
+        return metric, of_all(best) if of_all else metric
 
     def _choose_head(self, gram: Floats, mode: Mode) -> Head:
         return self._search(mode, self._heads[mode], lambda h: self._score(gram, h, mode).loss)

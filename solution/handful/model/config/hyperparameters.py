@@ -29,10 +29,10 @@ from handful.methods.learners.registry import STUDENT, is_built_in, learner_clas
 
 _PRESETS = Path(__file__).with_name("presets")
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"
-_DEFAULT_HEADS = {
-    "independent": {"kind": "ridge"},
+_DEFAULT_HEADS: dict[str, dict[str, Any]] = {
+    "independent": {"kind": "ridge", "prototypes": 1.5},
     "joint": {"kind": "self_training"},
-    "balanced": {"kind": "kernel_ridge"},
+    "balanced": {"kind": "kernel_ridge", "locality": 1.5},
 }
 
 

@@ -14,7 +14,6 @@ from . import tasks
 from .parcels import Parcel, Root
 
 _MOST_CORES = 4  # Of a worker. Each holds the model, so fewer would need more memory.
-_RETRIES = 3
 _WATCH_SECONDS, _PROBE_SECONDS, _EMPTY_SECONDS = 2.0, 30.0, 30.0
 _NODE = "ray.io/node-id"
 
@@ -82,7 +81,7 @@ class Pipeline(Driver):
             dataset = dataset.map(partial(tasks.pack, roots=roots), compute=one_at_a_time, **where)
         work = partial(tasks.work_on, shipment=[shipment], cores=shape.cores)
         # Without `max_calls`, Ray would end a process that has used a GPU after every task.
-        dataset = dataset.map(work, **shape.resources, max_retries=_RETRIES, max_calls=0)
+        dataset = dataset.map(work, **shape.resources, max_calls=0)
         try:
             for block in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                 for batch, content in zip(block["batch"], block["content"], strict=True):

@@ -11,7 +11,7 @@ from handful.training.backends.base import GRACE
 _LEAST_SECONDS = 2.0
 _LEAST_TO_LOOK = 45.0
 _FASTEST_SAVING = 200e6  # A disk that was quick once may not be again.
-_IMAGES_A_ROOT_SECOND = 14
+_IMAGES_A_ROOT_SECOND = 9
 _CORES_A_GPU = 20
 _LEAST_FITTING_SECONDS = 0.5
 _FITTING_SECONDS = 4.0  # For a thousand images.

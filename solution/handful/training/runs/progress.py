@@ -16,7 +16,7 @@ from .events import Entry
 T = TypeVar("T")
 
 _LONG_SECONDS = 120
-_SECONDS_TO_JUDGE = 4  # The pace.
+_SECONDS_TO_JUDGE = 3  # The pace.
 
 
 def progress_bar(
@@ -33,7 +33,9 @@ class PileProgress:
         self.shown, self._advice = shown, advice
         self._bar: _Bar | None = None
         self._total, self._title, self._early = 0, "", set[str]()
-        self._since, self._is_foretold, self._is_under_way = (0.0, 0.0), False, False
+        self._since, self._pace = (0.0, 0.0), 0.0
+        """The time and the count at which the pace was last judged, and its seconds an image."""
+        self._is_foretold = self._is_under_way = False
 
     def expect(self, total: int, title: str = "") -> None:
         """Start anew, unless it has been counting the `early` images of this very job."""
@@ -53,14 +55,16 @@ class PileProgress:
                 "initial": new,
                 "desc": self._title,
                 "unit": " images",
-                "smoothing": 0.05,
+                "smoothing": 0.15,
             }
             self._bar, self._since = _Bar(total=self._total, delay=1, **how), (now, new)
             return
         self._bar.update(new)
         if (seconds := now - self._since[0]) >= _SECONDS_TO_JUDGE and self._bar.n > self._since[1]:
-            self._foretell(seconds * (self._total - self._bar.n) / (self._bar.n - self._since[1]))
-            self._since = now, self._bar.n
+            pace = seconds / (self._bar.n - self._since[1])
+            # One slow spell may be a start, or a lost node.
+            self._foretell(min(pace, self._pace) * (self._total - self._bar.n))
+            self._since, self._pace = (now, self._bar.n), pace
 
     def close(self) -> None:
         if self._bar is not None:

@@ -1,14 +1,17 @@
 """The worker of `fit`: it validates a learner on episodes, and keeps its best checkpoint."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
+import numpy as np
 import safetensors.numpy
 
 from handful.core.arrays import Floats, Tensors
 from handful.core.episodes import Episode
-from handful.methods.learners.base import Learner
+from handful.methods.learners.base import Learner, Step
 from handful.methods.learners.registry import is_built_in
 from handful.methods.validation.episodes import ValidationEpisodes
 from handful.methods.validation.scores import Score
@@ -18,14 +21,20 @@ from handful.model.model import MetaModel
 from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Start, Validate
 
+if TYPE_CHECKING:  # It imports torch.
+    from handful.methods.learners.network import NetworkLearner
+
 _PROBE_IMAGES = 8
 _TRUST_IN_PROBE = 0.85
-_METRIC_SECONDS = 2.5  # The search for a metric, which the first check has no features for.
+_METRIC_SECONDS = 4.0  # The search for a metric, which the first check has no features for.
 # The most of its time that a pass over the validation images may take. A frozen learner makes one;
 # one that trains makes several, and gains more from steps than from pixels.
 _FROZEN_PASS_SHARE = 0.5
 _TRAINED_PASS_SHARE = 0.04
 _SMALL_STEPS_PASS_SHARE = 0.25  # Where steps have a resolution of their own, and so lose nothing.
+# Features from training steps of fewer pixels make a worse metric than so many at full resolution.
+_METRIC_IMAGES, _FEWEST_METRIC_IMAGES = 420, 280
+_METRIC_SHARE = 0.4  # The most of its time that embedding those may take.
 
 
 class EpisodeWorker(LearnerWorker):
@@ -33,6 +42,10 @@ class EpisodeWorker(LearnerWorker):
 
     _features: Floats | None = None
     _commit_seconds = 1.0
+    _gather: Callable[[], Step] | None = None
+    """Embeds more base images, if time has been set aside for that after training."""
+    _gathered: list[Step] | None = None
+    """None until training has ended."""
 
     def _build(self, start: Start) -> None:
         super()._build(start)
@@ -62,6 +75,7 @@ class EpisodeWorker(LearnerWorker):
             score = self._check()
             if self._config.max_steps is None and not self._learner.frozen:
                 self._time_a_later_check()
+                self._plan_metric()
             return score
         if start.last is not None:
             kept = safetensors.numpy.load(start.last.worker)
@@ -81,6 +95,30 @@ class EpisodeWorker(LearnerWorker):
         saved = len(images) * (self._seconds_an_image / self._threads - later)
         self._pace.check_seconds -= max(0.0, min(_TRUST_IN_PROBE * saved, saved - _METRIC_SECONDS))
 
+    def _plan_metric(self) -> None:
+        spec, pace = self._start.spec, self._pace
+        if spec.metric is None or not is_built_in(spec.kind):
+            return
+        learner = cast("NetworkLearner", self._learner)
+        seconds = _METRIC_IMAGES * self._seconds_an_image / self._threads
+        if learner.trains_on_fewer_pixels and seconds <= _METRIC_SHARE * pace.seconds_left():
+            self._gather, pace.metric_seconds = learner.gather_features, seconds
+
+    def _go_on_gathering(self, gather: Callable[[], Step], gathered: list[Step]) -> bool:
+        """One more batch. Once there are enough, or time is up, they become the metric's: False."""
+        began, step = time.monotonic(), gather()
+        self._training_seconds = time.monotonic() - began
+        self._pace.record_step(self._training_seconds)
+        gathered.append(step)
+        batches = [(own.features, own.class_ids) for own in gathered if own.features is not None]
+        count = sum(len(features) for features, _ in batches)
+        if count < _METRIC_IMAGES and not (step.done or self._pace.reason_to_stop()):
+            return True
+        if count >= _FEWEST_METRIC_IMAGES or (step.done and count):
+            self._validator.forget()
+            self._validator.remember(*map(np.concatenate, zip(*batches, strict=True)))
+        return False
+
     @property
     def _pass_share(self) -> float:
         if self._learner.frozen:
@@ -92,6 +130,11 @@ class EpisodeWorker(LearnerWorker):
     def _advance(self, episode: Episode | None, stop: bool) -> Score | None:
         pace = self._pace
         outcome = "was stopped" if stop else pace.reason_to_stop()
+        if self._gather and not stop and (outcome or self._gathered):
+            self._gathered, pace.metric_seconds = self._gathered or [], 0.0
+            if self._go_on_gathering(self._gather, self._gathered):
+                return None
+            outcome = "used its time"
         if self._start.spec.metric is None and is_built_in(self._start.spec.kind):
             outcome = "had nothing to learn" if self._learner.frozen else outcome
         if outcome is None and episode is not None:
@@ -101,6 +144,7 @@ class EpisodeWorker(LearnerWorker):
             elif step.features is not None and step.class_ids is not None:
                 self._validator.remember(step.features, step.class_ids)
             outcome = "learnt all it could" if step and step.done else pace.reason_to_stop()
+            outcome = None if self._gather else outcome
         due = outcome is not None or pace.check_due()
         score = self._check() if due and pace.unchecked_steps else None
         if self._misses >= self._config.validation.patience:

@@ -38,7 +38,7 @@ class LearnerWorker(ABC):
         self._apply(instructions, began)
         best, pace = self._best, self._pace
         score = snapshot = None
-        self._training_seconds = 0.0
+        self._training_seconds = self._saving_seconds = 0.0
         if isinstance(request, Validate):
             score = self._begin(request)
         elif isinstance(request, Train) and self._outcome is None:
@@ -54,6 +54,7 @@ class LearnerWorker(ABC):
             request=instructions.request,
             seconds=seconds,
             training_seconds=self._training_seconds,
+            saving_seconds=self._saving_seconds,
             step=pace.step,
             check_seconds=pace.check_seconds,
             loss=self._loss,
@@ -121,7 +122,9 @@ class LearnerWorker(ABC):
     def _snapshot(self) -> Snapshot | None:
         if (kept := self._state_to_keep()) is None:
             return None
-        pace, states = self._pace, (pack_tensors(self._learner.snapshot()), pack_tensors(kept))
+        pace, began = self._pace, time.monotonic()
+        states = pack_tensors(self._learner.snapshot()), pack_tensors(kept)
+        self._saving_seconds += time.monotonic() - began
         return Snapshot(*states, pace.step, pace.progress, pace.unchecked_steps, self._misses)
 
     def _train(self, episode: Episode) -> Step | None:
@@ -154,8 +157,9 @@ class LearnerWorker(ABC):
                 return
 
     def _member(self, readout: Readout) -> Member:
-        spec, learner = self._start.spec, self._learner
+        spec, learner, began = self._start.spec, self._learner, time.monotonic()
         weights = pack_tensors(learner.state())
         member = Member(spec.kind, spec.settings, learner.blueprint(), weights, readout)
         _ = member.sha256  # Hashed here, where it holds up no other learner.
+        self._saving_seconds += time.monotonic() - began
         return member

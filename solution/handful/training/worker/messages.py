@@ -118,6 +118,8 @@ class Report:
     seconds: float
     training_seconds: float
     """The part of `seconds` that the learner's own steps took."""
+    saving_seconds: float
+    """The part in which it copied its weights, for a checkpoint or a snapshot."""
     step: int
     check_seconds: float
     """What validating and making a checkpoint would take now."""

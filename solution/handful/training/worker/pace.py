@@ -25,6 +25,8 @@ class Pace:
     allowance: float = math.inf
     deadline: Deadline = _NEVER
     check_seconds: float = 0.0
+    metric_seconds: float = 0.0
+    """Set aside for learning a metric after the last training step."""
     step_seconds: float = 0.0
     previous_step: float = math.inf
     unchecked_steps: int = 0
@@ -36,8 +38,9 @@ class Pace:
         return min(self.allowance - self.used, self.deadline.left)
 
     def training_left(self) -> float:
-        """What remains after setting aside one more step and the last check."""
-        return self.seconds_left() - _SAFETY * (self.check_seconds + self.step_seconds)
+        """What remains after setting aside one more step, the metric and the last check."""
+        owed = _SAFETY * (self.check_seconds + self.step_seconds) + self.metric_seconds
+        return self.seconds_left() - owed
 
     def record_step(self, seconds: float) -> None:
         self.step += 1

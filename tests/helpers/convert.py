@@ -1,18 +1,13 @@
-"""Rewrites datasets in the competitions' own formats.
+"""Writes datasets in the competitions' own formats."""
 
-python benchmarks/convert.py records DATASET OUT
-python benchmarks/convert.py album OUT --train DATASET... --test DATASET...
-"""
-
-import argparse
 import csv
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from handful_data.datasets import SPLITS, Dataset, read_dataset
+from handful_data.datasets import SPLITS, Dataset
 from handful_data.files import read_file
-from handful_data.splits import ClassSet, split_classes
+from handful_data.splits import ClassSet
 
 
 def write_records(
@@ -63,37 +58,3 @@ def write_album(train: Mapping[str, ClassSet], test: Mapping[str, ClassSet], out
             csv.writer(table).writerows(rows)
         columns = {"image_column_name": "FILE_NAME", "category_column_name": "CATEGORY"}
         (out / folder / "info.json").write_text(json.dumps(columns))
-
-
-def _splits(dataset: Dataset) -> Mapping[str, Sequence[str]]:
-    return split_classes(dataset, seed=0, ways=5, images_a_class=20)
-
-
-def _class_sets(paths: Sequence[Path], wanted: Sequence[str]) -> dict[str, ClassSet]:
-    return {
-        dataset.name: ClassSet(dataset, [n for split in wanted for n in _splits(dataset)[split]])
-        for dataset in map(read_dataset, paths)
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    formats = parser.add_subparsers(dest="format", required=True)
-    records = formats.add_parser("records", help="TFRecords, for 2020 and 2021")
-    records.add_argument("dataset", type=Path)
-    records.add_argument("out", type=Path)
-    album = formats.add_parser("album", help="the 2022 folder")
-    album.add_argument("out", type=Path)
-    album.add_argument("--train", type=Path, nargs="+", required=True, help="their base classes")
-    album.add_argument("--test", type=Path, nargs="+", required=True, help="their test classes")
-    options = parser.parse_args()
-    if options.format == "records":
-        dataset = read_dataset(options.dataset)
-        write_records(dataset, _splits(dataset), options.out)
-    else:
-        train = _class_sets(options.train, ("train", "valid"))
-        write_album(train, _class_sets(options.test, ("test",)), options.out)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,9 +1,8 @@
-"""A large pile on one machine: against an earlier release, with a cascade, and by a student.
+"""Large piles.
 
-python benchmarks/large_piles.py DATA/plankton_pile.zip [--earlier CHECKOUT] [--seed 0]
+On one machine: against an earlier release, with a cascade, and by a student.
 """
 
-import argparse
 import csv
 import sys
 from pathlib import Path
@@ -11,10 +10,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from common import handful, print_table, timed
+from common import Options, handful, in_checkout, print_table, timed
 from handful_data.datasets import read_dataset
 from handful_data.files import read_file
 
+PARTS = "cascade", "student"
 _SHOTS = 5
 
 
@@ -40,14 +40,9 @@ def rows_in(table: Path) -> list[tuple[str, str]]:
         return [(Path(row["path"]).name, row["label"]) for row in csv.DictReader(file)]
 
 
-def in_checkout(checkout: Path, *arguments: object) -> list[str]:
-    paths = [str(checkout.resolve() / own) for own in ("solution", "ingestion", "scoring")]
-    code = f"import sys; sys.path[:0] = {paths}; import handful.__main__"
-    return [sys.executable, "-c", code, *map(str, arguments)]
-
-
-def main(options: argparse.Namespace, here: Path) -> None:
-    truth = np.array(list(lay_out(options.dataset, here, options.seed, options.images).values()))
+def measure(options: Options, parts: list[str], here: Path) -> None:
+    seed = (options.seeds or [0])[0]
+    truth = np.array(list(lay_out(options.zip("plankton_pile"), here, seed).values()))
     out, few, pile = here / "answers.csv", ("--support", here / "few"), here / "pile"
     predict, runs = ("predict", pile, "--out", out), {}
 
@@ -59,15 +54,16 @@ def main(options: argparse.Namespace, here: Path) -> None:
     if options.earlier:
         run("The earlier release", in_checkout(options.earlier, *predict, *few))
     run("By default", handful(*predict, *few))
-    for agreement in options.agreements:
-        run(f"Cascade at {agreement}", handful(*predict, *few, "--agreement", agreement))
-    teacher, student, onnx = here / "teacher", here / "student", here / "student.onnx"
-    timed(handful("predict", *few, "--save", teacher))
-    limit = "--time-limit", options.time_limit
-    print(timed(handful("distil", teacher, pile, "--out", student, *limit))[1])
-    run("The student alone", handful(*predict, "--predictor", student))
-    timed(handful("export", "--predictor", student, "--out", onnx))
-    print(f"Its ONNX file has {onnx.stat().st_size / 1e6:.1f} MB.")
+    if "cascade" in parts:
+        run("With a cascade", handful(*predict, *few, "--cascade"))
+    if "student" in parts:
+        teacher, student, onnx = here / "teacher", here / "student", here / "student.onnx"
+        timed(handful("predict", *few, "--save", teacher))
+        limit = "--time-limit", options.time_limit or 300
+        print(timed(handful("distil", teacher, pile, "--out", student, *limit))[1])
+        run("The student alone", handful(*predict, "--predictor", student))
+        timed(handful("export", "--predictor", student, "--out", onnx))
+        print(f"Its ONNX file has {onnx.stat().st_size / 1e6:.1f} MB.")
 
     first, usual = next(iter(runs.values()))[0], runs["By default"]
 
@@ -83,13 +79,6 @@ def main(options: argparse.Namespace, here: Path) -> None:
     print_table(["", *speeds, *scores], (row(title, *own) for title, own in runs.items()))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("dataset", type=Path)
-    parser.add_argument("--earlier", type=Path, help="a checkout of an earlier release")
-    parser.add_argument("--seed", type=int, default=0, help="develop from 10 up")
-    parser.add_argument("--images", type=int, help="default: all")
-    parser.add_argument("--agreements", type=float, nargs="*", default=[0.9])
-    parser.add_argument("--time-limit", type=float, default=300, help="of distil")
+def print_tables(options: Options, parts: list[str]) -> None:
     with TemporaryDirectory() as scratch:
-        main(parser.parse_args(), Path(scratch))
+        measure(options, parts, Path(scratch))

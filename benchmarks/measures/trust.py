@@ -1,12 +1,10 @@
-"""Whether what the defaults say of a pile is so. See docs/benchmarks.md.
+"""What can be trusted.
 
-python benchmarks/trust.py DATA [--seeds 0 1 2 3 4] [--parts modes audits copies ...]
+Whether what the defaults say of a pile is so.
 """
 
-import argparse
 import io
 import logging
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import handful
-from common import Figures, tabulate
+from common import Figures, Options, tabulate
 from handful.sorting.images.items import Item, file_item
 from handful_data.datasets import read_dataset
 from own_draws import DATASETS, Draw, draw, read_classes
@@ -31,9 +29,9 @@ def modes(path: Path, seeds: list[int]) -> Figures:
         for seed in seeds:
             own = draw_pile(path, seed, kind)
             for mode in ("independent", "joint"):
-                answers = MODEL.fit(own.examples, own.labels, mode=mode).predict(own.pile)
+                answers = handful.load().fit(own.examples, own.labels, mode=mode).predict(own.pile)
                 yield f"Accuracy, `{mode}`, {kind}", own.accuracy(answers)
-            review = MODEL.fit(own.examples, own.labels).review(own.pile)
+            review = handful.load().fit(own.examples, own.labels).review(own.pile)
             yield f"Accuracy, default, {kind}", 100 * _right(review, own).mean()
             yield f"% accepted, {kind}", 100 * review.accepted.mean()
             yield f"Error of counts, no audit, {kind}", _error(_shares(review), own)
@@ -62,7 +60,9 @@ def audits(path: Path, seeds: list[int]) -> Figures:
             review, alone = _audited(own, 60, seed)
             yield from _intervals(review, own, kind)
             plain = Counter(one.label for one in review.predictions)
-            before = Counter(MODEL.fit(own.examples, own.labels).predict(own.pile).tolist())
+            before = Counter(
+                handful.load().fit(own.examples, own.labels).predict(own.pile).tolist()
+            )
             yield "Audit of 60: error of counting labels before it", _error(before, own)
             yield "Audit of 60: error of counts", _error(_shares(review), own)
             yield "Audit of 60: error of counting labels after it", _error(plain, own)
@@ -72,7 +72,7 @@ def audits(path: Path, seeds: list[int]) -> Figures:
 def copies(path: Path, seeds: list[int]) -> Figures:
     for seed in seeds:
         own = draw_pile(path, seed, "even")
-        predictor = MODEL.fit(own.examples, own.labels)
+        predictor = handful.load().fit(own.examples, own.labels)
         yield "Accuracy, no copies", own.accuracy(predictor.predict(own.pile))
         pile = [*own.pile, *own.pile, *map(_saved_again, own.pile)]
         yield (
@@ -82,7 +82,7 @@ def copies(path: Path, seeds: list[int]) -> Figures:
         random, label = np.random.default_rng(seed), own.labels[seed % len(own.labels)]
         few = [image for image, its in zip(own.examples, own.labels, strict=True) if its == label]
         more = [_augmented(few[n % len(few)], random) for n in range(_COPIES)]
-        predictor = MODEL.fit([*own.examples, *more], [*own.labels, *[label] * _COPIES])
+        predictor = handful.load().fit([*own.examples, *more], [*own.labels, *[label] * _COPIES])
         yield f"Accuracy, {_COPIES} copies of one class", own.accuracy(predictor.predict(own.pile))
 
 
@@ -91,7 +91,7 @@ def strangers(path: Path, seeds: list[int]) -> Figures:
     right = []
     for seed in seeds if path.stem in DATASETS else ():
         own = draw(read_classes(path), seed, "polluted")
-        review = MODEL.fit(own.examples, own.labels).review(own.pile)
+        review = handful.load().fit(own.examples, own.labels).review(own.pile)
         yield "A third of no class: % accepted", 100 * review.accepted.mean()
         right += list(_right(review, own)[review.accepted])
     if right:
@@ -112,7 +112,7 @@ def rare(path: Path, seeds: list[int]) -> Figures:
         pile = good_ones[50 : 50 + 4 * size] + faulty[3 : 3 + size]
         labels, truth = ["good"] * 50 + ["faulty"] * 3, ["good"] * 4 * size + ["faulty"] * size
         own = Draw(good_ones[:50] + faulty[:3], labels, pile, truth)
-        review = MODEL.fit(own.examples, own.labels).review(own.pile)
+        review = handful.load().fit(own.examples, own.labels).review(own.pile)
         passed = review.accepted[-size:] & ~_right(review, own)[-size:]
         yield "Rare class: % of faults accepted as good", 100 * passed.mean()
         yield (
@@ -125,7 +125,7 @@ def rare(path: Path, seeds: list[int]) -> Figures:
 
 def _audited(own: Draw, size: int, seed: int) -> tuple[handful.Review, Counter]:
     """The review after an audit, and each class's weight in the audit alone."""
-    predictor = MODEL.fit(own.examples, own.labels)
+    predictor = handful.load().fit(own.examples, own.labels)
     places = {image.name: place for place, image in enumerate(own.pile)}
     drawn = [places[one.image] for one in predictor.suggest(own.pile, audit=size, seed=seed)]
     predictor.add([own.pile[at] for at in drawn], [own.truth[at] for at in drawn])
@@ -177,20 +177,13 @@ def _augmented(item: Item, random: np.random.Generator) -> Image.Image:
 
 PARTS = {part.__name__: part for part in (modes, audits, copies, strangers, rare)}
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="a folder of zips")
-    parser.add_argument("--datasets", nargs="+", default=ALL)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="develop from 10 up")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--cache", default="", help="the feature cache's folder")
-    options = parser.parse_args()
-    os.environ["HANDFUL_CACHE"] = options.cache  # Nothing here is timed.
+
+def print_tables(options: Options, parts: list[str]) -> None:
+    handful.set_cache(options.keep / "features")
     logging.disable(logging.WARNING)
-    MODEL = handful.load()
 
-    def measure(dataset: str) -> Figures:
-        for part in options.parts:
-            yield from PARTS[part](options.data / f"{dataset}.zip", list(options.seeds))
+    def of(dataset: str) -> Figures:
+        for part in parts:
+            yield from PARTS[part](options.zip(dataset), options.seeds or list(range(5)))
 
-    tabulate(options.datasets, measure, verbose=False)
+    tabulate(options.datasets or ALL, of, verbose=False)

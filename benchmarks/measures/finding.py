@@ -1,19 +1,17 @@
-"""Finding and counting blood cells after five marked frames. See docs/benchmarks.md.
+"""Finding things.
 
-python benchmarks/finding.py DATA [--seeds 0 1 2] [--parts boxes points tuned peer half]
+Blood cells are found and counted after five marked frames.
 """
 
-import argparse
 import random
 import sys
-import time
 from collections import defaultdict
-from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import handful
-from common import print_table
+from common import Options, print_table
 from handful.methods.patches.peaks import hits
 from handful.sorting.boxes.box import Boxed
 from handful.sorting.boxes.reading import read_boxes
@@ -22,7 +20,7 @@ from handful.sorting.finding.fitting import fit_detector, lens_for
 from handful.sorting.finding.looking import Lens
 from handful_data.images.rasters import Decoding
 
-_MARKED, _TIMED = 5, 8
+_MARKED = 5
 PARTS = "boxes", "points", "tuned", "peer", "half"
 
 
@@ -54,17 +52,6 @@ def as_points(frame: Boxed) -> Boxed:
     return frame._replace(boxes=[handful.Box(*box.centre, label=box.label) for box in frame.boxes])
 
 
-def time_ratio(detector: Detector, frames: list[Boxed]) -> float:
-    """Finding against embedding alone, in processor time, taking turns."""
-    seconds = np.zeros(2)
-    for frame in frames[:_TIMED]:
-        for at, job in enumerate([detector.find, detector.lens.look]):
-            began = time.process_time()
-            list(job([frame.item]))
-            seconds[at] += time.process_time() - began
-    return float(seconds[0] / seconds[1])
-
-
 def remembering(look):
     """Each frame is embedded once at each scale, however many draws use it."""
     grids = {}
@@ -84,7 +71,7 @@ def at_once(marked: list[Boxed]) -> Detector:
 
 def finds_by(part: str, marked: list[Boxed], frames: list[Boxed], seconds: float) -> list[Boxed]:
     if part == "peer":
-        from finding_peer import detr_finds  # Only it needs transformers.
+        from peers.detr import detr_finds  # Only it needs transformers.
 
         return detr_finds(marked, frames, seconds)
     if part == "tuned":
@@ -95,25 +82,17 @@ def finds_by(part: str, marked: list[Boxed], frames: list[Boxed], seconds: float
     return [own for own, _ in detector.find(own.item for own in frames)]
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="a folder of zips")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(3), help="develop from 10 up")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--time-limit", type=float, default=60, help="of tune, and of the peer")
-    options = parser.parse_args()
-    everything, table = read_boxes(options.data / "smears.zip"), {}
-    ratio = time_ratio(at_once(everything[:_MARKED]), everything)
-    Lens.look = remembering(Lens.look)
-    for part in sorted(options.parts, key=PARTS.index):
+@mock.patch.object(Lens, "look", remembering(Lens.look))
+def print_tables(options: Options, parts: list[str]) -> None:
+    everything, table = read_boxes(options.zip("smears")), {}
+    for part in parts:
         rows = []
-        for seed in options.seeds:
+        for seed in options.seeds or range(3):
             count = len(everything) // 2 if part == "half" else _MARKED
             few = random.Random(seed).sample(everything, count)
             rest = [own for own in everything if own not in few]
-            rows.append(scores(finds_by(part, few, rest, options.time_limit), few, rest))
+            rows.append(scores(finds_by(part, few, rest, options.time_limit or 60), few, rest))
             print(part, seed, f"{rows[-1]['Mean F1']:.1f}", file=sys.stderr, flush=True)
         table[part] = {key: np.mean([row[key] for row in rows]) for key in rows[0]}
     cells = ([title, *(f"{x:.2f}" for x in row.values())] for title, row in table.items())
-    print_table(["", *table[options.parts[0]]], cells)
-    print(f"\nFinding takes {ratio:.2f} times as long as embedding the patches.")
+    print_table(["", *table[parts[0]]], cells)

@@ -1,16 +1,12 @@
-"""The labelling page: the clicks and keys that piles take, and its speed on a large one.
+"""The labelling page.
 
-python benchmarks/label_page.py DATA [--parts actions cards speed] [--cached 20000] [--cache DIR]
+The clicks and keys that a pile takes, and three camera cards in turn.
 """
 
-import argparse
 import csv
-import os
 import random
 import shutil
 import signal
-import statistics
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,14 +14,13 @@ from tempfile import TemporaryDirectory
 from playwright.sync_api import Browser
 
 from browsing import Tab, chromium, serving
-from common import Figures, handful, print_table, tabulate
+from common import Figures, Options, handful, print_table, tabulate
 from handful_data.datasets import read_dataset
 from handful_data.files import read_file
 from own_draws import read_classes
-from pile_speed import fill_cache, lay_out
 
+PARTS = "actions", "cards"
 _GOAL, _CARDS = 0.95, 3
-_PAUSE = 1.5  # Before every other label: long enough for the full fit to begin.
 _SCREEN = {"width": 1440, "height": 900}
 _BY_KEY, _A_ROUND = 0.16, 16  # The share of the pile that gets a key each, and how many at a time.
 
@@ -163,11 +158,11 @@ def deal_cards(dataset: Path, seed: int) -> list[list[tuple[bytes, str]]]:
     return dealt
 
 
-def cards(browser: Browser, dataset: Path, seed: int, is_one_project: bool) -> Iterator[list]:
+def cards(browser: Browser, dataset: Path, seed: int) -> Iterator[list]:
     """A row for each card. All have the same file names, and the server is stopped between them."""
     with TemporaryDirectory() as name:
         for week, card in enumerate(deal_cards(dataset, seed)):
-            here = Path(name, "project" if is_one_project else str(week))
+            here = Path(name, "project")
             shutil.rmtree(pile := here / "pile", ignore_errors=True)
             pile.mkdir(parents=True)
             truth = {}
@@ -190,93 +185,12 @@ def cards(browser: Browser, dataset: Path, seed: int, is_one_project: bool) -> I
                 server.process.wait(60)
 
 
-# Presses a key, and times in the page how long it takes to be saved, and to be followed.
-_TIME_A_LABEL = """async (key) => {
-  const began = performance.now(), saved = document.getElementById("saved");
-  saved.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  const until = (condition) => new Promise((done) => {
-    const observer = new MutationObserver(() => {
-      if (condition()) observer.disconnect(), done(performance.now() - began);
-    });
-    for (const node of [saved, document.body]) observer.observe(node, { attributes: true });
-  });
-  const isFollowed = () => document.body.dataset.guesses === "current";
-  const followed = until(() => !isFollowed()).then(() => until(isFollowed));
-  return Promise.all([until(() => saved.dataset.state === "saved"), followed]);
-}"""
-_TIME_SCROLLING = """async () => {
-  const grid = document.getElementById("grid"), frames = [];
-  let most = 0, last = await new Promise(requestAnimationFrame);
-  for (let frame = 0; frame < 300; frame++) {
-    grid.scrollTop += frame % 100 ? 40 : grid.scrollHeight / 4;
-    const now = await new Promise(requestAnimationFrame);
-    frames.push(now - last);
-    last = now;
-    most = Math.max(most, grid.querySelectorAll("*").length);
-  }
-  return [frames, most];
-}"""
-
-
-def speed(browser: Browser, data: Path, count: int) -> list[object]:
-    """Half of the pile is labelled, in ten classes, so that both saving and fitting are slow."""
-    with TemporaryDirectory() as name:
-        lay_out(data, here := Path(name), 1500)
-        os.environ["HANDFUL_CACHE"] = str(here / "made-up")
-        fill_cache(here, count)
-        files = sorted(here.glob("large/*/*.jpg"))[::2]
-        rows = (f"{file.relative_to(here)},{file.parent.name}\n" for file in files)
-        (here / "labels.csv").write_text("".join(["path,label\n", *rows]))
-        began = time.monotonic()
-        with (
-            serving(handful("label", "large"), cwd=here) as server,
-            browser.new_page(viewport=_SCREEN) as page,
-        ):
-            tab = Tab(page, server.address)
-            page.wait_for_selector(".tile img[src]")
-            first = time.monotonic() - began
-            tab.wait_for_guesses()
-            whole = time.monotonic() - began
-            tab.open("Label next")
-            times = []
-            for number in range(20):
-                time.sleep(_PAUSE * (number % 2))
-                times.append(page.evaluate(_TIME_A_LABEL, str(number % 10)))
-            saved, followed = zip(*times, strict=True)
-            tab.open("All images")
-            frames, elements = page.evaluate(_TIME_SCROLLING)
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-            peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
-    spreads = (
-        f"{statistics.median(own):.0f} / {max(own):.0f}" for own in (saved, followed, frames)
-    )
-    return [f"{count:,}", f"{first:.1f}", f"{whole:.0f}", *spreads, elements, f"{peak / 1e9:.1f}"]
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="a folder of zips")
-    parts = ["actions", "cards", "speed"]
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="that deal the cards")
-    parser.add_argument("--datasets", nargs="+", default=["weeds", "plankton", "leaves"])
-    parser.add_argument("--cached", type=int, nargs="+", default=[20_000, 100_000])
-    parser.add_argument("--cache", help="a folder, to keep the real features")
-    options = parser.parse_args()
-    os.environ["HANDFUL_CACHE"] = options.cache or "off"
+def print_tables(options: Options, parts: list[str]) -> None:
     with chromium() as browser:
-        if "actions" in options.parts:
-            tabulate(options.datasets, lambda name: actions(browser, options.data / f"{name}.zip"))
-        if "cards" in options.parts:
+        if "actions" in parts:
+            datasets = options.datasets or ["weeds", "plankton", "leaves"]
+            tabulate(datasets, lambda name: actions(browser, options.zip(name)))
+        if "cards" in parts:
             start = "Card", "Images", "Labelled at the start", "First guesses right, %"
-            rows = (
-                [seed, "one" if is_one else "new", *row]
-                for seed in options.seeds
-                for is_one in (True, False)
-                for row in cards(browser, options.data / "wildlife.zip", seed, is_one)
-            )
-            print_table(("Seed", "Table", *start, "Typed", "Crossed out", "Clicks and keys"), rows)
-        if "speed" in options.parts:
-            times = "Saved, ms", "Guesses follow, ms", "A frame, ms"
-            headings = "Images", "First images, s", "All read, s", *times, "Elements", "Peak GB"
-            print_table(headings, (speed(browser, options.data, n) for n in options.cached))
+            rows = cards(browser, options.zip("wildlife"), (options.seeds or [0])[0])
+            print_table((*start, "Typed", "Crossed out", "Clicks and keys"), rows)

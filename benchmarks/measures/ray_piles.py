@@ -1,24 +1,24 @@
-"""`predict` on a Ray cluster: two nodes against one, faults, and the coordinator's load.
+"""Piles on Ray.
 
-python benchmarks/piles_on_ray.py DATA/plankton_pile.zip [--parts nodes faults load]
+Two nodes against one, faults, and the coordinator's load.
 """
 
-import argparse
 import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from common import handful, print_table, timed
-from large_piles import lay_out, rows_in
+from common import Options, handful, print_table, timed
 from ray_cluster import Cluster, Disk, Node
+from .large_piles import lay_out, rows_in
 
+_IMAGES_FOR_NODES, _LOADS = 3600, (10_000, 100_000)
 _CHEAP = {"encoder": "timm/resnet50.a1_in1k", "layers": [-4], "trainable_stages": 0}
 
 
@@ -86,11 +86,11 @@ def faults(here: Path) -> None:
     print_table(["Half way", "Every row once", "Embedded twice"], rows)
 
 
-def load(here: Path, sizes: list[int]) -> None:
+def load(here: Path) -> None:
     """The coordinator's processes could do no more than keep a core busy each."""
     save_cheap(here, 16)
     pictures, rows = [path.read_bytes() for path in (here / "pile").iterdir()], []
-    for size in sizes:
+    for size in _LOADS:
         for number in range(len(os.listdir(here / "pile")), size):  # Each is another file.
             content = pictures[number % len(pictures)] + b"%d" % number
             (here / "pile" / f"{number}.jpg").write_bytes(content)
@@ -120,16 +120,12 @@ def _watched(command: list[str]) -> list[float]:
     return [time.monotonic() - began, *peaks, *spent]
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("dataset", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["nodes", "faults", "load"])
-    parser.add_argument("--images", type=int, default=2400, help="for two nodes against one")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
-    options = parser.parse_args()
-    parts: dict[str, Callable[[Path], None]] = {"nodes": nodes, "faults": faults}
-    parts["load"] = lambda here: load(here, options.sizes)
-    for part in options.parts:
+PARTS = {part.__name__: part for part in (nodes, faults, load)}
+
+
+def print_tables(options: Options, parts: list[str]) -> None:
+    for part in parts:
         with TemporaryDirectory() as scratch:
-            lay_out(options.dataset, Path(scratch), 0, options.images if part == "nodes" else None)
-            parts[part](Path(scratch))
+            most = _IMAGES_FOR_NODES if part == "nodes" else None
+            lay_out(options.zip("plankton_pile"), Path(scratch), 0, most)
+            PARTS[part](Path(scratch))

@@ -1,14 +1,9 @@
-"""EasyFSL's own classifiers, on normalised frozen DINOv2-S features at 224 px.
+"""EasyFSL's own classifiers, on normalised frozen DINOv2-S features at 224 px."""
 
-As a program, it runs TIM at its defaults on one dataset's one-shot suite: peers.py ZIP
-"""
-
-import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +16,7 @@ from handful.core.episodes import image_key
 from handful_data.sampler import Task
 from handful_data.splits import ClassSet
 from handful_scoring.metrics import TaskResult
-from suites import SUITES, Solver, Suite, read_split
+from suites import Solver, Suite
 
 _MEAN, _STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 _BATCH = 8
@@ -97,9 +92,3 @@ class EasyFsl:
                 classifier.process_support_set(support, torch.tensor(task.support_labels))
                 predicted = classifier(queries).argmax(dim=1).numpy()
             yield TaskResult(task.dataset, task.ways, task.shots, task.query_labels, predicted)
-
-
-if __name__ == "__main__":
-    drawn = SUITES["one-shot"].draw(read_split(Path(sys.argv[1]), "test"), seed=0)
-    results = EasyFsl().solve(TIM(feature_normalization=2), drawn)
-    print(json.dumps({"accuracy": np.mean([result.accuracy for result in results])}))

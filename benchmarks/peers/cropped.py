@@ -14,7 +14,7 @@ from transformers import AutoModel
 from handful.methods.encoders.kernels.instructions import has_bf16
 from handful.sorting.images.items import Item
 from own_draws import Draw
-from peers import EasyFsl, normalised
+from .few_shot import EasyFsl, normalised
 
 _SIDE, _BLOCKS, _BATCH, _SCALE = 126, 6, 32, 16.0
 

@@ -1,9 +1,8 @@
-"""Short fits whose workers are killed, stopped, stalled and made to raise at random moments.
+"""Faults.
 
-python benchmarks/chaos.py [--runs 100] [--seed 0]
+Short fits whose workers are killed, stopped, stalled and made to raise at random moments.
 """
 
-import argparse
 import json
 import os
 import random
@@ -21,11 +20,12 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from common import handful, print_table
+from common import Options, handful, print_table
 from handful import HandfulError
 from handful.model.storage import load_model
 
-_LIMIT = 8.0
+PARTS = ("fits",)
+_LIMIT, _RUNS, _AT_ONCE = 8.0, 30, 3
 _KIND = "chaos_learner:Victim"
 _FAULTS = {
     "kills": signal.SIGKILL,
@@ -97,25 +97,15 @@ def one_run(folder: Path, seed: int) -> Counter[str]:
     return found
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0, help="of the first run")
-    parser.add_argument("--at-once", type=int, default=3)
-    options = parser.parse_args()
+def print_tables(options: Options, parts: list[str]) -> None:
     segments = set(Path("/dev/shm").glob("*"))
-    with TemporaryDirectory() as name, ThreadPoolExecutor(options.at_once) as pool:
+    with TemporaryDirectory() as name, ThreadPoolExecutor(_AT_ONCE) as pool:
         prepare(folder := Path(name))
         (folder / "tmp").mkdir()
-        seeds = range(options.seed, options.seed + options.runs)
+        seeds = options.seeds or range(_RUNS)
         total = sum(pool.map(lambda seed: one_run(folder, seed), seeds), Counter())
         total["left a file"] += len({*Path("/dev/shm").glob("*"), *folder.glob("tmp/*")} - segments)
     print_table(
-        [f"In {options.runs} runs", "Count"],
+        [f"In {len(seeds)} runs", "Count"],
         (dict(total) | {f: total[f] for f in _FAILURES}).items(),
     )
-    return any(total[failure] for failure in _FAILURES)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

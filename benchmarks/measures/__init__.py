@@ -1,0 +1,1 @@
+"""Each module has `PARTS`, and `print_tables(options, parts)`."""
