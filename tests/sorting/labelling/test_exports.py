@@ -57,6 +57,17 @@ def test_an_export_waits_for_the_pile_and_can_be_cancelled_meanwhile(project, mo
         assert (tree("sorted"), page.state()["exporting"]) == (earlier, None)
 
 
+def test_an_image_that_comes_back_twice_as_from_a_cluster_counts_once(project, monkeypatch):
+    with project.open() as page:
+        page.label("ab" * 4)
+        page.export("csv", "once.csv")
+    fill = EmbeddedPile.fill
+    monkeypatch.setattr(EmbeddedPile, "fill", lambda pile, ids, *_: fill(pile, 2 * list(ids)))
+    with project.open() as page:
+        page.export("csv", "twice.csv")
+    assert project.rows("twice.csv") == project.rows("once.csv")
+
+
 def test_copying_shows_its_progress_stops_when_cancelled_and_can_be_finished(project, monkeypatch):
     seen, write = [], sorted_folders._write
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 import handful
 from handful.sorting.predictor.answers import Answerer
+from handful.sorting.students.distillation import Distillation
 from support import class_images, handful_here, tiny, write_class_folders, write_config
 
 CLASSES = 4
@@ -119,3 +120,11 @@ def test_a_students_export_has_half_its_weights_size(folder, teacher, encoder_fo
     probabilities, _ = onnxruntime.InferenceSession(path).run(None, {"pixels": NEW})
     np.testing.assert_allclose(probabilities, student.predict_proba(NEW), atol=0.01)
     assert path.stat().st_size < 0.9e6 * student.distillation.megabytes
+
+
+def test_the_worst_class_is_named_only_if_it_did_worse_than_the_whole():
+    def told(kept):
+        return str(Distillation("net", 200, 25, 0.84, (0.65, 0.94), ("puma", kept, 5), 6.0, 34.0))
+
+    assert "least on puma: 3 of 5" in told(3)
+    assert "puma" not in told(5)

@@ -1,5 +1,6 @@
 """One model's features of the catalogue, as far as they have been computed."""
 
+import itertools
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -59,16 +60,22 @@ class EmbeddedPile:
         items = decoded_as(support.decoding, map(item_of, images))
         how = support.side, support.pile, True, support.background, workers
         for chunk in embed(self.model, self._members, items, *how):
-            if chunk.features:
-                self.table.add(chunk.features)
-                self._thumbnails.extend(chunk.thumbnails)
+            new: dict[int, tuple[int, str]] = {}  # By id: its place in the chunk, and its key.
+            places = itertools.count()
             for seen in chunk.images:
                 image = waiting.popleft()
                 if seen.error is None:
-                    self.keys.append(seen.key_in(keys) or seen.digest)
-                    self.rows[image] = len(self.keys) - 1
+                    new[image] = next(places), seen.key_in(keys) or seen.digest
                 else:
                     catalogue.refuse(image, seen.error)
+            # One that was labelled while a worker had it has been embedded here meanwhile.
+            new = {image: own for image, own in new.items() if image not in self.rows}
+            if kept := [place for place, _ in new.values()]:
+                self.table.add({name: own[kept] for name, own in chunk.features.items()})
+                self._thumbnails.extend(chunk.thumbnails[place] for place in kept)
+            for image, (_, key) in new.items():
+                self.keys.append(key)
+                self.rows[image] = len(self.keys) - 1
             yield
 
     def lacking(self, images: Iterable[int]) -> list[int]:

@@ -47,10 +47,12 @@ class Distillation:
 
     def __str__(self) -> str:
         (low, high), (worst, kept, count) = self.interval, self.worst
+        # The classes with enough images to be judged may all have done better than the rest.
+        least = f", and least on {worst}: {kept} of {count}" * (kept / count < self.agreement)
         return (
             f"The student, {self.student}, learnt from {self.images:,} of its teacher's answers.\n"
             f"It agreed on {self.agreement:.1%} of {self.tested} held-out images (95% interval "
-            f"{low:.0%} to {high:.0%}), and least on {worst}: {kept} of {count}.\n"
+            f"{low:.0%} to {high:.0%}){least}.\n"
             f"It is {self.speed_up:.1f} times as fast. Its weights have {self.megabytes:.0f} MB, "
             f"and about {self.megabytes / 2:.0f} MB as ONNX."
         )

@@ -46,7 +46,10 @@ class RunFolder:
             if path.exists() and path not in ours:
                 raise HandfulError(f"{path} is in the way. Move it, or choose another folder.")
         if self._resume and not any((path / STATE).is_file() for path in ours):
-            raise HandfulError(f"There is no unfinished run in {self._out} to resume.")
+            raise HandfulError(
+                f"There is no unfinished run in {self._out} to resume. "
+                "One that ended before its first checkpoint has to start anew."
+            )
         self._made_out = not self._out.exists()
         self._out.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
