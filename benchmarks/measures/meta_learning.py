@@ -126,12 +126,13 @@ def _ensembles(model: MetaModel, folder: Path, classes: ClassSet) -> Figures:
     suite = replace(SUITES["twenty-way"], tasks=40)
 
     def of(kind: str, mode: Mode) -> float:
-        own = MetaModel(everyone.members, {mode: candidates[mode][kind]}, {})
+        combiner = replace(candidates[mode][kind], calibrations=model.winner(mode).calibrations)
+        own = MetaModel(everyone.members, {mode: combiner}, {})
         return score(suite, classes, partial(solve, everyone.sharing(own), mode))
 
     for title, mode in _MODES.items():
         plain = of("mean", mode)
-        for kind in ("joined", "greedy", *STACKERS):
+        for kind in filter(candidates[mode].get, ("joined", "greedy", *STACKERS)):
             yield f"{kind}, {title}: gain on the mean", of(kind, mode) - plain
     for kind in ("single", "mean", "joined", "greedy", *STACKERS):
         yield f"{kind}: wins, of three modes", sum(c.kind == kind for c in model.winners.values())

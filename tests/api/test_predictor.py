@@ -138,7 +138,8 @@ def test_a_huge_class_is_cut_down_and_a_small_one_is_not(model, monkeypatch, cap
     assert list(predictor.predict(class_images(2, 4))) == ["few"] * 4
 
 
-def test_top_classes_and_nearest_examples(model, expected):
+def test_top_classes_and_nearest_examples(model):
+    expected = model.fit(SUPPORT, LABELS).predict_proba(QUERIES[:1])
     answers = list(model.fit(SUPPORT, LABELS).explain([SUPPORT[4], QUERIES[0]], top=2, nearest=3))
     assert answers[0].nearest[0] == "image 4"
     assert [name for name, _ in answers[1].top] == list(NAMES[np.argsort(-expected[0])[:2]])

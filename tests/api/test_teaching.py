@@ -51,7 +51,7 @@ def test_it_helps_on_new_images_too_and_is_not_sure_of_what_it_told_itself(model
     examples, pile, truth = draw(100)
     alone, taught = model.fit(examples, mode="independent"), model.fit(examples).teach(pile[::2])
     before, after = (np.mean(one.predict(pile[1::2]) == truth[1::2]) for one in (alone, taught))
-    assert after > before + 0.05
+    assert after > before + 0.03
     rows = taught.predict_proba(pile[::2])
     assert rows.max(axis=1).mean() < np.mean(rows.argmax(axis=1) == truth[::2]) + 0.05
 

@@ -114,6 +114,9 @@ def _add_new_settings(settings: dict[str, Any]) -> None:
     for head in settings["heads"].values():
         if head["kind"] == KernelRidge.kind:
             head.setdefault("growth", KernelRidge().growth)
+            head.setdefault("locality", 0.0)
+        elif head["kind"] == "ridge":
+            head.setdefault("prototypes", 0.0)
     for learner in settings["learners"]:
         learner.setdefault("spare", None)
         learner.setdefault("new_domains", {})

@@ -140,6 +140,14 @@ class Config:
         )
         return replace(self, learners=tuple(specs))
 
+    def with_defaults_of(self, stored: Mapping[str, Any]) -> "Config":
+        """A default head's settings may have changed since a run began with the `stored` ones."""
+        heads = dict(self.heads)
+        for mode, default in _heads({}, Path()).items():
+            if heads[mode] == default and stored["heads"][mode]["kind"] == kind_of(default.fixed):
+                heads[mode] = parse_head(stored["heads"][mode], "")
+        return replace(self, heads=heads)
+
     def describe(self) -> dict[str, Any]:
         """As JSON data, less the time limits."""
 

@@ -57,9 +57,9 @@ class Run(NamedTuple):
         config = read_config(options.config or preset_path(preset))
         if preset in ("tune", "finder") and not (options.config or options.time_limit):
             config = replace(config, time_limit=for_this_machine(config.time_limit))
-        is_preset_resumed = self.resume and not options.config
-        if is_preset_resumed and self.out and (stored := stored_settings(self.out)):
-            config = _as_it_began(config, stored)
+        if self.resume and self.out and (stored := stored_settings(self.out)):
+            config = config if options.config else _as_it_began(config, stored)
+            config = config.with_defaults_of(stored)
         if options.max_steps is not None:
             config = replace(config, max_steps=options.max_steps)
         if options.latency_limit is not None:
