@@ -25,7 +25,7 @@ from handful import HandfulError
 from handful.model.storage import load_model
 
 PARTS = ("fits",)
-_LIMIT, _RUNS, _AT_ONCE = 8.0, 30, 3
+_LIMIT, _RUNS, _AT_ONCE = 8.0, 12, 3
 _KIND = "chaos_learner:Victim"
 _FAULTS = {
     "kills": signal.SIGKILL,

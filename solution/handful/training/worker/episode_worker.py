@@ -105,7 +105,7 @@ class EpisodeWorker(LearnerWorker):
             self._gather, pace.metric_seconds = learner.gather_features, seconds
 
     def _go_on_gathering(self, gather: Callable[[], Step], gathered: list[Step]) -> bool:
-        """One more batch. Once there are enough, or time is up, they become the metric's: False."""
+        """One more batch. False at the end, when those gathered go to the metric if enough."""
         began, step = time.monotonic(), gather()
         self._training_seconds = time.monotonic() - began
         self._pace.record_step(self._training_seconds)
