@@ -27,17 +27,17 @@ def main() -> None:
         help="keeps models and features. Those that are there already are used again",
     )
     arguments = vars(parser.parse_args())
-    names = arguments.pop("measures") or MEASURES
+    names, parts = arguments.pop("measures") or MEASURES, arguments.pop("parts")
     if unknown := set(names) - set(MEASURES):
         parser.error(f"there is no measure {min(unknown)}. Choose from {', '.join(MEASURES)}.")
     options = Options(**arguments)
     for name in names:
         measure = importlib.import_module(f"measures.{name}")
-        if unknown := set(options.parts or ()) - set(measure.PARTS):
+        if unknown := set(parts or ()) - set(measure.PARTS):
             parser.error(f"{name} has no part {min(unknown)}, but {', '.join(measure.PARTS)}.")
         print(f"\n## {measure.__doc__.splitlines()[0]}", flush=True)
         handful.set_cache(False)
-        measure.print_tables(options, options.parts or list(measure.PARTS))
+        measure.print_tables(options, parts or list(measure.PARTS))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ class Options:
     """The command line. Where one is None, each measure takes what the manual reports."""
 
     data: Path
-    parts: list[str] | None
     datasets: list[str] | None
     seeds: list[int] | None
     time_limit: float | None

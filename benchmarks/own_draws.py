@@ -44,20 +44,13 @@ def read_classes(path: Path) -> dict[str, list[Item]]:
 
 
 def draw(classes: dict[str, list[Item]], seed: int, pile: str = "even", shots: int = 5) -> Draw:
-    """`pile` is even, long-tailed (10 to 1), partial (half the classes) or polluted.
-
-    In a polluted pile, a third of the classes have no examples.
-    """
+    """`pile` is even, or polluted: then a third of the classes have no examples."""
     ways = len(classes)
     ranks = np.random.RandomState(seed + 1).permutation(ways)
     result = Draw([], [], [], [])
     for rank, (name, images) in zip(ranks, _shuffled(classes, seed), strict=True):
         few, rest = images[:shots], images[shots:]
         known = pile != "polluted" or rank >= round(ways / 3)
-        if pile == "long-tailed":
-            rest = rest[: max(2, round(len(rest) * 0.1 ** (rank / (ways - 1))))]
-        elif pile == "partial" and rank >= ways // 2:
-            rest = []
         if known:
             result.examples.extend(few)
             result.labels.extend([name] * len(few))

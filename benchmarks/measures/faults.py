@@ -109,3 +109,5 @@ def print_tables(options: Options, parts: list[str]) -> None:
         [f"In {len(seeds)} runs", "Count"],
         (dict(total) | {f: total[f] for f in _FAILURES}).items(),
     )
+    if any(total[failure] for failure in _FAILURES):
+        raise SystemExit("A fit broke one of its guarantees.")

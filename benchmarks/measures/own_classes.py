@@ -19,11 +19,11 @@ def instant(own: Draw) -> Figures:
         yield f"No training, {title}", own.accuracy(answers)
 
 
-def estimated(name: str, predictor: handful.Predictor, own: Draw) -> Figures:
+def estimated(predictor: handful.Predictor, own: Draw) -> Figures:
     estimate, truth = predictor.estimate(), own.accuracy(predictor.predict(own.pile))
     low, high = estimate.interval
-    yield f"{name}: the estimate's bias", 100 * estimate.accuracy - truth
-    yield f"{name}: % of intervals that hold", 100 * (low <= truth / 100 <= high)
+    yield "Tuned: the estimate's bias", 100 * estimate.accuracy - truth
+    yield "Tuned: % of intervals that hold", 100 * (low <= truth / 100 <= high)
 
 
 def tuned(own: Draw, seconds: float) -> Figures:
@@ -34,7 +34,7 @@ def tuned(own: Draw, seconds: float) -> Figures:
     alone = handful.Predictor(tuned._answerer.untaught())
     yield "Tuned, with the pile", own.accuracy(tuned.teach(own.pile).predict(own.pile))
     yield "Tuned, each image alone", own.accuracy(alone.predict(own.pile))
-    yield from estimated("Tuned", alone, own)
+    yield from estimated(alone, own)
 
 
 @cache
