@@ -1,27 +1,23 @@
 """Piles of three kinds, from the own-classes suite and the frames suite."""
 
-import csv
-import io
-import random
-import zipfile
-from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from handful.sorting.images.items import Item, file_item
+from frame_draws import FRAMES, draw_frames
+from handful.sorting.images.items import file_item
 from handful_data.datasets import read_dataset
 from own_draws import DATASETS, Draw, draw, read_classes
 
-FRAMES = "cracks", "tiles", "wildlife"
 ALL = (*DATASETS, *FRAMES)
 KINDS = "even", "10 to 1", "95%"
 _MOST_A_CLASS = 400
 
 
-def draw_pile(path: Path, seed: int, kind: str, shots: int = 5) -> Draw:
+def draw_pile(path: Path, seed: int, kind: str) -> Draw:
     """A pile that is 95% one class has all that class's images, and a twentieth of others."""
-    whole = draw_frames(path, seed, shots) if path.stem in FRAMES else _cropped(path, seed, kind)
+    whole = _frames(path, seed) if path.stem in FRAMES else _cropped(path, seed, kind)
     names, truth = sorted(set(whole.labels)), np.array(whole.truth)
     chance = np.random.default_rng(seed)
     classes = [chance.permutation(np.flatnonzero(truth == name)) for name in names]
@@ -40,25 +36,11 @@ def draw_pile(path: Path, seed: int, kind: str, shots: int = 5) -> Draw:
     return Draw(whole.examples, whole.labels, [whole.pile[at] for at in kept], truth[kept].tolist())
 
 
-def draw_frames(path: Path, seed: int, shots: int = 5) -> Draw:
-    """One example from each of `shots` groups of a class. The pile shares no group with them."""
-    dataset = read_dataset(path)
-    files = {Path(name).name: name for own in dataset.classes.values() for name in own}
-    with zipfile.ZipFile(path) as archive:
-        rows = list(csv.DictReader(io.StringIO(archive.read(f"{path.stem}/labels.csv").decode())))
-    groups: dict[str, dict[str, list[dict]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        groups[row["CATEGORY"]][row["GROUP"]].append(row)
-    chance, few = random.Random(seed), []
-    for _, own in sorted(groups.items()):
-        few += [chance.choice(own[group]) for group in chance.sample(sorted(own), shots)]
-    used = {row["GROUP"] for row in few}
-
-    def columns(chosen: list[dict]) -> tuple[list[Item], list[str]]:
-        items = [file_item(dataset.files, files[row["FILE_NAME"]]) for row in chosen]
-        return items, [row["CATEGORY"] for row in chosen]
-
-    return Draw(*columns(few), *columns([row for row in rows if row["GROUP"] not in used]))
+def _frames(path: Path, seed: int) -> Draw:
+    """Handful is not told the groups."""
+    own = draw_frames(path, seed)
+    examples, pile = ([replace(x, group=None) for x in some] for some in (own.examples, own.pile))
+    return replace(own, examples=examples, pile=pile)
 
 
 def _cropped(path: Path, seed: int, kind: str) -> Draw:

@@ -66,6 +66,6 @@ SUITES = {
         Suite("five-shot", _EACH_ALONE, 300, TaskShape.fixed(ways=5, shots=5, queries=15)),
         Suite("twenty-way", _EACH_ALONE, 150, TaskShape.fixed(ways=20, shots=1, queries=19)),
         Suite("one-alphabet", _EACH_ALONE[:1], 300, TaskShape.fixed(10, 1, 19), family="Korean."),
-        Suite("cross-domain", _ACROSS, 100, TaskShape((2, 20), (1, 20), 20), normalized=True),
     )
 }
+NEW_DOMAINS = Suite("new-domains", _ACROSS, 100, TaskShape((2, 20), (1, 20), 20), normalized=True)

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from unittest import mock
@@ -17,6 +17,7 @@ from unittest import mock
 import handful as api
 from common import Figures, Options, handful, in_checkout, tabulate, timed
 from handful.core.choices import Mode
+from handful.methods.encoders.kernels.instructions import has_bf16
 from handful.methods.ensemble.stackers import STACKERS
 from handful.model.model import MetaModel
 from handful.model.storage import load_model
@@ -27,7 +28,7 @@ from handful_data.splits import ClassSet
 from handful_scoring.metrics import TaskResult
 from suites import SUITES, Run, Solver, Suite, pool_of, read_split
 
-PARTS = "default", "student", "metadelta", "earlier", "easyfsl", "cross-domain"
+PARTS = "default", "student", "best", "metadelta", "earlier", "easyfsl"
 _MODES: dict[str, Mode] = {"together": "balanced", "alone": "independent"}
 _METADELTA = Path(__file__).parents[1] / "peers" / "metadelta_dinov2.json5"
 _STUDENT_SHARE = 0.35  # Of the time, as under a latency limit.
@@ -52,6 +53,8 @@ class Fits:
         elif recipe == "student":
             teacher = self.folder("default", base)
             timed(handful("distil", teacher, *data, *flags, _STUDENT_SHARE * self._seconds))
+        elif recipe == "best":  # More time must not hurt.
+            timed(handful("fit", *data, "--preset", "best", *flags, 2 * self._seconds))
         elif recipe == "metadelta":
             timed(handful("fit", *data, "--config", _METADELTA, *flags, self._seconds))
         else:
@@ -141,34 +144,25 @@ def _ensembles(model: MetaModel, folder: Path, classes: ClassSet) -> Figures:
 def by_easyfsl(
     options: Options, base: tuple[str, ...], classes: ClassSet, suites: Sequence[Suite]
 ) -> Iterator[tuple[str, str, float]]:
+    from peers.few_shot import shared_easyfsl  # Only this needs the benchmark extra.
+
     valid = [read_split(options.zip(own), "valid") for own in base]
     for suite in (suite for suite in suites if not suite.family):
-        for method, solver in _easyfsl().solvers(suite, valid).items():
+        for method, solver in shared_easyfsl(bf16=has_bf16()).solvers(suite, valid).items():
             yield suite.name, method, score(suite, classes, solver)
 
 
-@cache
-def _easyfsl():
-    from handful.methods.encoders.kernels.instructions import has_bf16
-    from peers.few_shot import EasyFsl  # Only this needs the benchmark extra.
-
-    return EasyFsl(bf16=has_bf16())
-
-
-def print_tables(options: Options, parts: list[str]) -> None:
+def compare(options: Options, recipes: list[str], all_suites: Iterable[Suite]) -> None:
     runs: dict[Run, list[Suite]] = defaultdict(list)
-    for suite in SUITES.values():
-        if suite.name != "cross-domain" or suite.name in parts:
-            for run in suite.runs(options.datasets):
-                runs[run].append(suite)
+    for suite in all_suites:
+        for run in suite.runs(options.datasets):
+            runs[run].append(suite)
     fits, tables = Fits(options), defaultdict(lambda: defaultdict(list))
-    for recipe in (part for part in parts if part != "cross-domain"):
+    for recipe in (own for own in recipes if own != "earlier" or options.earlier):
         for (base, name), suites in runs.items():
             classes = read_split(options.zip(name), "test")
             if recipe == "easyfsl":
                 figures = by_easyfsl(options, base, classes, suites)
-            elif recipe == "earlier" and not options.earlier:
-                continue
             else:
                 figures = scored(recipe, fits.folder(recipe, base), classes, suites)
             for table, title, figure in figures:
@@ -176,3 +170,7 @@ def print_tables(options: Options, parts: list[str]) -> None:
                 tables[table][name].append((title, figure))
     for table, by_dataset in tables.items():
         tabulate(list(by_dataset), by_dataset.get, title=table, verbose=False)
+
+
+def print_tables(options: Options, parts: list[str]) -> None:
+    compare(options, parts, SUITES.values())

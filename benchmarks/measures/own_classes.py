@@ -4,7 +4,6 @@ Five labelled images of each class, and a pile.
 """
 
 import time
-from functools import cache
 
 import handful
 from common import Figures, Options, tabulate
@@ -37,13 +36,6 @@ def tuned(own: Draw, seconds: float) -> Figures:
     yield from estimated(alone, own)
 
 
-@cache
-def _encoder() -> object:
-    from peers.few_shot import EasyFsl
-
-    return EasyFsl()
-
-
 def measure(part: str, own: Draw, seconds: float) -> Figures:
     if part == "instant":
         yield from instant(own)
@@ -53,7 +45,7 @@ def measure(part: str, own: Draw, seconds: float) -> Figures:
         from peers import cropped  # Only these need the benchmark extra.
 
         if part == "logistic":
-            yield "Logistic regression", own.accuracy(cropped.logistic_regression(_encoder(), own))
+            yield "Logistic regression", own.accuracy(cropped.logistic_regression(own))
         else:
             yield "Plain fine-tuning", own.accuracy(cropped.fine_tuning(own, seconds))
 

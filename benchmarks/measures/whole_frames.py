@@ -3,10 +3,7 @@
 What matters in them is small. They are sorted into classes, or judged by good examples only.
 """
 
-import random
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -15,70 +12,40 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import handful
 from common import Figures, Options, tabulate
+from frame_draws import FRAMES, NORMAL, draw_frames
 from handful.sorting.boxes.reading import boxes_if_any
-from handful.sorting.images.items import Item
-from handful.sorting.images.labels import labelled
 from handful_data.datasets import DatasetPath
 from handful_data.images.rasters import Decoding
+from own_draws import Draw
 
-DATASETS = "cracks", "tiles", "wildlife"
 PARTS = {"classes": 6, "marks": 6, "good-only": 2, "alarms": 10}
 """With the number of draws of each."""
-_NORMAL = "good", "empty"
-_SHOTS, _GOOD_SHOTS = 5, 16
+_GOOD_SHOTS = 16
 
 
-@dataclass(frozen=True)
-class Draw:
-    examples: list[Item]
-    labels: list[str]
-    pile: list[Item]
-    truth: list[str]
-
-    @property
-    def is_faulty(self) -> np.ndarray:
-        return ~np.isin(self.truth, _NORMAL)
-
-    def accuracy(self, answers: Sequence[str]) -> float:
-        return 100 * balanced_accuracy_score(self.truth, answers)
+def balanced(own: Draw, answers: Sequence[str]) -> float:
+    return 100 * balanced_accuracy_score(own.truth, answers)
 
 
-def draw(frames: list[tuple[Item, str]], seed: int, shots: int, good_only: bool = False) -> Draw:
-    """An example from each of `shots` groups of a class. The pile has none of those groups."""
-    groups: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
-    for item, label in frames:
-        groups[label][item.group].append(item)
-    chance = random.Random(seed)
-    few = [
-        (chance.choice(groups[label][group]), label)
-        for label in sorted(groups)
-        if label in _NORMAL or not good_only
-        for group in chance.sample(sorted(groups[label]), shots)
-    ]
-    return _with_pile(few, frames)
-
-
-def _with_pile(few: list[tuple[Item, str]], frames: list[tuple[Item, str]]) -> Draw:
-    used = {item.group for item, _ in few}
-    pile = [(item, label) for item, label in frames if item.group not in used]
-    return Draw(*(list(column) for pairs in (few, pile) for column in zip(*pairs, strict=True)))
+def is_faulty(own: Draw) -> np.ndarray:
+    return ~np.isin(own.truth, NORMAL)
 
 
 def classes(own: Draw) -> Figures:
     from peers.frames import logistic_regression
 
     answers = logistic_regression(_peer(), own.examples, own.labels, own.pile)
-    yield "Logistic regression on the class token", own.accuracy(answers)
+    yield "Logistic regression on the class token", balanced(own, answers)
     for title, look in (("Handful, `--look whole`", "whole"), ("Handful, by default", "auto")):
         predictor = handful.load().fit(own.examples, own.labels, look=look)
-        yield title, own.accuracy(predictor.predict(own.pile))
+        yield title, balanced(own, predictor.predict(own.pile))
     yield "% of draws that look closely", 100 * (predictor.look == "close")
 
 
 def inspected(title: str, own: Draw) -> Figures:
     answers = list(handful.load().fit(own.examples, own.labels).explain(own.pile))
-    novelty, faulty = np.array([answer.novelty for answer in answers]), own.is_faulty
-    flagged = np.array([answer.label not in _NORMAL for answer in answers])
+    novelty, faulty = np.array([answer.novelty for answer in answers]), is_faulty(own)
+    flagged = np.array([answer.label not in NORMAL for answer in answers])
     yield f"{title}: AUROC", 100 * roc_auc_score(faulty, novelty)
     yield f"{title}: false alarms, of 10% asked", 100 * flagged[~faulty].mean()
     yield f"{title}: faults caught", 100 * flagged[faulty].mean()
@@ -88,7 +55,7 @@ def inspected(title: str, own: Draw) -> Figures:
 
 def good_only(own: Draw) -> Figures:
     scores = _peer().anomaly_scores(own.examples, own.pile)
-    yield "AnomalyDINO's method: AUROC", 100 * roc_auc_score(own.is_faulty, scores)
+    yield "AnomalyDINO's method: AUROC", 100 * roc_auc_score(is_faulty(own), scores)
     yield next(inspected("Handful", own))
 
 
@@ -97,7 +64,7 @@ def marked(own: Draw, boxes: dict[str, Sequence[handful.Box]]) -> Figures:
     points = {item: [handful.Box(*box.centre) for box in given[item]] for item in given}
     for title, marks in ("No marks", None), ("Boxes", given), ("Their centres, as points", points):
         predictor = handful.load().fit(own.examples, own.labels, boxes=marks)
-        yield title, own.accuracy(predictor.predict(own.pile))
+        yield title, balanced(own, predictor.predict(own.pile))
 
 
 @cache
@@ -114,17 +81,18 @@ def _boxes_of(dataset: Path) -> dict[str, Sequence[handful.Box]]:
 
 
 def measure(dataset: Path, part: str, seeds: Sequence[int]) -> Figures:
-    frames = sorted(zip(*labelled(dataset, None), strict=True), key=lambda frame: frame[0].name)
     for seed in seeds:
         if part == "classes":
-            yield from classes(draw(frames, seed, _SHOTS))
+            yield from classes(draw_frames(dataset, seed))
         elif part == "marks":
             if boxes := _boxes_of(dataset):
-                yield from marked(draw(frames, seed, _SHOTS), boxes)
+                yield from marked(draw_frames(dataset, seed), boxes)
         elif part == "alarms":
-            yield from inspected("Ten draws", draw(frames, seed, _GOOD_SHOTS, good_only=True))
+            yield from inspected(
+                "Ten draws", draw_frames(dataset, seed, _GOOD_SHOTS, good_only=True)
+            )
         else:
-            yield from good_only(draw(frames, seed, _GOOD_SHOTS, good_only=True))
+            yield from good_only(draw_frames(dataset, seed, _GOOD_SHOTS, good_only=True))
 
 
 def print_tables(options: Options, parts: list[str]) -> None:
@@ -134,4 +102,4 @@ def print_tables(options: Options, parts: list[str]) -> None:
         for part in parts:
             yield from measure(options.zip(dataset), part, options.seeds or range(PARTS[part]))
 
-    tabulate(options.datasets or DATASETS, of)
+    tabulate(options.datasets or FRAMES, of)

@@ -14,7 +14,7 @@ from transformers import AutoModel
 from handful.methods.encoders.kernels.instructions import has_bf16
 from handful.sorting.images.items import Item
 from own_draws import Draw
-from .few_shot import EasyFsl, normalised
+from .few_shot import normalised, shared_easyfsl
 
 _SIDE, _BLOCKS, _BATCH, _SCALE = 126, 6, 32, 16.0
 
@@ -23,8 +23,9 @@ def _arrays(images: Sequence[Item]) -> list[np.ndarray]:
     return [np.asarray(image.open(224)) for image in images]
 
 
-def logistic_regression(encoder: EasyFsl, draw: Draw) -> np.ndarray:
+def logistic_regression(draw: Draw) -> np.ndarray:
     """On DINOv2-S's class token."""
+    encoder = shared_easyfsl()
     known, asked = (encoder.features(_arrays(x)).numpy() for x in (draw.examples, draw.pile))
     return LogisticRegression(max_iter=1000).fit(known, draw.labels).predict(asked)
 

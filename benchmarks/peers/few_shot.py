@@ -92,3 +92,7 @@ class EasyFsl:
                 classifier.process_support_set(support, torch.tensor(task.support_labels))
                 predicted = classifier(queries).argmax(dim=1).numpy()
             yield TaskResult(task.dataset, task.ways, task.shots, task.query_labels, predicted)
+
+
+shared_easyfsl = cache(EasyFsl)
+"""One for each precision, so that no image is embedded twice."""

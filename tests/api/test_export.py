@@ -13,9 +13,9 @@ import handful
 from handful.core.arrays import log_softmax, one_hot
 from handful.methods.ensemble.stackers import STACKERS, pair_rows
 from handful.methods.heads.readout import MetricSettings, fit_metrics
+from handful.sorting.exporting.resize import add_squeezing
 from handful.sorting.images.items import items_of
 from handful.sorting.images.reading import read_item
-from handful.sorting.predictor.onnx_resize import add_squeezing
 from support import leaderboard_of, meta_fit, source, tiny, unseen_task
 
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)

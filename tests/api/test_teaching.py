@@ -97,7 +97,7 @@ def test_copies_that_differ_by_a_grey_level_count_once(model):
 
 
 def test_copies_examples_and_unreadable_files_teach_nothing(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("handful.sorting.predictor.answers.MOST_FITTED", 60)
+    monkeypatch.setattr("handful.sorting.predictor.answerer.MOST_FITTED", 60)
     examples, pile, _ = draw(20)
     for number in range(50):
         (tmp_path / f"{number}.png").write_text(f"no picture {number}")

@@ -22,7 +22,7 @@ from handful.sorting.images.decoding import Page, PixelRange, decoding_from
 from handful.sorting.images.items import items_of
 from handful.sorting.images.labels import labelled
 from handful.sorting.pile.suggestions import Suggestion, suggestions
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.predictor.loading import AnyPath, open_model, with_precision
 from handful.sorting.predictor.looking import fitted
 from handful.sorting.predictor.naming import Classes, descriptions_of, with_names

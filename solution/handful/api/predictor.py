@@ -25,7 +25,8 @@ from handful.sorting.images.labels import labelled
 from handful.sorting.pile.audit import estimate_of
 from handful.sorting.pile.suggestions import Suggestion, audit_items, audited, suggestions
 from handful.sorting.predictor import editing
-from handful.sorting.predictor.answers import Answerer, Prediction, Question
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.answers import Prediction, Question
 from handful.sorting.predictor.heat import heat_map
 from handful.sorting.predictor.loading import AnyPath
 from handful.sorting.predictor.storage import holding, revision_of, save_predictor
@@ -368,7 +369,7 @@ class Predictor:
             HandfulError: The `onnx` extra is missing, the model cannot be exported, or `path` holds
                 another file.
         """
-        from handful.sorting.predictor.onnx_file import export_onnx
+        from handful.sorting.exporting.onnx_file import export_onnx
 
         answerer = self._answerer.asked(Question(min_familiarity=min_familiarity))[0]
         export_onnx(answerer, Path(path), fallback)

@@ -18,7 +18,7 @@ from handful.sorting.images.labels import labelled
 from handful.sorting.learning.finder_job import run_tune_finder
 from handful.sorting.learning.jobs import run_tune
 from handful.sorting.learning.options import Options, Run
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.predictor.loading import AnyPath
 from .finder import Finder
 from .model import Model, load

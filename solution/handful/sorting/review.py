@@ -18,7 +18,8 @@ from .outputs import replacing
 from .pile.shares import Count as Count
 from .pile.sorted_folders import sort_into
 from .pile.verdict import PRECISION, Demands, Verdict
-from .predictor.answers import Answerer, Answers, Prediction, Question
+from .predictor.answerer import Answerer
+from .predictor.answers import Answers, Prediction, Question
 from .predictor.heat import heat_map, painted
 from .predictor.loading import AnyPath
 from .reports.estimate import describe_verdict

@@ -11,7 +11,7 @@ from openpyxl import load_workbook
 import handful
 from handful.core.errors import HandfulError
 from handful.sorting.images.labels import labelled
-from handful.sorting.labelling.embedded import EmbeddedPile
+from handful.sorting.labelling.guessing.embedded import EmbeddedPile
 from handful.sorting.labelling.project.marks import Mark
 from handful.sorting.pile import sorted_folders
 from projects import TAB

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import handful
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.students.distillation import Distillation
 from support import class_images, handful_here, tiny, write_class_folders, write_config
 

@@ -12,13 +12,13 @@ from handful.core.errors import HandfulError, trying_to
 from handful.sorting.images.items import Item
 from handful.sorting.outputs import check_table_name, new_table
 from handful.sorting.pile.sorted_folders import check_destination, sort_into
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.predictor.storage import check_predictor_folder, holding, save_predictor
 from handful.sorting.predictor.support import with_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
 from handful_data.tables.sheets import write_rows
-from .assistant import Assistant
-from .guesses import inherited_labels
+from .guessing.assistant import Assistant
+from .guessing.guesses import inherited_labels
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 from .project.marks import NONE, OPEN, Mark
@@ -151,7 +151,7 @@ class Exports:
             save_predictor(answerer.model, answerer.support, "auto", path)
 
     def _onnx(self, path: Path) -> None:
-        from handful.sorting.predictor.onnx_file import export_onnx  # It imports torch.
+        from handful.sorting.exporting.onnx_file import export_onnx  # It imports torch.
 
         export_onnx(self._answerer(), path, fallback=False)
 

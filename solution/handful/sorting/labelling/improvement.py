@@ -22,9 +22,9 @@ from handful.training.backends.local import LocalBackend
 from handful_data.images.rasters import Decoding
 from handful_data.terminal import printable_logger
 from handful_data.text import counted
-from .assistant import Assistant
-from .embedded import EmbeddedPile
-from .guesses import Fit
+from .guessing.assistant import Assistant
+from .guessing.embedded import EmbeddedPile
+from .guessing.guesses import Fit
 from .models import Models
 from .project.labels import Labels
 from .project.notices import Notices

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from handful.core.errors import HandfulError, trying_to
 from handful.sorting.predictor.storage import MANIFEST, holding, read_predictor, save_predictor
-from .embedded import EmbeddedPile
+from .guessing.embedded import EmbeddedPile
 from .project.catalogue import Catalogue
 from .project.notices import Notices
 from .project.settings import Comparison, Settings

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from handful.core.errors import HandfulError
 from handful.sorting.pile.audit import draw_audit, draw_of
-from .guesses import Guesses
+from .guessing.guesses import Guesses
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 from .project.marks import SKIPPED

@@ -15,7 +15,7 @@ from handful_data.images.reading import spread_of
 from handful_data.tables.checksums import checksum_of
 from handful_data.tables.receipts import relative_path
 from handful_data.text import counted
-from .embedded import EmbeddedPile
+from .guessing.embedded import EmbeddedPile
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 from .project.marks import mark_for

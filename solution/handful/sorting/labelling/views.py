@@ -14,9 +14,10 @@ from handful.model.estimate import Estimate
 from handful.sorting.pile.groups import look_alike_groups
 from handful.sorting.pile.selection import choose
 from handful.sorting.pile.suggestions import Columns, Shortlist, compared, opinions
-from handful.sorting.predictor.answers import Answers, similarities
-from .embedded import EmbeddedPile
-from .guesses import Guesses
+from handful.sorting.predictor.answerer import similarities
+from handful.sorting.predictor.answers import Answers
+from .guessing.embedded import EmbeddedPile
+from .guessing.guesses import Guesses
 from .project.catalogue import Catalogue
 from .project.labels import Labels
 from .project.marks import NONE, NOTHING, OPEN, Mark, Said

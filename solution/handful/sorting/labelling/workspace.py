@@ -1,14 +1,10 @@
 """Everything that can be done with a pile that is being labelled, in terms of plain data."""
 
 import itertools
-import math
-import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -22,28 +18,28 @@ from handful.sorting.predictor.storage import check_predictor_folder
 from handful_data.tables.marked import Marked
 from handful_data.text import counted
 from . import spot_check
-from .assistant import Assistant
 from .exports import ExportName, Exports, place_of
 from .finds import Finds
-from .guesses import Findings, inherited_labels
+from .guessing.assistant import Assistant
+from .guessing.guesses import inherited_labels
+from .guessing.lookout import Lookout
 from .improvement import Improver, TuningRequest
-from .lookout import Lookout
 from .models import Models
+from .overview import Json, Overview
 from .project.catalogue import Catalogue
 from .project.classes import spelling_of
 from .project.keeper import Keeper
 from .project.labels import Labels
-from .project.marks import NONE, NOTHING, OPEN, SKIPPED, Mark
+from .project.marks import NONE, NOTHING, OPEN, Mark
 from .project.notices import Notices
 from .spot_check import USUAL_SIZE, SpotCheck
 from .starting import Start, prepare, tell_of_other_piles
 from .viewer import header_of, neighbours_of, overlay_of, picture_of, place_in
-from .views import ENOUGH_TO_GROUP, Section, ViewName, Views
+from .views import Section, ViewName
 from .watcher import Watcher
 
 _NEAREST_SHOWN, _CHANGES_SHOWN = 4, 200
 
-Json = dict[str, Any]
 Id = Annotated[int, Field(ge=0)]
 
 
@@ -72,13 +68,24 @@ class Workspace:
         self._decoding, open_first = prepare(start, catalogue, labels)
         tell_of_other_piles(catalogue, labels, notices)
         self._models = Models(labels.path, catalogue, open_first, start.origin, allow)
-        self._lookout = Lookout(catalogue, labels, notices, start.look, start.normal)
-        self._assistant = Assistant(catalogue, labels, self._lookout)
+        lookout = Lookout(catalogue, labels, notices, start.look, start.normal)
+        self._assistant = Assistant(catalogue, labels, lookout)
         self._improver = Improver(self._models, labels, self._assistant, notices)
         self._finds = Finds(catalogue, labels, start.open_model, self._decoding)
         keeper = Keeper(catalogue, labels, notices, self._decoding)
         self._watcher = Watcher(catalogue, labels, notices, keeper, self._assistant.is_busy)
         self._exports = Exports(catalogue, labels, self._assistant, self._watcher, start.folders)
+        self._overview = Overview(
+            catalogue,
+            labels,
+            notices,
+            self._assistant,
+            lookout,
+            self._models,
+            self._improver,
+            self._exports,
+            self._watcher,
+        )
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -92,88 +99,15 @@ class Workspace:
                 self.cancel_improving()
 
     def version(self) -> int:
-        """A number that is quick to compute, and changes whenever `state` does."""
-        assistant, labels, catalogue = self._assistant, self._labels, self._catalogue
-        replaced = (
-            *(assistant.guesses, assistant.findings),
-            *(self._notices.shown, catalogue.gone, catalogue.unreadable),
-        )
-        jobs = self._improver.progress(), self._exports.progress, self._models.uses_improved
-        problems = labels.problem, assistant.problem
-        facts = assistant.inputs, assistant.answered, assistant.settled, len(catalogue.paths)
-        look = assistant.is_changing_look, (new := assistant.upcoming) and len(new.rows)
-        return hash((*map(id, replaced), facts, look, jobs, problems)) % 2**48
+        return self._overview.version()
 
     def state(self) -> Json:
-        version, assistant, labels = self.version(), self._assistant, self._labels
-        is_changing, new = assistant.is_changing_look, assistant.upcoming
-        inputs, answered, settled = assistant.inputs, assistant.answered, assistant.settled
-        catalogue, views, models = self._catalogue, self._views(), self._models
-        usable, guessed = catalogue.usable(), views.guess_counts()
-        counts = Counter((marks := labels.marks).values())
-        here = counts if views.marks_here is marks else Counter(views.marks_here.values())
-        pile, findings = catalogue.shown(), assistant.findings
-        check = SpotCheck.of(catalogue, labels)
-        lost, exporting = set(labels.rows.lost()), self._exports.progress
-        marked = pile.intersection(views.marks)
-        skipped = sum(views.marks[image] == SKIPPED for image in marked) if counts[SKIPPED] else 0
-        status, trouble = self._watcher.status()
-
-        def numbers(mark: Mark) -> Json:
-            return {"count": counts[mark], "here": here[mark], "guessed": guessed.get(mark, 0)}
-
-        return {
-            "version": version,
-            "revision": inputs.revision,
-            "answered": answered.revision,
-            "is_answered": answered == inputs,
-            "is_settled": settled == inputs and not is_changing,
-            "reread": [new.count_usable(), len(usable)] if new else None,
-            "title": ", ".join(Path(os.path.abspath(s)).name for s in catalogue.sources),
-            "table": str(labels.path),
-            "pile": status,
-            "pile_version": self._watcher.pile_version,
-            "images": len(pile),
-            "gone": len(catalogue.gone & catalogue.pile),
-            "marked": len(marked) - skipped,
-            "embedded": [self._embedded(), len(usable)],
-            "is_ready": self._is_ready(),
-            "has_guesses": views.fitted is not None,
-            "has_heat": bool(views.fitted and views.fitted.close),
-            "is_inspection": self._lookout.is_inspection(
-                Counter({mark.taught: count for mark, count in counts.items() if mark.taught})
-            ),
-            "classes": [
-                {"name": name, "key": key, **numbers(Mark(name))} for name, key, _ in labels.classes
-            ],
-            "none": numbers(NONE),
-            "skipped": here[SKIPPED],
-            "unreadable": len(views.unreadable()[0].images),
-            "elsewhere": sum(len(section.images) for section in views.elsewhere()),
-            "missing": sum(bool(labels.marks.get(image, SKIPPED).taught) for image in lost),
-            "warnings": findings.estimate.warnings if findings else [],
-            "estimate": findings and _figures(findings),
-            "spot_check": {
-                "size": len(check.images),
-                "left": len(check.waiting),
-                "skipped": check.skipped,
-                "next": (findings and findings.more_checks) or USUAL_SIZE,
-            },
-            "improving": self._improver.progress(),
-            "model": {
-                "improved": models.uses_improved,
-                "can_switch": models.has_improved,
-                "comparison": models.comparison and models.comparison._asdict(),
-            },
-            "exporting": exporting and exporting._asdict(),
-            "problems": list(filter(None, (labels.problem, assistant.problem, trouble))),
-            "notices": [[number, *notice] for number, notice in self._notices.shown.items()],
-        }
+        return self._overview.state()
 
     def view(self, name: ViewName, subject: Id | Mark | list[Id] | None = None) -> Json:
         """`subject` is what others are to be `like`, or a `guessed` or `marked` class."""
-        revision, views = self._labels.revision, self._views()
-        is_early = name in ("groups", "next") and not self._is_ready()
+        revision, views = self._labels.revision, self._overview.views()
+        is_early = name in ("groups", "next") and not self._overview.is_ready()
         subject = [subject] if isinstance(subject, int) else subject
         if is_early:
             sections = views.sample()
@@ -197,7 +131,7 @@ class Workspace:
 
     def describe(self, images: list[Id]) -> Json:
         """Each image's name, mark and guess."""
-        revision, views, catalogue = self._labels.revision, self._views(), self._catalogue
+        revision, views, catalogue = self._labels.revision, self._overview.views(), self._catalogue
         classes = {NONE, *(Mark(own.name) for own in self._labels.classes)}
 
         def one(asked: int) -> Json:
@@ -223,7 +157,7 @@ class Workspace:
 
     def nearest(self, image: Id) -> Json:
         """`describe` of the labelled images that are most like this one."""
-        views, image = self._views(), self._known(image)
+        views, image = self._overview.views(), self._known(image)
         usable = self._catalogue.usable() - {image}
         others = [i for i, mark in self._labels.marks.items() if mark.label and i in usable]
         is_blind = image in views.hidden
@@ -333,7 +267,7 @@ class Workspace:
     def start_spot_check(self, size: Annotated[int, Field(gt=0)] = USUAL_SIZE) -> None:
         """Unless one is going on."""
         with self._labels.lock:
-            if not (views := self._views()).hidden:
+            if not (views := self._overview.views()).hidden:
                 spot_check.start(self._labels, views.fitted, views.open_images, size)
 
     def cancel_spot_check(self) -> None:
@@ -390,7 +324,7 @@ class Workspace:
             raise HandfulError(f"Improving needs the files of {lacking:,} of the saved examples.")
         check_predictor_folder(self._models.folder)
         items, labels = zip(*examples, strict=True)
-        others = [self._catalogue.items[image] for image in self._views().open_images]
+        others = [self._catalogue.items[image] for image in self._overview.views().open_images]
         origin = None if self._start.is_default else self._start.open_model()
         options = replace(self._tuning, time_limit=seconds, verbose=False)
         data = items, labels, others, self._decoding, origin, self._start.look
@@ -405,22 +339,6 @@ class Workspace:
         is_shown = not is_hidden and self._catalogue.is_intact(known)
         return heat_map(guesses.close, self._item(image)) if is_shown else None
 
-    def _embedded(self) -> int:
-        pile = self._assistant.pile
-        return pile.count_usable() if pile else 0
-
-    def _is_ready(self) -> bool:
-        listed, pile = self._catalogue.listed(), self._assistant.pile
-        read = filter(pile.rows.__contains__, listed) if pile else ()
-        enough = min(len(listed), ENOUGH_TO_GROUP)
-        return len(list(itertools.islice(read, enough))) == enough
-
-    def _views(self) -> Views:
-        assistant = self._assistant
-        hidden, findings = SpotCheck.of(self._catalogue, self._labels).waiting, assistant.findings
-        found = assistant.pile, assistant.guesses, findings.estimate if findings else None
-        return Views(self._catalogue, self._labels, *found, hidden)
-
     def _known(self, image: int) -> int:
         if not 0 <= image < len(self._catalogue.paths):
             raise HandfulError(f"There is no image {image}.")
@@ -433,20 +351,3 @@ class Workspace:
         """That of its own file, even if that is gone."""
         is_gone = image < 0 or image in self._catalogue.kept
         return self._labels.rows.name_of(image)[0] if is_gone else self._catalogue.items[image].name
-
-
-def _figures(findings: Findings) -> Json | None:
-    """Only a spot check gives an interval."""
-    estimate = findings.estimate
-    if math.isnan(estimate.accuracy):
-        return None
-    return {
-        "accuracy": estimate.accuracy,
-        "interval": estimate.interval if estimate.checks else None,
-        "mean_recall": estimate.mean_recall,
-        "worst": [findings.worst, estimate.recall[estimate.worst]],
-        "checks": estimate.checks,
-        "more_checks": findings.more_checks,
-        "guessed": findings.guessed,
-        "accepted": findings.accepted,
-    }

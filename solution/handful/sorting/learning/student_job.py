@@ -15,7 +15,7 @@ from handful.model.instant import frozen_priors, weighed_model
 from handful.model.model import MetaModel
 from handful.sorting.cluster.means import means_on
 from handful.sorting.images.items import Item, decoded_as
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.predictor.storage import save_predictor
 from handful.sorting.students.distillation import KEY, Distillation, seconds_an_image
 from handful.training.job import Job

@@ -16,7 +16,7 @@ from handful.methods.validation.folds import NEVER, TUNING_FOLDS, FoldedTask, ta
 from handful.sorting.cluster.means import Means
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.images.reading import in_chunks, read_item
-from handful.sorting.predictor.answers import Answerer, similarities
+from handful.sorting.predictor.answerer import Answerer, similarities
 from handful.sorting.predictor.sources import sources_of
 from handful.sorting.predictor.support import Lesson, PileSample, Support
 from handful.sorting.predictor.teaching import MOST_FITTED, identified, in_order, sample_of

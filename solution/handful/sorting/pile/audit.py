@@ -14,7 +14,8 @@ import numpy as np
 from handful.core.arrays import Floats, Integers
 from handful.methods.validation.intervals import wilson
 from handful.model.estimate import Estimate
-from handful.sorting.predictor.answers import Answerer, Answers
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.answers import Answers
 
 REASON = "audit"
 _BY_CLASS = 0.25  # Of a draw, shared equally among the predicted classes, so that all are seen.

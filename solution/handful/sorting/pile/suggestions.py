@@ -14,7 +14,8 @@ from handful.core.errors import HandfulError
 from handful.methods.ensemble.image_sets import Features, side_by_side, stacked
 from handful.sorting.cluster.means import HERE, Means
 from handful.sorting.images.items import Item
-from handful.sorting.predictor.answers import Answerer, Answers
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.answers import Answers
 from handful_data.tables.label_table import UNKNOWN
 from .audit import REASON, draw_audit
 from .selection import choose

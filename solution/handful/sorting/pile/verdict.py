@@ -19,7 +19,8 @@ from handful.core.settings import nearest
 from handful.model.estimate import Estimate
 from handful.model.novelty import examples_needed
 from handful.sorting.images.labels import NO_CLASS
-from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answerer, Answers
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.answers import MIN_FAMILIARITY, Answers
 from handful_data.tables.label_table import UNKNOWN
 from handful_data.text import counted
 from . import acceptance, strangers

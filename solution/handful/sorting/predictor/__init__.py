@@ -1,1 +1,1 @@
-"""A model fitted to a user's examples: its answers, changes, stored form and export."""
+"""A model fitted to a user's examples: its answers, changes and stored form."""

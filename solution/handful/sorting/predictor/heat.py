@@ -15,7 +15,7 @@ from handful.model.looks import PATCHES
 from handful.model.member import CLOSE_SIDE
 from handful.sorting.features.embedding import coresets_of
 from handful.sorting.images.items import Item, decoded_as
-from .answers import Answerer
+from .answerer import Answerer
 
 _WARM, _HOT = 1.0, 4.0  # A patch's rarity, in standard deviations of the examples' patches.
 _COLOURS = np.array([[255, 230, 0], [255, 0, 60]])

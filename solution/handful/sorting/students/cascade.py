@@ -20,7 +20,7 @@ from handful.model.model import MetaModel
 from handful.sorting.cluster.means import Means
 from handful.sorting.features.embedding import Embedded, Sample, embed
 from handful.sorting.images.items import Item, decoded_as
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.predictor.support import Support
 from .mimic import Mimic
 from .referral import Referral

@@ -10,7 +10,8 @@ from handful.methods.ensemble.image_sets import stacked
 from handful.sorting.cluster.means import HERE, Means
 from handful.sorting.features.embedding import Embedded
 from handful.sorting.images.items import Item
-from handful.sorting.predictor.answers import Answerer, Prediction, Question
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.answers import Prediction, Question
 from handful.sorting.predictor.sources import sources_of
 from handful.sorting.predictor.teaching import MOST_FITTED, identified, in_order
 from .cascade import Cascade

@@ -1,17 +1,15 @@
 """The worker of `fit`: it validates a learner on episodes, and keeps its best checkpoint."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
 import safetensors.numpy
 
 from handful.core.arrays import Floats, Tensors
 from handful.core.episodes import Episode
-from handful.methods.learners.base import Learner, Step
+from handful.methods.learners.base import Learner
 from handful.methods.learners.registry import is_built_in
 from handful.methods.validation.episodes import ValidationEpisodes
 from handful.methods.validation.scores import Score
@@ -20,6 +18,7 @@ from handful.model.member import checked_features
 from handful.model.model import MetaModel
 from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Start, Validate
+from .metric_pass import METRIC_IMAGES, MetricPass
 
 if TYPE_CHECKING:  # It imports torch.
     from handful.methods.learners.network import NetworkLearner
@@ -32,9 +31,7 @@ _METRIC_SECONDS = 4.0  # The search for a metric, which the first check has no f
 _FROZEN_PASS_SHARE = 0.5
 _TRAINED_PASS_SHARE = 0.04
 _SMALL_STEPS_PASS_SHARE = 0.25  # Where steps have a resolution of their own, and so lose nothing.
-# Features from training steps of fewer pixels make a worse metric than so many at full resolution.
-_METRIC_IMAGES, _FEWEST_METRIC_IMAGES = 420, 280
-_METRIC_SHARE = 0.4  # The most of its time that embedding those may take.
+_METRIC_SHARE = 0.4  # The most of its time that a metric pass may take.
 
 
 class EpisodeWorker(LearnerWorker):
@@ -42,10 +39,8 @@ class EpisodeWorker(LearnerWorker):
 
     _features: Floats | None = None
     _commit_seconds = 1.0
-    _gather: Callable[[], Step] | None = None
-    """Embeds more base images, if time has been set aside for that after training."""
-    _gathered: list[Step] | None = None
-    """None until training has ended."""
+    _metric_pass: MetricPass | None = None
+    """If time has been set aside for one."""
 
     def _build(self, start: Start) -> None:
         super()._build(start)
@@ -100,23 +95,21 @@ class EpisodeWorker(LearnerWorker):
         if spec.metric is None or not is_built_in(spec.kind):
             return
         learner = cast("NetworkLearner", self._learner)
-        seconds = _METRIC_IMAGES * self._seconds_an_image / self._threads
+        seconds = METRIC_IMAGES * self._seconds_an_image / self._threads
         if learner.trains_on_fewer_pixels and seconds <= _METRIC_SHARE * pace.seconds_left():
-            self._gather, pace.metric_seconds = learner.gather_features, seconds
+            self._metric_pass, pace.metric_seconds = MetricPass(learner.gather_features), seconds
 
-    def _go_on_gathering(self, gather: Callable[[], Step], gathered: list[Step]) -> bool:
-        """One more batch. False at the end, when those gathered go to the metric if enough."""
-        began, step = time.monotonic(), gather()
+    def _go_on_with(self, metric_pass: MetricPass) -> bool:
+        """One more batch. False at the end, when the metric gets what has been gathered."""
+        began, self._pace.metric_seconds = time.monotonic(), 0.0
+        metric_pass.advance()
         self._training_seconds = time.monotonic() - began
         self._pace.record_step(self._training_seconds)
-        gathered.append(step)
-        batches = [(own.features, own.class_ids) for own in gathered if own.features is not None]
-        count = sum(len(features) for features, _ in batches)
-        if count < _METRIC_IMAGES and not (step.done or self._pace.reason_to_stop()):
+        if not (metric_pass.is_done or self._pace.reason_to_stop()):
             return True
-        if count >= _FEWEST_METRIC_IMAGES or (step.done and count):
+        if gathered := metric_pass.gathered():
             self._validator.forget()
-            self._validator.remember(*map(np.concatenate, zip(*batches, strict=True)))
+            self._validator.remember(*gathered)
         return False
 
     @property
@@ -128,11 +121,10 @@ class EpisodeWorker(LearnerWorker):
         return _SMALL_STEPS_PASS_SHARE if has_own else _TRAINED_PASS_SHARE
 
     def _advance(self, episode: Episode | None, stop: bool) -> Score | None:
-        pace = self._pace
+        pace, metric_pass = self._pace, self._metric_pass
         outcome = "was stopped" if stop else pace.reason_to_stop()
-        if self._gather and not stop and (outcome or self._gathered):
-            self._gathered, pace.metric_seconds = self._gathered or [], 0.0
-            if self._go_on_gathering(self._gather, self._gathered):
+        if metric_pass and not stop and (outcome or metric_pass.has_begun):
+            if self._go_on_with(metric_pass):
                 return None
             outcome = "used its time"
         if self._start.spec.metric is None and is_built_in(self._start.spec.kind):
@@ -144,7 +136,7 @@ class EpisodeWorker(LearnerWorker):
             elif step.features is not None and step.class_ids is not None:
                 self._validator.remember(step.features, step.class_ids)
             outcome = "learnt all it could" if step and step.done else pace.reason_to_stop()
-            outcome = None if self._gather else outcome
+            outcome = None if metric_pass else outcome
         due = outcome is not None or pace.check_due()
         score = self._check() if due and pace.unchecked_steps else None
         if self._misses >= self._config.validation.patience:

@@ -10,7 +10,7 @@ from handful.cli.predictors import model_from
 from handful.core.errors import HandfulError
 from handful.sorting.images.items import items_of
 from handful.sorting.outputs import replacing
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 
 _VERSION = 1
 

@@ -22,7 +22,7 @@ from handful.sorting.pile.suggestions import (
     check_request,
     suggestions,
 )
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.table import Cells, Table
 from handful_data.errors import NoLabelsError
 from handful_data.files import Folder

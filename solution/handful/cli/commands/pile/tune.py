@@ -14,7 +14,7 @@ from handful.sorting.boxes.reading import read_boxes
 from handful.sorting.images.items import items_of
 from handful.sorting.learning.finder_job import run_tune_finder
 from handful.sorting.learning.jobs import run_tune
-from handful.sorting.predictor.answers import Answerer
+from handful.sorting.predictor.answerer import Answerer
 from handful.sorting.predictor.loading import open_model
 from handful.sorting.predictor.looking import describe
 from handful.sorting.reports.evaluation_page import MARK

@@ -10,14 +10,14 @@ from handful.model.novelty import examples_needed
 from handful.sorting.features.cache import cache_file
 from handful.sorting.images.items import Item, decoded_as
 from handful.sorting.images.reading import sizes_of
+from handful.sorting.labelling.project.catalogue import Catalogue
+from handful.sorting.labelling.project.labels import Labels
+from handful.sorting.labelling.project.notices import Notices
 from handful.sorting.predictor import looking
 from handful.sorting.predictor.close_look import FALSE_ALARMS, FEWEST_FRAMES
 from handful.sorting.predictor.support import choose_examples, with_examples
 from handful_data.images.reading import spread_of
 from .embedded import EmbeddedPile
-from .project.catalogue import Catalogue
-from .project.labels import Labels
-from .project.notices import Notices
 
 _MOST_EXAMPLES = 300
 

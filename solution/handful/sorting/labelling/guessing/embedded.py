@@ -14,10 +14,10 @@ from handful.sorting.features.embedding import embed
 from handful.sorting.features.feature_table import FeatureTable
 from handful.sorting.images.duplicates import THUMBNAIL
 from handful.sorting.images.items import Item, decoded_as
+from handful.sorting.labelling.project.catalogue import Catalogue
+from handful.sorting.labelling.project.marks import Said
 from handful.sorting.predictor.support import PileSample, RuledOut, Support
 from handful.sorting.predictor.teaching import is_enough, lowest, sample_of
-from .project.catalogue import Catalogue
-from .project.marks import Said
 
 
 class EmbeddedPile:

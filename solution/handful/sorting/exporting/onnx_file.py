@@ -26,12 +26,12 @@ from handful.model.member import Member
 from handful.model.model import MetaModel, can_be_exported
 from handful.model.novelty import Novelty
 from handful.sorting.outputs import replacing
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.support import Support
 from handful_data.tables.label_table import UNKNOWN
-from .answers import Answerer
-from .onnx_frames import BesideNormal, CloseFeatures, OutlineFeatures, with_frame_nodes
-from .onnx_old_torch import for_old_torch
-from .onnx_resize import add_squeezing
-from .support import Support
+from .frames import BesideNormal, CloseFeatures, OutlineFeatures, with_frame_nodes
+from .old_torch import for_old_torch
+from .resize import add_squeezing
 
 _PRODUCER = "handful"
 _MARK = bytes([0x12, len(_PRODUCER)]) + _PRODUCER.encode()  # As protobuf writes that field.

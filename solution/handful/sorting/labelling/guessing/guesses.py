@@ -16,15 +16,16 @@ from handful.methods.ensemble.image_sets import Features
 from handful.model.calibration import prior_calibration
 from handful.model.estimate import Estimate, Suspect, find_suspects
 from handful.sorting.images.labels import NO_CLASS, teachable
+from handful.sorting.labelling.project.labels import Labels
+from handful.sorting.labelling.project.marks import NONE, SKIPPED, Mark, mark_for
 from handful.sorting.pile.audit import draw_of
 from handful.sorting.pile.verdict import Demands, Verdict
-from handful.sorting.predictor.answers import Answerer, Answers
+from handful.sorting.predictor.answerer import Answerer
+from handful.sorting.predictor.answers import Answers
 from handful.sorting.predictor.close_look import FEWEST_FRAMES
 from handful.sorting.predictor.support import MOST_EXAMPLES, choose_examples
 from handful.sorting.predictor.teaching import MOST_FITTED
 from .embedded import EmbeddedPile
-from .project.labels import Labels
-from .project.marks import NONE, SKIPPED, Mark, mark_for
 
 _DRAFT_EXAMPLES, _DRAFT_FITTED = 200, 600
 _UNNAMED = 0.05  # The odds that an image is of a class which has no example yet.

@@ -9,12 +9,12 @@ import numpy as np
 
 from handful.core.errors import HandfulError
 from handful.sorting.cluster.workers import Workers
+from handful.sorting.labelling.project.catalogue import Catalogue
+from handful.sorting.labelling.project.labels import Labels
 from handful_data.terminal import printable_logger
 from .embedded import EmbeddedPile
 from .guesses import Findings, Fit, Guesses
 from .lookout import Lookout
-from .project.catalogue import Catalogue
-from .project.labels import Labels
 
 _PAUSE, _IDLE_SECONDS = 0.02, 0.5
 _REST = 4  # While only new images wait, as a multiple of the time that guessing takes.
