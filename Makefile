@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH_BACKEND ?= auto
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run tune test test-quick test-lowest lint lint-page install
+.PHONY: run tune test test-all test-quick test-lowest lint lint-python lint-systems lint-page install
 
 run: $(INSTALLED)
 	$(VENV)/bin/python run.py $(ARGS)
@@ -15,17 +15,21 @@ tune: $(INSTALLED)
 # Tests start hundreds of interpreters, each of which would otherwise compile the code again
 # where PYTHONDONTWRITEBYTECODE is set.
 COMPILE := -m compileall -q solution ingestion scoring tests/helpers
-SIDE_BY_SIDE := -m pytest -n 2 --dist worksteal --wall-clock=without
+# One more at a time than CI has cores, since many of them wait on a browser or a cluster.
+SIDE_BY_SIDE := -m pytest -n 3 --dist worksteal --wall-clock=without
 
 # Those that assert real time run alone. Status 5, for no test, passes if the other run had some.
 define all_tests
 $(1)/bin/python $(COMPILE)
-$(1)/bin/python $(SIDE_BY_SIDE) $(ARGS); first=$$?; \
+$(1)/bin/python $(SIDE_BY_SIDE) $(2) $(ARGS); first=$$?; \
 $(1)/bin/python -m pytest --wall-clock=only $(ARGS) -n 0; \
 case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
 endef
 
 test: $(INSTALLED)
+	$(call all_tests,$(VENV),-m "not exhaustive")
+
+test-all: $(INSTALLED)
 	$(call all_tests,$(VENV))
 
 test-quick: $(INSTALLED)
@@ -38,13 +42,17 @@ test-lowest: $(INSTALLED)
 	$(VENV)/bin/uv pip install --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct -r requirements.txt -e .
 	$(call all_tests,$(VENV)-lowest)
 
-lint: $(INSTALLED) lint-page
+lint: lint-python lint-systems lint-page
+
+lint-python: $(INSTALLED)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	PYTHONPATH=solution:ingestion:scoring $(VENV)/bin/lint-imports --no-cache
+
+lint-systems: $(INSTALLED)
 	$(VENV)/bin/mypy --config-file .ci/mypy-systems.ini --cache-dir .mypy_cache/win32 --platform win32
 	$(VENV)/bin/mypy --config-file .ci/mypy-systems.ini --cache-dir .mypy_cache/darwin --platform darwin
-	PYTHONPATH=solution:ingestion:scoring $(VENV)/bin/lint-imports --no-cache
 
 # The labelling page's scripts. Only this needs Node.
 lint-page: node_modules/.package-lock.json

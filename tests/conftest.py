@@ -83,7 +83,7 @@ SLOW = (
     # Much data or training.
     "test_presets.py::test_each_learner",
     "test_estimate.py::test_the_interval",
-    "a_pile_of_5000",
+    "a_pile_of_thousands",
     "training_from_scratch",
     "the_embedded_dataset",
     "differ_by_a_trifle",
@@ -101,6 +101,20 @@ SLOW = (
     "copies_are_found_among_many",
     "a_dataset_of_tiny_classes",
     "of_thousands_of_examples",
+)
+
+# Further cases of a costly test, of which `make test` runs another. `make test-all` runs these too.
+EXHAUSTIVE = (
+    *(f"winner_exports[{kind}]" for kind in ("joined", "glm", "naive_bayes", "random_forest")),
+    "test_an_untrained_encoder_exports",
+    "its_export_answers_as_it_does[taught_by_a_pile]",
+    "its_export_answers_as_it_does[with_examples_of_no_class]",
+    "its_export_answers_as_it_does[meta_trained]",
+    "test_the_tensorflow_editions[absent-2020",
+    "test_the_2022_edition[absent-validation]",
+    "test_the_2022_edition[another version-two-datasets]",
+    "a_random_submission_at_chance[2020",
+    "leaves_nothing[stop]",
 )
 
 
@@ -125,6 +139,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if any(part in item.nodeid for part in SLOW):
             item.add_marker("slow")
+        if any(part in item.nodeid for part in EXHAUSTIVE):
+            item.add_marker("exhaustive")
         unwanted = "without" if item.get_closest_marker("wall_clock") else "only"
         (left_out if choice == unwanted else kept).append(item)
     config.hook.pytest_deselected(items=left_out)

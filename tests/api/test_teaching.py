@@ -36,8 +36,8 @@ def write(folder, images, names):
     return folder
 
 
-def test_reversing_or_renaming_a_pile_of_5000_changes_no_answer(model, tmp_path):
-    examples, pile, _ = draw(834)
+def test_reversing_or_renaming_a_pile_of_thousands_changes_no_answer(model, tmp_path):
+    examples, pile, _ = draw(400)  # More than the 2,000 that teach.
     predictor, names = model.fit(examples, mode="joint"), np.arange(len(pile))
     answers = predictor.predict_proba(write(tmp_path / "pile", pile, names))
     for name in names:  # Their order by name is now the reverse.

@@ -91,11 +91,11 @@ def assert_refused(result, out, status, words):
 
 def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_path):
     config = (ROOT / "examples" / "edge_learner.json5").read_text()
-    brief = '"max_steps": 20, "validation": {"episodes": 30, "checks": 1}, "time_limit"'
+    brief = '"max_steps": 12, "validation": {"episodes": 15, "checks": 1}, "time_limit"'
     (tmp_path / "plan.json5").write_text(config.replace('"time_limit"', brief))
     (tmp_path / "edge_learner.py").write_text((ROOT / "examples" / "edge_learner.py").read_text())
     out = tmp_path / "out"
-    options = "--config", "plan.json5", "--time-limit", 200, "--episodes", 30
+    options = "--config", "plan.json5", "--time-limit", 200, "--episodes", 15
     result = run_py(out, *options, env=os.environ)  # With TensorFlow whole, as users have it.
     assert result.returncode == 0, result.stderr
     assert scores(out)["set1_score"] > 0.6

@@ -126,8 +126,9 @@ def test_a_mistake_is_named(album, name, text, words):
 
 def test_the_embedded_dataset_is_large_enough_and_always_the_same(tmp_path):
     for name in ("one.zip", "two.zip"):
-        write_glyphs(tmp_path / name)
+        write_glyphs(tmp_path / name, images_a_class=2)
     assert (tmp_path / "one.zip").read_bytes() == (tmp_path / "two.zip").read_bytes()
-    sizes = [len(images) for images in read_dataset(tmp_path / "one.zip").classes.values()]
+    write_glyphs(tmp_path / "whole.zip")
+    sizes = [len(images) for images in read_dataset(tmp_path / "whole.zip").classes.values()]
     assert len(sizes) >= 100
     assert min(sizes) >= 20

@@ -250,17 +250,15 @@ def test_improving_and_an_export_can_be_cancelled_and_the_user_chooses_the_model
     tab.expect(".model.used").to_contain_text("First")
 
 
-def test_it_starts_from_class_folders_and_exports_onnx(start, visit, pile, encoder_folder):
+def test_it_starts_from_class_folders_and_sorts_nothing_into_them(start, visit, pile):
     for stem, label in THREE_CLASSES.items():
         (pile.parent / "few" / label).mkdir(parents=True, exist_ok=True)
         (pile / f"{stem}.png").rename(pile.parent / "few" / label / f"{stem}.png")
-    tab = visit(start("--support", "few", model=("--encoder", encoder_folder)))
+    tab = visit(start("--support", "few"))
     assert sum(own["guessed"] for own in tab.wait_for_guesses()["classes"]) == 27
     assert labels_in(pile.parent / "labels.csv") == THREE_CLASSES
     tab.click("#export")
     assert "apart from the originals" in tab.export("folders", "few/sorted")
-    assert tab.export("onnx").startswith("✓")
-    assert (pile.parent / "predictor.onnx").stat().st_size > 10_000
 
 
 def test_it_starts_from_a_predictor_whose_examples_are_partly_gone(

@@ -44,8 +44,9 @@ def test_they_agree_on_every_image_of_a_pile(start, visit, pile, encoder_folder)
     predicted = by_path(handful_here(*command, cwd=here).stdout, guesses)
     assert_same(*zip(*((row["label"], row["confidence"]) for row in predicted), strict=True))
 
+    tab.click("#export")
     for name in ("csv", "predictor", "onnx"):
-        tab.ask("export", name=name, path=f"exported.{name}")
+        assert tab.export(name, f"exported.{name}").startswith("✓")
     exported = by_path((here / "exported.csv").read_text("utf-8"), guesses)
     assert_same(*zip(*((row["guess"], row["confidence"]) for row in exported), strict=True))
     predictor = handful.load_predictor(here / "exported.predictor")

@@ -11,6 +11,7 @@ from handful.sorting.images.items import Item, file_item
 from handful.sorting.pile.verdict import Verdict
 from handful_data.files import Folder
 from handful_data.images.rasters import Decoding
+from handful_data.text import counted
 from .evaluation_page import Confusion, Mistake, render
 
 _CLASSES_SHOWN, _PAIRS_SHOWN, _SUSPECTS_SHOWN = 20, 5, 10
@@ -53,7 +54,7 @@ def describe_verdict(verdict: Verdict, unreadable: int) -> str:
     broken = f" Unreadable: {unreadable:,}." * bool(unreadable)
     lines = [
         f"{accepted:,} of {readable:,} answers can be accepted unseen{how}. "
-        f"{readable - accepted:,} are left to check.{broken}",
+        f"{counted(readable - accepted, 'is', 'are')} left to check.{broken}",
         *_figures(estimate),
         _basis(estimate),
     ]

@@ -57,7 +57,8 @@ def _tune_finder(arguments: Namespace) -> None:
     for warning in warnings_of(detector):
         print(warning, file=sys.stderr, flush=True)
     print(format_finds(detector, []))
-    print(f"\nSaved the finder {arguments.out} after {budget.elapsed:.1f} of {budget.total:g} s.")
+    spent = f"{budget.elapsed:.1f} of {budget.total:g} s"
+    print(f"\nSaved the finder to {arguments.out} after {spent}.")
 
 
 def _origin(arguments: Namespace) -> MetaModel | None:
