@@ -56,8 +56,10 @@ def test_a_model_is_distilled_into_one_member(model_folder, dataset, tmp_path):
 
 
 def test_a_student_runs_last_and_only_if_the_ensemble_is_too_slow(tmp_path):
+    """It is the spare learner that takes the three over the limit."""
     kind = {"kind": "tiny_learners:FrozenTiny", "metric": None}
     slow = [tiny(f"c{n}", channels=[n], seconds_an_image=0.002) | kind for n in range(3)]
+    slow[2] |= {"spare": 1, "settings": {"channels": [2], "seconds_an_image": 0.006}}
     validation = {"images": 100, "episodes": 10, "checks": 1}
 
     def fit(limit):
@@ -66,9 +68,10 @@ def test_a_student_runs_last_and_only_if_the_ensemble_is_too_slow(tmp_path):
             tmp_path, [*slow, STUDENT], None, 14, "inline", cores=1, validation=validation, **keys
         )
 
-    model = fit(4)
+    model = fit(7)
     events = [
         (e["event"], e["learner"]) for e in model.events if e["event"] in ("worker", "finish")
     ]
     assert events[-2:] == [("worker", "student"), ("finish", "student")]
     assert leaderboard_of(model)["student"]["accuracy"] > 0.3
+    assert leaderboard_of(fit(1000))["student"]["verdict"] == "was not needed"

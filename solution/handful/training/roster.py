@@ -49,7 +49,7 @@ class Roster:
         self.changed = False
         """Whether there is something new to write to disk."""
         self._backend, self._feed, self._log, self._budget = backend, feed, log, budget
-        self._must_load = must_load
+        self._must_load, self._latency_limit = must_load, config.latency_limit
         self._devices: Sequence[Device] | None = None
         self._wanted: list[DeviceRequest] = []
 
@@ -186,33 +186,37 @@ class Roster:
     def start_spares(self, seconds_left: float) -> None:
         """Once the frozen learners have finished, start the first spare one that has time.
 
-        A student waits for all the others.
+        A student waits for all the others, and runs only if they are too slow together.
         """
         if any(learner.spec.frozen for learner in self.active):
             return
-        for learner in (one for one in self.learners if one.phase is Phase.STANDBY):
-            left = seconds_left - self.kept_for_students * (not learner.spec.is_student)
-            is_due = not (learner.spec.is_student and self.active)
-            if is_due and left >= (learner.spec.spare or math.inf):
+        waiting = (one for one in self.learners if one.phase is Phase.STANDBY)
+        for learner in sorted(waiting, key=lambda one: one.spec.is_student):
+            is_student = learner.spec.is_student
+            left = seconds_left if is_student else seconds_left - self.kept_for_students
+            if is_student and self.active:
+                continue
+            if is_student and self._keep_to_latency_limit:
+                self.finish(learner, "was not needed")
+            elif left >= (learner.spec.spare or math.inf):
                 self._call_in(learner, f"since {left:.0f} s are to spare")
                 return
 
     @property
     def kept_for_students(self) -> float:
         """The seconds by which the others must finish early."""
-        seconds = self._budget.for_students
+        seconds = 0.0 if self._keep_to_latency_limit else self._budget.for_students
         waiting = (one.spec for one in self.learners if one.phase is Phase.STANDBY)
         return seconds * any(
             own.is_student and (own.spare or math.inf) <= seconds for own in waiting
         )
 
-    def dismiss_students(self, latency_limit: float) -> None:
-        """Once it is known that all the others together keep to the limit."""
+    @property
+    def _keep_to_latency_limit(self) -> bool:
+        """Whether the learners are known to, together. A spare counts once it has been scored."""
         seconds = sum(one.best.seconds_an_image for one in self.learners if one.best)
-        if seconds <= latency_limit and all(one.best for one in self.active):
-            for learner in self.learners:
-                if learner.spec.is_student and learner.phase is Phase.STANDBY:
-                    self.finish(learner, "was not needed")
+        are_known = all(one.best for one in self.active if one.spec.spare is None)
+        return are_known and seconds <= self._latency_limit
 
     def _call_in(self, learner: LearnerState, why: str) -> None:
         self._log.record("note", text=f"Running {learner.name}, {why}.")

@@ -118,7 +118,6 @@ class Supervisor:
     def _use_spare_time(self) -> None:
         """Not under a step cap, where the clock must not decide who runs."""
         if self._by_clock and self._roster.scored and self._steering.stop_by is None:
-            self._roster.dismiss_students(self._config.latency_limit)
             self._roster.start_spares(self._budget.soft_end(self._roster.weight_bytes).left)
 
     def _keep_records(self) -> None:
