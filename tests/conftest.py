@@ -103,7 +103,7 @@ SLOW = (
     "of_thousands_of_examples",
 )
 
-# Further cases of a costly test, of which `make test` runs another. `make test-all` runs these too.
+# Further cases of exports, editions and clusters, for which CI has no time: see `make test-all`.
 EXHAUSTIVE = (
     *(f"winner_exports[{kind}]" for kind in ("joined", "glm", "naive_bayes", "random_forest")),
     "test_an_untrained_encoder_exports",
@@ -115,6 +115,12 @@ EXHAUSTIVE = (
     "test_the_2022_edition[another version-two-datasets]",
     "a_random_submission_at_chance[2020",
     "leaves_nothing[stop]",
+    "leaves_nothing[kill the driver]",
+    "test_a_close_look_exports_beside_squares",
+    "test_2021_scores_each_meta_dataset",
+    "test_labels_in_place_of_scores",
+    "test_gpus_are_preferred",
+    "test_a_node_that_lacks_a_library",
 )
 
 
