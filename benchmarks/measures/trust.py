@@ -5,6 +5,7 @@ Whether what the defaults say of a pile is so.
 
 import io
 import logging
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -183,6 +184,7 @@ def print_tables(options: Options, parts: list[str]) -> None:
     logging.disable(logging.WARNING)
 
     def of(dataset: str) -> Figures:
+        print(f"{dataset}...", file=sys.stderr, flush=True)
         for part in parts:
             yield from PARTS[part](options.zip(dataset), options.seeds or list(range(5)))
 
