@@ -43,18 +43,18 @@ folder = Path({str(tmp_path)!r})
 source = base_classes(read_datasets([folder / "many"]), 0)[0](0)
 def watched():
     for number, episode in enumerate(source.train()):
-        if number in (500, 2490):
+        if number in (500, 4990):
             me = psutil.Process()
             print(sum(one.memory_info().rss for one in (me, *me.children())) >> 20)
         yield episode
-model = meta_fit(folder, [tiny("one")], Source(watched, source.valid), 300, max_steps=2500)
+model = meta_fit(folder, [tiny("one")], Source(watched, source.valid), 300, max_steps=5000)
 print(model.history["learners"][0]["steps"])
 """
     result = run(python_command(code))
     assert result.returncode == 0, result.stderr
     early, late, steps = map(int, result.stdout.split())
-    assert steps == 2500
-    assert late < early + 60  # Of 900 MiB that were streamed.
+    assert steps == 5000
+    assert late < early + 60  # Of 2,000 MiB that were streamed.
 
 
 def test_a_fit_off_the_main_thread_changes_no_global_state(dataset, tmp_path):
