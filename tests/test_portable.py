@@ -15,6 +15,8 @@ from handful.core.files import locked, publish
 from label_tables import labels_in
 from support import HELPERS, handful, handful_command, tiny, wait_until, write_config
 
+pytestmark = pytest.mark.slow
+
 WITHOUT_POSIX = os.environ | {"PYTHONPATH": str(HELPERS / "without_posix")}
 
 

@@ -13,6 +13,8 @@ import pytest
 from handful import __version__
 from support import HELPERS, ROOT, handful_here, run, tiny, write_config
 
+pytestmark = pytest.mark.slow
+
 PACKAGES = [
     "solution/handful",
     "ingestion/handful_data",

@@ -14,6 +14,8 @@ from frames import frame, frames, write_frames
 from handful.methods.learners.patches import PatchEncoder
 from support import handful_here, write_config
 
+pytestmark = pytest.mark.slow
+
 GOOD, NEW = frames(0, 12), frames(100, 12)
 RUSTY, MOULDY, INKY = (frames(200 + 20 * n, 6, x) for n, x in enumerate(["rust", "mould", "ink"]))
 FEW = {"plain": GOOD[:4], "rust": RUSTY[:4], "mould": MOULDY[:4]}
@@ -208,6 +210,7 @@ def test_an_inspection_exports_with_its_threshold_for_frames_of_any_size(model, 
         np.testing.assert_allclose(novelties, novelty(predictor, images), rtol=0.03)
 
 
+@pytest.mark.exhaustive
 def test_a_close_look_exports_beside_squares_and_the_outline(model, tmp_path):
     predictor = model.fit(shapes(0), look="close", mode="independent")
     assert len(predictor._model.members) == 3

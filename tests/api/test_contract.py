@@ -10,6 +10,8 @@ from PIL import Image
 import handful
 from support import ROOT, class_images, meta_fit, unseen_task, write_config
 
+pytestmark = pytest.mark.slow
+
 SUPPORT, NUMBERS, PILE, _ = unseen_task(ways=3, shots=4, queries=10)
 LABELS = np.array(["cat", "=1+1", "é"])[NUMBERS]
 NEW = np.concatenate([class_images(500 + label, 20)[-3:] for label in range(3)])
@@ -98,6 +100,15 @@ def test_an_image_gets_the_same_answer_alone_and_in_any_batch(predictor, images)
     np.testing.assert_allclose(together.sum(axis=1), 1)
 
 
+@pytest.mark.parametrize(
+    "predictor",
+    [
+        instant,
+        *(pytest.param(kind, marks=pytest.mark.exhaustive) for kind in KINDS[1:4]),
+        *KINDS[4:],
+    ],
+    indirect=True,
+)
 def test_its_export_answers_as_it_does(predictor, images, tmp_path):
     predictor.export(tmp_path / "it.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "it.onnx")

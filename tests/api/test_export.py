@@ -18,6 +18,8 @@ from handful.sorting.images.items import items_of
 from handful.sorting.images.reading import read_item
 from support import leaderboard_of, meta_fit, source, tiny, unseen_task
 
+pytestmark = pytest.mark.slow
+
 SUPPORT, NUMBERS, QUERIES, _ = unseen_task(shots=3)
 LABELS = np.array(["a", "b", "c", "d", "é"])[NUMBERS]
 
@@ -51,6 +53,7 @@ def test_the_graph_resizes_as_the_reader_does_to_the_last_level(sides):
                 np.testing.assert_array_equal(result[place].transpose(1, 2, 0), views[side])
 
 
+@pytest.mark.exhaustive
 def test_an_untrained_encoder_exports(encoder_folder, tmp_path):
     predictor = handful.load(encoder=encoder_folder, precision="fp32").fit(SUPPORT, LABELS)
     predictor.export(tmp_path / "one.onnx")
@@ -76,7 +79,19 @@ def pair(tmp_path_factory):
     return replace(model, members={**model.members, "b": member})
 
 
-@pytest.mark.parametrize("kind", ["weighed", "joined", "greedy", *STACKERS])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "weighed",
+        "greedy",
+        "gbm",
+        *(
+            pytest.param(own, marks=pytest.mark.exhaustive)
+            for own in ("joined", *STACKERS)
+            if own != "gbm"
+        ),
+    ],
+)
 def test_every_kind_of_winner_exports(pair, tmp_path, kind):
     winner = pair.winners["independent"]
     if kind in ("joined", "greedy"):

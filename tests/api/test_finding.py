@@ -14,6 +14,8 @@ from frames import MARKS, RADII, SIZE, scene
 from handful.methods.patches.peaks import hits
 from support import handful_here, write_config
 
+pytestmark = pytest.mark.slow
+
 
 def marked(folder, seeds):
     folder.mkdir()

@@ -14,6 +14,8 @@ from handful.sorting.features.embedding import coresets_of
 from handful.sorting.images.items import items_of
 from support import handful_here
 
+pytestmark = pytest.mark.slow
+
 SIZE, FAULT = (260, 250), (200, 60, 20)
 
 

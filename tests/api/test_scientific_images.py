@@ -30,6 +30,7 @@ def model(encoder_folder):
     return handful.load(encoder=encoder_folder, precision="fp32")
 
 
+@pytest.mark.slow
 def test_the_range_of_the_examples_is_saved_and_exported(model, tmp_path):
     predictor = model.fit(FEW)
     ((black, white),) = predictor.pixel_ranges

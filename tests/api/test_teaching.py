@@ -36,6 +36,7 @@ def write(folder, images, names):
     return folder
 
 
+@pytest.mark.slow
 def test_reversing_or_renaming_a_pile_of_thousands_changes_no_answer(model, tmp_path):
     examples, pile, _ = draw(400)  # More than the 2,000 that teach.
     predictor, names = model.fit(examples, mode="joint"), np.arange(len(pile))

@@ -91,6 +91,7 @@ def test_with_several_datasets_one_is_held_out_and_all_valid_classes_validate(da
     assert "of 16 classes from 2 datasets" in training["validation"]
 
 
+@pytest.mark.slow
 def test_a_dataset_of_tiny_classes_does_not_shrink_the_others_validation(dataset, tmp_path):
     sparse = write_class_folders(tmp_path / "sparse", 40, 2)
     told = fit(tmp_path, sparse, dataset).stderr

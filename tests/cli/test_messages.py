@@ -60,6 +60,7 @@ def places_in(value, path=()):
             yield from places_in(entry, (*path, key))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", ["text", -1, "DELETE"], ids=repr)
 def test_any_edit_to_a_predictor_either_works_or_is_named(tmp_path, wrong):
     folder = shutil.copytree(ROOT / "tests/stored/2/predictor", tmp_path / "predictor")

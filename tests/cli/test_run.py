@@ -89,6 +89,7 @@ def assert_refused(result, out, status, words):
     assert not (out / "scores.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_embedded_dataset_runs_with_the_example_learner_and_a_convnet(tmp_path):
     config = (ROOT / "examples" / "edge_learner.json5").read_text()
     brief = '"max_steps": 12, "validation": {"episodes": 15, "checks": 1}, "time_limit"'
@@ -123,6 +124,7 @@ def test_our_submission_keeps_its_budget_and_its_workers_free_of_tensorflow(data
     assert "Leaving out 24 classes" in later.stderr
 
 
+@pytest.mark.slow
 def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
     out = tmp_path / "out"
     result = run_here(
@@ -143,6 +145,7 @@ def test_guessing_from_the_order_of_queries_scores_at_chance(dataset, tmp_path):
     assert scores(out / "previous") == earlier
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -164,6 +167,8 @@ def test_a_broken_submission_fails_loudly(tmp_path, fault, words):
     assert_refused(run_here(out, "--protocol", 2022, "--data", data, *options), out, 1, words)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_labels_in_place_of_scores_are_refused_before_2022(dataset, tmp_path):
     out, entry = tmp_path / "out", submission(tmp_path, predict="np.zeros(95)")
     result = run_here(out, "--data", dataset, "--submission", entry)

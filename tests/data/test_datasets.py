@@ -124,6 +124,7 @@ def test_a_mistake_is_named(album, name, text, words):
         read_dataset(album)
 
 
+@pytest.mark.slow
 def test_the_embedded_dataset_is_large_enough_and_always_the_same(tmp_path):
     for name in ("one.zip", "two.zip"):
         write_glyphs(tmp_path / name, images_a_class=2)

@@ -6,6 +6,8 @@ import pytest
 
 from support import environment_with, python_command, run
 
+pytestmark = pytest.mark.slow
+
 CODE = """
 import resource
 import numpy as np, tensorflow as tf

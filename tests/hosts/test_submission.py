@@ -52,10 +52,11 @@ def host(request, submission, tmp_path):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "edition", "phase"),
     [
-        ("absent", "2020", "train"),
+        pytest.param("absent", "2020", "train", marks=pytest.mark.exhaustive),
         ("another version", "2021", "train-batches"),
     ],
     indirect=["host"],
@@ -66,12 +67,13 @@ def test_the_tensorflow_editions(host, edition, phase):
     host(edition, "test")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "streams"),
     [
         ("absent", "one-dataset"),
-        ("another version", "two-datasets"),
-        ("absent", "validation"),
+        pytest.param("another version", "two-datasets", marks=pytest.mark.exhaustive),
+        pytest.param("absent", "validation", marks=pytest.mark.exhaustive),
         ("another version", "batches"),
     ],
     indirect=["host"],
@@ -91,6 +93,7 @@ def test_2022_images_of_any_channels_become_rgb(channels):
     np.testing.assert_array_equal(to_pixels(images), np.full((2, 3, 5, 3), 51))
 
 
+@pytest.mark.slow
 def test_the_model_waits_for_a_code_folder_that_is_still_being_copied(submission, tmp_path):
     code = tmp_path / "code_dir"
     code.mkdir()

@@ -1,10 +1,13 @@
 """Fine-tuning on each test task, under a host."""
 
 import numpy as np
+import pytest
 
 from handful.hosts.metadl import MyLearner
 from handful.model.storage import save_model
 from support import meta_fit, tiny, unseen_task, write_config
+
+pytestmark = pytest.mark.slow
 
 
 def as_2022(images):

@@ -140,10 +140,13 @@ def read_scores(folder):
     return dict(line.split(": ") for line in lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("protocol", "platform", "keys"),
     [
-        ("2020", "codalab", ["set1_score", "conf_int", "Duration"]),
+        pytest.param(
+            "2020", "codalab", ["set1_score", "conf_int", "Duration"], marks=pytest.mark.exhaustive
+        ),
         ("2021", "codabench", ["score", "conf_int", "Duration"]),
         ("2022", "codabench", ["overall_score", "overall_accuracy", "overall_macro_f1_score"]),
     ],
@@ -187,6 +190,7 @@ def test_bundled_programs_score_a_random_submission_at_chance(
     assert "set10" not in (tmp_path / "output" / "detailed_results.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album, tmp_path):
     flags = [
         f"--input_data_dir={album}",
@@ -239,6 +243,8 @@ def test_the_2022_command_line_carries_over_and_writes_that_editions_files(album
     assert not (tmp_path / "scored" / "scores.txt").exists()
 
 
+@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_2021_scores_each_meta_dataset_with_its_own_model(records, original, tmp_path):
     entry = write_submission(tmp_path / "entry", "2021")
     data = "--data", records, original.files.path

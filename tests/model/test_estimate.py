@@ -16,6 +16,7 @@ def model(model_folder):
     return handful.load(model_folder, allow=TINY)
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_accuracy_on_new_images(model):
     held, errors = [], []
     for draw in range(40):

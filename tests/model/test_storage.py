@@ -50,6 +50,7 @@ def edit(folder, change):
     (folder / "model.json").write_text(json.dumps(manifest))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ENSEMBLES)
 def test_every_ensemble_survives_as_json_and_safetensors(tmp_path, kind):
     fitted = meta_fit(tmp_path, PAIR, backend="inline", stackers=[kind])
@@ -125,6 +126,7 @@ def test_a_save_that_runs_out_of_room_leaves_the_earlier_model(model, other, fol
     np.testing.assert_array_equal(answers(load_model(folder, ALLOW)), answers(model))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_kill_at_any_point_of_a_save_leaves_the_old_model_or_the_new(model, other, folder):
     def save_until(operation):

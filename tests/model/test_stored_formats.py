@@ -100,6 +100,7 @@ def test_a_predictor_and_its_export(stored, expected):
     assert classes == list(predictor.classes_) == sorted(set(expected["labels"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", VERSIONS[1:], ids=lambda folder: folder.name, indirect=True)
 def test_a_tuned_predictor_and_an_unfinished_tune(stored, expected):
     answers = handful.load_predictor(stored / "tuned", allow=KIND).predict_proba(
@@ -141,6 +142,7 @@ def test_a_hyperparameter_file(stored, expected):
     assert includes(json.loads(json.dumps(read)), expected["plan"])
 
 
+@pytest.mark.slow
 def test_an_unfinished_fit_resumes_where_it_was(stored):
     out, learner = (
         stored / "unfinished",
@@ -153,6 +155,7 @@ def test_an_unfinished_fit_resumes_where_it_was(stored):
     assert not any("unreadable" in event["outcome"] for event in events_in(out, "finish"))
 
 
+@pytest.mark.slow
 def test_an_unfinished_fit_of_a_preset_resumes_although_the_preset_has_changed(stored, monkeypatch):
     preset = stored / "hyperparameters.json5"
     monkeypatch.setattr("handful.sorting.learning.options.preset_path", lambda name: preset)

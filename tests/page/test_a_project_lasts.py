@@ -3,11 +3,14 @@
 import shutil
 import signal
 
+import pytest
 from openpyxl import load_workbook
 
 from label_tables import labels_in, write_labels
 from page_tabs import TWO_CLASSES, write_pile
 from support import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def stop(server):

@@ -10,6 +10,8 @@ from label_tables import labels_in, write_labels
 from page_tabs import TWO_CLASSES
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_marking_moving_naming_deleting_and_undoing_on_a_turned_photo(start, visit, pile):
     exif = Image.Exif()

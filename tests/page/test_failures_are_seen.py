@@ -1,9 +1,12 @@
 """What goes wrong is said where the user is looking, and never looks like work that is done."""
 
+import pytest
 from playwright.sync_api import expect
 
 from label_tables import labels_in, write_labels
 from page_tabs import TWO_CLASSES, write_pile
+
+pytestmark = pytest.mark.slow
 
 
 def fail(route):

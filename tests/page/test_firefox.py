@@ -11,6 +11,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 from in_ci import skip_unless_in_ci
 from label_tables import labels_in
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def firefox():

@@ -15,6 +15,8 @@ from label_tables import labels_in, write_labels
 from page_tabs import THREE_CLASSES
 from support import class_images, tiny, wait_until, write_config
 
+pytestmark = pytest.mark.slow
+
 
 def test_from_an_empty_table_to_exported_folders(start, visit, pile):
     originals, here = {path: path.read_bytes() for path in pile.iterdir()}, pile.parent

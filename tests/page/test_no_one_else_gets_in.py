@@ -7,10 +7,13 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from handful.page.guard import MOST_BYTES
 from label_tables import labels_in
+
+pytestmark = pytest.mark.slow
 
 MARK = json.dumps({"markings": [[[0], "A", ""]], "tab": "test", "seen": 0})
 

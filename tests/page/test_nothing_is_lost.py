@@ -3,10 +3,13 @@
 import signal
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from label_tables import labels_in, write_labels
 from support import handful
+
+pytestmark = pytest.mark.slow
 
 FIRST = {"a0": "A", "b0": "B"}
 

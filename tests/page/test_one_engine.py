@@ -5,10 +5,13 @@ import io
 
 import numpy as np
 import onnxruntime
+import pytest
 from PIL import Image
 
 import handful
 from support import class_images, handful_here
+
+pytestmark = pytest.mark.slow
 
 OPEN_OR_SKIPPED = ["", ""], ["", "skipped"]
 

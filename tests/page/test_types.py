@@ -3,7 +3,11 @@
 import mimetypes
 from pathlib import Path
 
+import pytest
+
 from handful.page import server
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_type_comes_from_the_registry(monkeypatch):

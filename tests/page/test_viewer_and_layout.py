@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 
 from label_tables import labels_in, write_labels
 
+pytestmark = pytest.mark.slow
+
 EPITHETS = ["agrarius", "alpicola", "flavicollis", "sylvaticus", "uralensis"]
 SPECIES = [
     f"{genus} {epithet} {sex}"

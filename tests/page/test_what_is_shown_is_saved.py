@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from label_tables import labels_in
 from page_tabs import TWO_CLASSES
 
+pytestmark = pytest.mark.slow
+
 SHORT = {"width": 900, "height": 620}  # Two rows of the pile are in sight.
 
 

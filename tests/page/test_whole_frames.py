@@ -4,10 +4,13 @@ import io
 import re
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import handful
 from frames import frame, frames, write_frames
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_inspection_starts_with_the_strangest_and_shows_where(

@@ -31,6 +31,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.slow
+
 # Run by each interpreter as it starts, before any module can take its own reference to the clock.
 LEAPING_CLOCK = """
 import itertools, os, pathlib, time

@@ -28,6 +28,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_thousands_of_episodes_and_classes_need_no_more_memory_and_few_descriptors(tmp_path):
     write_class_folders(tmp_path / "many", 1600, 2, side=64)

@@ -48,6 +48,7 @@ def assert_fresh_process_agrees(model, folder):
     np.testing.assert_allclose(np.load(folder / "fresh.npy"), here, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_complementary_learners_give_an_ensemble_that_a_fresh_process_reproduces(tmp_path):
     model = meta_fit(tmp_path, [RED, GREEN, BLUE], modes=MODES, backend="inline")
     for mode in MODES:
@@ -66,6 +67,7 @@ def test_identical_learners_give_a_single_learner(tmp_path):
     assert list(model.members) == ["one"]
 
 
+@pytest.mark.slow
 def test_learners_that_differ_by_a_trifle_give_a_single_learner(tmp_path):
     model = meta_fit(tmp_path, [tiny("one"), tiny("two", noise=0.5)], backend="inline")
     assert all(leaderboard_of(model)[kind]["accuracy"] for kind in ENSEMBLES)
@@ -73,6 +75,7 @@ def test_learners_that_differ_by_a_trifle_give_a_single_learner(tmp_path):
     assert "margin" in model.history["decisions"]["independent"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_winner_that_is_not_first_and_differs_in_kind_is_reproduced(tmp_path):
     convnet = {
         "name": "net",
@@ -84,6 +87,7 @@ def test_a_winner_that_is_not_first_and_differs_in_kind_is_reproduced(tmp_path):
     assert_fresh_process_agrees(model, tmp_path)
 
 
+@pytest.mark.slow
 def test_learners_train_in_their_own_processes_and_take_turns_on_one_core(tmp_path):
     log = tmp_path / "log"
     learners = [tiny(name, log=str(log), sleep=0.02) for name in "abc"]
@@ -116,6 +120,7 @@ def test_a_learner_stops_when_its_patience_runs_out(tmp_path):
     assert learners_of(model)["flat"]["steps"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "winner"), [(None, "all"), (1, "red"), (1e-9, "red")])
 def test_selection_keeps_to_a_latency_limit_or_comes_nearest(tmp_path, limit, winner):
     learners = [tiny("all", seconds_an_image=0.002), RED]
@@ -125,6 +130,7 @@ def test_selection_keeps_to_a_latency_limit_or_comes_nearest(tmp_path, limit, wi
     assert (leaderboard_of(model)["all"]["verdict"] == "over the latency limit") == bool(limit)
 
 
+@pytest.mark.slow
 def test_for_new_domains_a_learner_that_validation_cannot_judge_is_kept(tmp_path):
     """Blue is noise in the base domain, and all that matters in the next."""
 
@@ -172,6 +178,7 @@ def test_progress_runs_to_the_end_of_the_budget(tmp_path, clock):
     assert learners_of(model)["steady"]["outcome"] == "used its time"
 
 
+@pytest.mark.slow
 def test_a_spare_learner_gets_the_time_that_the_frozen_ones_leave_if_it_is_enough(tmp_path):
     log = tmp_path / "log"
     first = tiny("first", channels=[0], sleep=0.05, log=str(log)) | {
@@ -201,6 +208,7 @@ def test_weights_that_cannot_be_had_give_way_to_the_next_and_the_record_says_so(
     assert model.members["net"].settings["encoder"] == str(encoder_folder)
 
 
+@pytest.mark.slow
 def test_for_new_domains_each_task_weighs_every_depth_and_other_settings_hold(
     tmp_path, encoder_folder
 ):

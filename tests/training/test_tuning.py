@@ -121,6 +121,7 @@ def test_one_example_a_class_trains_one_copy_and_says_that_it_cannot_tell(tmp_pa
     assert "NaN" not in (tmp_path / "out" / "predictor.json").read_text()
 
 
+@pytest.mark.slow
 def test_of_thousands_of_examples_it_keeps_the_rare_class_whole(tmp_path):
     images = np.concatenate([class_images(0, 2000), class_images(1, 900), class_images(2, 3)])
     predictor = tune(tmp_path, [frozen("plain")], images, np.repeat([0, 1, 2], [2000, 900, 3]))
@@ -140,6 +141,7 @@ def test_a_saved_predictor_answers_alike_and_can_learn_more(tmp_path):
     assert "new" in loaded.estimate().recall
 
 
+@pytest.mark.slow
 def test_with_a_step_cap_back_ends_agree(tmp_path):
     few, labels, rest, _ = task()
     learners = [frozen("red", channels=[0]), tiny("tuned", noise=99, growth=0.8)]
@@ -174,6 +176,7 @@ def test_it_is_on_time_with_learners_that_stall_or_are_slow(tmp_path):
     assert np.mean(predictor.predict(rest[::20]) == truth[::20]) > 0.8
 
 
+@pytest.mark.slow
 def test_a_copy_that_dies_restarts_and_one_that_raises_or_learns_nothing_is_left_out(tmp_path):
     few, labels, _, _ = task(shots=1)
     learners = [
@@ -186,6 +189,7 @@ def test_a_copy_that_dies_restarts_and_one_that_raises_or_learns_nothing_is_left
     assert list(predictor._model.members) == ["dies/1"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_without_training_again(tmp_path, monkeypatch, clock):
     few = write_class_folders(tmp_path / "few", 4, 6)
     learners = [frozen("plain"), tiny("tuned", sleep=0.02, seconds_an_image=0.08)]

@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image, ImageDraw
 
 from in_ci import skip_unless_in_ci
 from support import handful, run
+
+pytestmark = pytest.mark.slow
 
 # Each corner's distance from the centre, at equal angles.
 SHAPES = {"disc": [1] * 60, "triangle": [1] * 3, "square": [1] * 4, "star": [1, 0.4] * 5}

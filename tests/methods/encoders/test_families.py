@@ -17,6 +17,8 @@ from handful.model.member import build_learner
 from networks import SMALL, saved
 from support import class_images
 
+pytestmark = pytest.mark.slow
+
 SIDE = 64
 INPUTS = {"image_mean": [0.1, 0.5, 0.7], "image_std": [0.6, 0.2, 0.4]}
 VIT = SMALL | {"image_size": SIDE, "patch_size": 16, "intermediate_size": 32}

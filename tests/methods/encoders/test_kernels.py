@@ -18,6 +18,8 @@ from handful.model.member import build_learner
 from networks import QUICK, TRANSFORMERS, save_encoder, saved, train
 from support import class_images, python_command, run, unseen_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["this CPU", "no oneDNN", "no VNNI", "no bf16", "bf16", "AMX"])
 def any_cpu(request, monkeypatch):

@@ -136,6 +136,7 @@ def test_a_pair_s_lead_is_over_the_best_other_class_also_in_a_tie():
     np.testing.assert_allclose(pair_rows(logits)[:, 2], [2, -2, -11, 0, 0, -3])
 
 
+@pytest.mark.slow
 def test_stored_arrays_reproduce_the_libraries():
     random = np.random.default_rng(0)
     rows, new = random.normal(size=(2, 600, 4)).astype(np.float32)

@@ -234,6 +234,7 @@ def weak_clusters(seed, shots, queries, strays=0):
     return parts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ways", "queries", "strays", "least_gain"),
     [

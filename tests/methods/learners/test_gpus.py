@@ -16,6 +16,8 @@ from handful.methods.learners.network import NetworkLearner
 from in_ci import skip_unless_in_ci
 from support import handful_here, meta_fit, python_command, run, tiny
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_learner_trains_and_embeds_on_fake_cuda_tensors():
     if torch.version.cuda is None or torch.__version__ < "2.9":

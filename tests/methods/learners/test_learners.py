@@ -41,6 +41,7 @@ def test_a_snapshot_carries_the_weights_the_heads_and_the_optimiser(classifier):
     assert pack_tensors(first.snapshot()) == pack_tensors(second.snapshot())
 
 
+@pytest.mark.slow
 def test_a_batch_that_does_not_fit_in_memory_shrinks():
     code = """
 import resource, psutil, torch
@@ -61,6 +62,7 @@ print(learner.train(episode, 0).loss > 0, learner.batch_size < 512)
     assert result.stdout.split() == ["True", "True"], result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "changes"),
     [

@@ -8,6 +8,8 @@ import pytest
 
 from support import ROOT, handful, tiny, write_config
 
+pytestmark = pytest.mark.slow
+
 HEAD, STACKER = "own_head:NearestNeighbours", "own_head:LeastSquares"
 LEARNER = "--allow", "tiny_learners:Tiny"
 

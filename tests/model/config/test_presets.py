@@ -48,6 +48,7 @@ def test_the_presets_are_those_that_the_help_names():
     assert set(PRESETS) <= set(told)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_learner_of_a_preset_is_built_trains_and_is_rebuilt(stand_in, preset):
     images = class_images(0, count=3)

@@ -28,6 +28,8 @@ from ray_cluster import Cluster, Disk
 from support import class_images, handful_here, write_class_folders
 from tiny_learners import process_ids
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -19,6 +19,8 @@ from handful.sorting.images.items import items_of
 from handful.sorting.predictor.loading import _instant
 from support import class_images, handful_here, python_command, run, write_class_folders
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):

@@ -58,6 +58,7 @@ def test_turned_and_cropped_copies_are_stood_for_by_one_image_each():
     assert found[6:].tolist() == found[:3].tolist() * 10
 
 
+@pytest.mark.slow
 def test_copies_are_found_among_many_images_and_a_large_group_stays_whole():
     random = np.random.default_rng(0)
     images = random.integers(20, 236, (6000, 4, 4, 3)).repeat(8, 1).repeat(8, 2)

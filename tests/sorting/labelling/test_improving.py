@@ -8,6 +8,8 @@ from handful.model.storage import save_model
 from handful.sorting.labelling.improvement import Improver
 from support import meta_fit, tiny, wait_until, write_config
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def blind_model(tmp_path_factory):

@@ -1,12 +1,15 @@
 """The page's choice of a look, as labels come."""
 
 import numpy as np
+import pytest
 
 import handful
 from frames import frames, write_frames
 from handful_data.tables.marked import Marked
 from projects import Project
 from support import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_labels_that_differ_in_small_marks_bring_a_close_look(

@@ -135,6 +135,7 @@ def test_a_record_of_version_1_is_still_understood(pile):
 TRICKY = ["..", ".", "../x", "/etc", "a/b", "a_b", "A_B", "CON", "_doubtful", "x" * 300, "é" * 300]
 
 
+@pytest.mark.slow
 @given(st.sets(st.sampled_from(TRICKY) | st.text(max_size=4), min_size=2))
 def test_every_class_gets_one_visible_folder_of_its_own(classes):
     names = folder_names(classes).values()

@@ -107,6 +107,7 @@ def test_a_small_pile_and_a_normal_class_are_refused(folder, teacher, encoder_fo
         distil(good, folder / "pile", tmp_path, [frozen("all")])
 
 
+@pytest.mark.slow
 def test_a_students_export_has_half_its_weights_size(folder, teacher, encoder_folder, tmp_path):
     settings = {"encoder": str(encoder_folder), "resolution": 64, "precision": "fp32"}
     learner = {

@@ -33,7 +33,8 @@ reply = get_memory_info_reply(get_state_from_address(sys.argv[1]))
 print(reply.store_stats.object_store_bytes_primary_copy)
 """
 KINDS = ["inline", "local", "ray"]
-apart = pytest.mark.parametrize("kind", [*KINDS[1:], "portable"], indirect=True)
+APART = ["local", *(pytest.param(own, marks=pytest.mark.slow) for own in ("ray", "portable"))]
+apart = pytest.mark.parametrize("kind", APART, indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def cluster():
         yield cluster
 
 
-@pytest.fixture(params=[*KINDS, "portable"])
+@pytest.fixture(params=["inline", *APART])
 def kind(request, monkeypatch):
     if request.param == "ray":
         request.getfixturevalue("cluster")
@@ -114,6 +115,7 @@ def test_a_stalled_worker_that_is_stopped_is_gone(backend):
     wait_until(lambda: not is_alive(pid))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ray"], indirect=True)
 def test_an_array_is_stored_once_for_all_workers_and_released_with_its_last_use(backend, cluster):
     def stored():
@@ -152,6 +154,7 @@ def test_a_killed_worker_is_an_event(backend):
     assert (ready, death) == (Ready(worker), Died(worker, death.cause))
 
 
+@pytest.mark.slow
 @apart
 def test_a_killed_learner_goes_on_from_its_checkpoint_and_a_broken_one_is_named(kind, tmp_path):
     once = str(tmp_path / "struck")
@@ -182,6 +185,7 @@ def test_needs_that_can_never_be_met_are_an_error(kind, tmp_path, needs, words):
         meta_fit(tmp_path, [tiny("modest"), tiny("greedy one") | {"needs": needs}], backend=kind)
 
 
+@pytest.mark.slow
 def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(cluster, tmp_path):
     settings = {"resolution": 16, "warmup_episodes": 1, "batches_an_episode": 1}
     learners = [
@@ -208,6 +212,7 @@ def test_with_a_step_cap_all_select_the_same_model_from_the_same_scores(cluster,
     assert len(inline[1]) > 1
 
 
+@pytest.mark.slow
 def test_a_local_encoder_reaches_a_node_that_has_no_such_folder(
     cluster, encoder_folder, tmp_path, monkeypatch
 ):

@@ -29,6 +29,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.slow
+
 TINY = (HELPERS / "tiny_learners.py").read_text()
 LEARNER = """
 from my_base import Tiny
@@ -158,6 +160,7 @@ def where(backend, device):
     return event.message
 
 
+@pytest.mark.exhaustive
 def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path):
     learners = read_config(write_config(tmp_path, [tiny("a"), tiny("b")])).learners
     cluster.add_node(cores=1)
@@ -175,6 +178,7 @@ def test_gpus_are_preferred_held_one_a_learner_and_given_back(cluster, tmp_path)
         wait_until(lambda: (len(backend.devices), len(rival.devices)) == (1, 2))
 
 
+@pytest.mark.exhaustive
 def test_a_node_that_lacks_a_library_costs_no_learner(cluster, dataset, tmp_path, monkeypatch):
     """The start fails only once the fit has given the sound node back as spare."""
     (tmp_path / "picky.py").write_text(TINY + PICKY)
@@ -235,7 +239,13 @@ def test_a_port_that_is_not_a_head_is_a_clear_error(dataset, tmp_path):
     assert "is not a node of a Ray cluster at" in result.stderr
 
 
-@pytest.mark.parametrize("ending", ["stop", "kill", "kill the driver"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "kill",
+        *(pytest.param(own, marks=pytest.mark.exhaustive) for own in ("stop", "kill the driver")),
+    ],
+)
 def test_our_own_ray_keeps_to_loopback_and_leaves_nothing(dataset, tmp_path, ending):
     if ending == "kill the driver" and not is_posix():
         pytest.skip("only a process group takes Ray's processes with it")

@@ -35,6 +35,8 @@ from support import (
 )
 from tiny_learners import Tiny
 
+pytestmark = pytest.mark.slow
+
 ALLOW = ["tiny_learners:Tiny"]
 PATIENT = {"images": 60, "episodes": 8, "checks": 10, "patience": 1000}
 
