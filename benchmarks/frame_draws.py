@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 from handful.sorting.images.items import Item
@@ -14,7 +15,7 @@ NORMAL = "good", "empty"
 
 def draw_frames(path: Path, seed: int, shots: int = 5, good_only: bool = False) -> Draw:
     """An example from each of `shots` groups of a class."""
-    frames = sorted(zip(*labelled(path, None), strict=True), key=lambda frame: frame[0].name)
+    frames = _frames(path)
     groups: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
     for item, label in frames:
         groups[label][item.group].append(item)
@@ -28,3 +29,8 @@ def draw_frames(path: Path, seed: int, shots: int = 5, good_only: bool = False) 
     used = {item.group for item, _ in few}
     pile = [(item, label) for item, label in frames if item.group not in used]
     return Draw(*(list(column) for pairs in (few, pile) for column in zip(*pairs, strict=True)))
+
+
+@cache
+def _frames(path: Path) -> list[tuple[Item, str]]:
+    return sorted(zip(*labelled(path, None), strict=True), key=lambda frame: frame[0].name)

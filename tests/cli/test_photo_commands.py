@@ -10,6 +10,8 @@ from PIL import Image
 
 from support import class_images, handful, handful_here, python_command, run, write_class_folders
 
+pytestmark = pytest.mark.slow
+
 CLASSES = ["007", "=1+1", "<b>é", "NA"]
 
 
@@ -96,6 +98,7 @@ def test_evaluate_against_a_support_set_shows_recall_and_mistakes(photos, using,
     assert scores["accuracy"] == 18 / 19
     assert scores["ci95"] == pytest.approx(18 / 19 - 0.7536, abs=1e-4)  # Wilson's lower end.
     assert scores["recall"] == {"007": 1, "=1+1": 1, "<b>é": 5 / 6, "NA": 1}
+    assert "94.74% (75.36% to 99.06%)" in (tmp_path / "report.html").read_text("utf-8")
     page = (tmp_path / "report.html").read_text()
     assert (page.count("data:image/jpeg"), "<b>é" in page) == (1, False)
     assert "<b>&lt;b&gt;é</b>, taken for NA" in page

@@ -56,12 +56,12 @@ class Overview:
         version, assistant, labels = self.version(), self.assistant, self.labels
         is_changing, new = assistant.is_changing_look, assistant.upcoming
         inputs, answered, settled = assistant.inputs, assistant.answered, assistant.settled
-        catalogue, views, models = self.catalogue, self.views(), self.models
+        check = SpotCheck.of(catalogue := self.catalogue, labels)
+        views, models = self._views(check), self.models
         usable, guessed = catalogue.usable(), views.guess_counts()
         counts = Counter((marks := labels.marks).values())
         here = counts if views.marks_here is marks else Counter(views.marks_here.values())
         pile, findings = catalogue.shown(), assistant.findings
-        check = SpotCheck.of(catalogue, labels)
         lost, exporting = set(labels.rows.lost()), self.exports.progress
         marked = pile.intersection(views.marks)
         skipped = sum(views.marks[image] == SKIPPED for image in marked) if counts[SKIPPED] else 0
@@ -129,10 +129,12 @@ class Overview:
         return len(list(itertools.islice(read, enough))) == enough
 
     def views(self) -> Views:
-        assistant = self.assistant
-        hidden, findings = SpotCheck.of(self.catalogue, self.labels).waiting, assistant.findings
+        return self._views(SpotCheck.of(self.catalogue, self.labels))
+
+    def _views(self, check: SpotCheck) -> Views:
+        assistant, findings = self.assistant, self.assistant.findings
         found = assistant.pile, assistant.guesses, findings.estimate if findings else None
-        return Views(self.catalogue, self.labels, *found, hidden)
+        return Views(self.catalogue, self.labels, *found, check.waiting)
 
 
 def _figures(findings: Findings) -> Json | None:

@@ -49,6 +49,9 @@ def main(arguments: Namespace) -> None:
         scores = (_against_support if fixed else _on_episodes)(arguments, datasets, confusion)
         over = f"{confusion.counts.total()} images" if fixed else f"{scores['episodes']} episodes"
         headline = f"{scores['accuracy']:.2%} ± {scores['ci95']:.2%}"
+        if fixed:  # Near 100%, the interval of a few images is far from symmetric.
+            low, high = wilson(scores["accuracy"], confusion.counts.total())
+            headline = f"{scores['accuracy']:.2%} ({low:.2%} to {high:.2%})"
         if page:
             lead = f"Accuracy and its 95% interval over {over}."
             page.write_text(render(headline, lead, confusion), "utf-8", "backslashreplace")
