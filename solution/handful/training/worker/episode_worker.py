@@ -18,7 +18,7 @@ from handful.model.member import checked_features
 from handful.model.model import MetaModel
 from .learner_worker import LearnerWorker
 from .messages import Checkpoint, Start, Validate
-from .metric_pass import METRIC_IMAGES, MetricPass
+from .metric_pass import METRIC_IMAGES, MetricPass, with_last_steps
 
 if TYPE_CHECKING:  # It imports torch.
     from handful.methods.learners.network import NetworkLearner
@@ -108,8 +108,9 @@ class EpisodeWorker(LearnerWorker):
         if not (metric_pass.is_done or self._pace.reason_to_stop()):
             return True
         if gathered := metric_pass.gathered():
+            both = with_last_steps(gathered, self._validator.remembered())
             self._validator.forget()
-            self._validator.remember(*gathered)
+            self._validator.remember(*both)
         return False
 
     @property
