@@ -188,7 +188,7 @@ def cards(browser: Browser, dataset: Path, seed: int) -> Iterator[list]:
 def print_tables(options: Options, parts: list[str]) -> None:
     with chromium() as browser:
         if "actions" in parts:
-            datasets = options.datasets or ["weeds", "plankton", "leaves"]
+            datasets = options.datasets or ["weeds", "plankton"]
             tabulate(datasets, lambda name: actions(browser, options.zip(name)))
         if "cards" in parts:
             start = "Card", "Images", "Labelled at the start", "First guesses right, %"

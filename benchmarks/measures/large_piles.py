@@ -1,6 +1,6 @@
 """Large piles.
 
-On one machine: against an earlier release, with a cascade, and by a student.
+On one machine: by default, with a cascade, and by a student.
 """
 
 import csv
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from common import Options, handful, in_checkout, print_table, timed
+from common import Options, handful, print_table, timed
 from handful_data.datasets import read_dataset
 from handful_data.files import read_file
 
@@ -51,8 +51,6 @@ def measure(options: Options, parts: list[str], here: Path) -> None:
         runs[title] = timed(command)[0], np.array([label for _, label in rows_in(out)])
         print(f"{title}: {runs[title][0]:.1f} s", file=sys.stderr)
 
-    if options.earlier:
-        run("The earlier release", in_checkout(options.earlier, *predict, *few))
     run("By default", handful(*predict, *few))
     if "cascade" in parts:
         run("With a cascade", handful(*predict, *few, "--cascade"))
@@ -65,16 +63,16 @@ def measure(options: Options, parts: list[str], here: Path) -> None:
         timed(handful("export", "--predictor", student, "--out", onnx))
         print(f"Its ONNX file has {onnx.stat().st_size / 1e6:.1f} MB.")
 
-    first, usual = next(iter(runs.values()))[0], runs["By default"]
+    usual = runs["By default"]
 
     def row(title: str, seconds: float, labels: np.ndarray) -> list[str]:
         gains = 1.0 * (labels == truth) - (usual[1] == truth)
         worst = min(gains[truth == label].mean() for label in set(truth))
         shares = (labels == truth).mean(), (labels == usual[1]).mean(), worst
-        speeds = f"{seconds:.0f}", f"{first / seconds:.2f}", f"{usual[0] / seconds:.2f}"
+        speeds = f"{seconds:.0f}", f"{usual[0] / seconds:.2f}"
         return [title, *speeds, *(f"{100 * share:.1f}" for share in shares)]
 
-    speeds = "Start to exit, s", "Times as fast as the first", "As the default"
+    speeds = "Start to exit, s", "Times as fast"
     scores = "Accuracy", "Agrees with the default", "Worst change of a class's recall"
     print_table(["", *speeds, *scores], (row(title, *own) for title, own in runs.items()))
 

@@ -26,7 +26,7 @@ from handful.training import winners
 from handful_data.sampler import Task
 from handful_data.splits import ClassSet
 from handful_scoring.metrics import TaskResult
-from suites import SUITES, Run, Solver, Suite, pool_of, read_split
+from suites import DATASETS, SUITES, Solver, Suite, pool_of, read_split
 
 PARTS = "default", "student", "best", "metadelta", "earlier", "easyfsl"
 _MODES: dict[str, Mode] = {"together": "balanced", "alone": "independent"}
@@ -36,32 +36,32 @@ _FITS = "Fits"
 
 
 class Fits:
-    """Models by recipe and base datasets. One that has been kept is not fitted again."""
+    """Models by recipe and dataset. One that has been kept is not fitted again."""
 
     def __init__(self, options: Options) -> None:
         self._options, self._seed = options, (options.seeds or [0])[0]
         self._seconds = options.time_limit or 300
 
-    def folder(self, recipe: str, base: Sequence[str]) -> Path:
-        name = f"{'+'.join(base)}-{recipe}-{self._seconds:g}s-seed{self._seed}"
+    def folder(self, recipe: str, dataset: str) -> Path:
+        name = f"{dataset}-{recipe}-{self._seconds:g}s-seed{self._seed}"
         if (folder := self._options.keep / name).joinpath("model.json").exists():
             return folder
-        data = list(map(self._options.zip, base))
+        data = self._options.zip(dataset)
         flags = "--out", folder, "--seed", self._seed, "--time-limit"
         if recipe == "default":
             self._fit_keeping_candidates(data, folder)
         elif recipe == "student":
-            teacher = self.folder("default", base)
-            timed(handful("distil", teacher, *data, *flags, _STUDENT_SHARE * self._seconds))
+            teacher = self.folder("default", dataset)
+            timed(handful("distil", teacher, data, *flags, _STUDENT_SHARE * self._seconds))
         elif recipe == "best":  # More time must not hurt.
-            timed(handful("fit", *data, "--preset", "best", *flags, 2 * self._seconds))
+            timed(handful("fit", data, "--preset", "best", *flags, 2 * self._seconds))
         elif recipe == "metadelta":
-            timed(handful("fit", *data, "--config", _METADELTA, *flags, self._seconds))
+            timed(handful("fit", data, "--config", _METADELTA, *flags, self._seconds))
         else:
-            timed(in_checkout(self._options.earlier, "fit", *data, *flags, self._seconds))
+            timed(in_checkout(self._options.earlier, "fit", data, *flags, self._seconds))
         return folder
 
-    def _fit_keeping_candidates(self, data: list[Path], folder: Path) -> None:
+    def _fit_keeping_candidates(self, data: Path, folder: Path) -> None:
         """A model holds only its winners, so the losers are taken from selection as it runs."""
         with (
             mock.patch("handful.training.meta_learner.select", wraps=winners.select) as select,
@@ -84,7 +84,7 @@ def solve(model: MetaModel, mode: Mode, tasks: Iterable[Task]) -> Iterator[TaskR
 
 def score(suite: Suite, classes: ClassSet, solver: Solver) -> float:
     results = solver(suite.draw(classes, seed=0))
-    return 100 * fmean(r.normalized_accuracy if suite.normalized else r.accuracy for r in results)
+    return 100 * fmean(result.accuracy for result in results)
 
 
 def scored(
@@ -142,35 +142,28 @@ def _ensembles(model: MetaModel, folder: Path, classes: ClassSet) -> Figures:
 
 
 def by_easyfsl(
-    options: Options, base: tuple[str, ...], classes: ClassSet, suites: Sequence[Suite]
+    path: Path, classes: ClassSet, suites: Sequence[Suite]
 ) -> Iterator[tuple[str, str, float]]:
     from peers.few_shot import shared_easyfsl  # Only this needs the benchmark extra.
 
-    valid = [read_split(options.zip(own), "valid") for own in base]
+    valid = read_split(path, "valid")
     for suite in (suite for suite in suites if not suite.family):
         for method, solver in shared_easyfsl(bf16=has_bf16()).solvers(suite, valid).items():
             yield suite.name, method, score(suite, classes, solver)
 
 
-def compare(options: Options, recipes: list[str], all_suites: Iterable[Suite]) -> None:
-    runs: dict[Run, list[Suite]] = defaultdict(list)
-    for suite in all_suites:
-        for run in suite.runs(options.datasets):
-            runs[run].append(suite)
+def print_tables(options: Options, parts: list[str]) -> None:
     fits, tables = Fits(options), defaultdict(lambda: defaultdict(list))
-    for recipe in (own for own in recipes if own != "earlier" or options.earlier):
-        for (base, name), suites in runs.items():
+    for recipe in (own for own in parts if own != "earlier" or options.earlier):
+        for name in options.datasets or DATASETS:
+            suites = [suite for suite in SUITES.values() if name in suite.datasets]
             classes = read_split(options.zip(name), "test")
             if recipe == "easyfsl":
-                figures = by_easyfsl(options, base, classes, suites)
+                figures = by_easyfsl(options.zip(name), classes, suites)
             else:
-                figures = scored(recipe, fits.folder(recipe, base), classes, suites)
+                figures = scored(recipe, fits.folder(recipe, name), classes, suites)
             for table, title, figure in figures:
                 print(f"{name}: {table}: {title}: {figure:.2f}", file=sys.stderr, flush=True)
                 tables[table][name].append((title, figure))
     for table, by_dataset in tables.items():
         tabulate(list(by_dataset), by_dataset.get, title=table, verbose=False)
-
-
-def print_tables(options: Options, parts: list[str]) -> None:
-    compare(options, parts, SUITES.values())

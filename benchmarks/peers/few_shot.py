@@ -43,11 +43,9 @@ class EasyFsl:
         self.encoder = AutoModel.from_pretrained("facebook/dinov2-small").eval()
         self._cache: dict[bytes, torch.Tensor] = {}
 
-    def solvers(self, suite: Suite, valid: Sequence[ClassSet]) -> dict[str, Solver]:
+    def solvers(self, suite: Suite, valid: ClassSet) -> dict[str, Solver]:
         """Each method, with the settings that do best on the suite's tasks from `valid` classes."""
-        valid = [classes for classes in valid if suite.can_draw_from(classes)]
-        count = _TUNING_TASKS // len(valid)
-        tasks = [task for classes in valid for task in islice(suite.draw(classes, 0), count)]
+        tasks = list(islice(suite.draw(valid, 0), _TUNING_TASKS))
         return {
             "TIM, tuned (together)": self._tuned(TIM, _TIM_GRID, tasks),
             "SimpleShot (alone)": self._tuned(SimpleShot, _SIMPLESHOT_GRID, tasks),
