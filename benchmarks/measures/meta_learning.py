@@ -155,7 +155,7 @@ def by_easyfsl(
 def print_tables(options: Options, parts: list[str]) -> None:
     fits, tables = Fits(options), defaultdict(lambda: defaultdict(list))
     for recipe in (own for own in parts if own != "earlier" or options.earlier):
-        for name in options.datasets or DATASETS:
+        for name in (own for own in DATASETS if own in (options.datasets or DATASETS)):
             suites = [suite for suite in SUITES.values() if name in suite.datasets]
             classes = read_split(options.zip(name), "test")
             if recipe == "easyfsl":
